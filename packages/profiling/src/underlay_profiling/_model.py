@@ -1,0 +1,156 @@
+"""What a report is made of. Record files and saved traces both load into these.
+
+Times are integer nanoseconds, except in `SpanStats`, which is public and in seconds.
+"""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+Value: TypeAlias = bool | int | float | str | None
+LaneKind: TypeAlias = Literal["thread", "task", "device"]
+
+NO_SPAN = "(no span)"
+
+
+@dataclass(frozen=True, slots=True)
+class SpanStats:
+    """The statistics of the spans that share a name. Times are in seconds.
+
+    `self_time` is the time during which no span inside was open. `total` counts a recursive
+    call's time once, as part of the outermost call. `errors` counts the spans that raised.
+
+    >>> report = ProfileReport()
+    >>> for seconds in (1, 2, 6):
+    ...     report.record("step", seconds)
+    >>> stats = report.stats["step"]
+    >>> stats.count, stats.total, stats.mean, stats.p50
+    (3, 9.0, 3.0, 2.0)
+    """
+
+    count: int
+    total: float
+    self_time: float
+    mean: float
+    min: float
+    max: float
+    p50: float
+    p99: float
+    errors: int
+
+
+class Tally(NamedTuple):
+    """Spans of one path, within about 3% of one length, that came after the timeline was cut."""
+
+    path: int
+    calls: int
+    total: int
+    self_time: int
+    shortest: int
+    longest: int
+    errors: int
+
+
+class Point(NamedTuple):
+    """A counter's value, or a marker, whose value is its colour."""
+
+    kind: Literal["counter", "marker"]
+    name: str
+    time: int
+    lane: int
+    value: Value
+
+
+@dataclass
+class Recording:
+    """All that one process recorded in one session, on that process's `perf_counter_ns` clock."""
+
+    pid: int
+    parent_pid: int
+    host: str
+    name: str
+    rank: int | None
+    child: bool  # whether another Python process of the program started it
+    epoch_offset: int  # add it to a time to get nanoseconds since 1970, by this host's clock
+    start: int
+    end: int = 0
+    paused: int = 0
+    covered: int = 0  # how long at least one span was open
+    paths: dict[int, tuple[int, str]] = field(default_factory=dict)  # parent (0: none) and name
+    lanes: dict[int, tuple[LaneKind, str]] = field(default_factory=dict)
+    spans: list[memoryview] = field(default_factory=list)  # packed records: see `_layout.pxd`
+    args: dict[int, dict[str, Value]] = field(default_factory=dict)  # by a span's place in `spans`
+    points: list[Point] = field(default_factory=list)
+    tallies: list[Tally] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def wall(self) -> int:
+        """How long it was recording."""
+        return max(self.end - self.start - self.paused, self.covered)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One place in the tree of spans."""
+
+    path: tuple[str, ...]
+    stats: SpanStats
+    share: float  # of its section's wall time; above 1 when threads or tasks overlap
+
+
+@dataclass(frozen=True)
+class Section:
+    """The tree of one rank's main process, or of all that rank's workers together."""
+
+    title: str  # "main", "2 workers", "rank 3", "rank 3, 2 workers"
+    rank: int | None
+    workers: bool
+    recordings: list[Recording]
+    wall: float  # seconds, summed over its processes
+    uncovered: float  # seconds of `wall` during which no span was open
+    rows: list[Row]  # depth first; of two siblings, the one with the greater total first
+
+
+@dataclass(frozen=True)
+class Process:
+    """A process as the timeline shows it."""
+
+    label: str  # "main", "rank 3", "rank 3, DataLoader worker 0"
+    recording: Recording
+    shift: int  # add it to one of the recording's times to get a time on the timeline
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A band of the timeline, within which spans nest properly."""
+
+    process: int  # index into `Timeline.processes`
+    kind: LaneKind
+    name: str
+    spans: range  # its indexes in the timeline's columns
+    levels: int  # the greatest `depth` in it, plus one
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Every retained span as columns, ordered by lane, then by start, parents first.
+
+    Times are from `origin` and never negative. Lanes are ordered by process. The `lane` of a
+    point is an index into `lanes`; points are in order of time.
+    """
+
+    origin: int  # nanoseconds since 1970
+    end: int
+    processes: list[Process]
+    lanes: list[Lane]
+    names: list[str]
+    start: "array[int]"  # int64
+    duration: "array[int]"  # int64
+    self_time: "array[int]"  # int64
+    name: "array[int]"  # uint32, an index into `names`
+    path: "array[int]"  # uint16, a key of its recording's `paths`
+    depth: "array[int]"  # uint32, how many spans of its lane enclose it
+    failed: "array[int]"  # uint8
+    args: dict[int, dict[str, Value]]  # by index, for the spans that have any
+    points: list[Point]
