@@ -1,0 +1,187 @@
+"""A folder that many nodes mount, on NFS, Lustre or the like.
+
+Only what such mounts do reliably is used: exclusive create, and rename into place. There is no
+`flock`, which may be missing or local to a node.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from io import FileIO
+
+from underlay_diskcache._remote.backend import (
+    CHUNK,
+    LAYOUT,
+    LEASE_BYTES,
+    Absent,
+    Backend,
+    Bytes,
+    Holder,
+    Stored,
+    TooLarge,
+    blocks,
+    sharded,
+)
+
+# Others write here: a pipe or a link in an entry's place must be neither waited on nor followed.
+_CAUTIOUS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
+_NOT_AN_ENTRY = (errno.ENOENT, errno.ESTALE, errno.ELOOP, errno.EISDIR, errno.ENXIO)
+_RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5)
+
+# Not for durability (downloads are checked in full), but because NFS sends what is left at `close`,
+# which for gigabytes would look like a hang.
+_FLUSH_EVERY = 32
+
+
+class FolderBackend(Backend):
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._skew: float | None = None
+
+    def read(self, name: str, limit: float) -> Iterator[bytes]:
+        with self._open(name) as file:
+            left = os.fstat(file.fileno()).st_size
+            if left > limit:
+                raise TooLarge
+            while left and (chunk := file.read(min(left, CHUNK))):
+                left -= len(chunk)
+                yield chunk
+
+    def write(self, name: str, source: Iterable[Bytes], size: int) -> Iterator[None]:
+        partial = _partial(name)
+        try:
+            with open(self._create(partial), "wb") as file:
+                for count, block in enumerate(blocks(source, CHUNK), 1):
+                    file.write(block)
+                    if count % _FLUSH_EVERY == 0:
+                        os.fsync(file.fileno())
+                    yield
+            self._rename(partial, name)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(self._path(partial))
+            raise
+
+    def exists(self, name: str) -> bool:
+        with contextlib.suppress(Absent), self._open(name):
+            return True
+        return False
+
+    def delete(self, names: Sequence[str]) -> Iterator[None]:
+        for name in names:
+            with contextlib.suppress(Absent), _absent_if_gone():
+                os.unlink(self._path(name))
+            yield
+
+    def listing(self) -> Iterator[Stored]:
+        for shard in range(256):
+            folder = os.path.join(self._root, LAYOUT, f"{shard:02x}")
+            if os.path.islink(folder):
+                continue
+            with contextlib.suppress(FileNotFoundError), os.scandir(folder) as items:
+                for item in items:
+                    with contextlib.suppress(Absent), _absent_if_gone():
+                        if item.is_file(follow_symlinks=False):
+                            status = item.stat()
+                            yield Stored(item.name, status.st_size, self._age(status))
+
+    def claim(self, name: str, record: bytes, seconds: float) -> bool:
+        try:
+            descriptor = self._create(name)
+        except FileExistsError:
+            return False
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(record)
+        except OSError:  # a full disk: do not leave a lease that nobody will release
+            os.unlink(self._path(name))
+            raise
+        return True
+
+    def renew(self, name: str, record: bytes, seconds: float) -> None:
+        os.utime(self._path(name))  # with no time given, NFS takes the server's
+
+    def holder(self, name: str) -> Holder | None:
+        # Opening, unlike `stat`, makes NFS fetch the attributes afresh.
+        with contextlib.suppress(Absent), self._open(name) as file:
+            return Holder(file.read(LEASE_BYTES), self._age(os.fstat(file.fileno())))
+        return None
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._root, sharded(name))
+
+    def _create(self, name: str) -> int:
+        path = self._path(name)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        try:
+            return os.open(path, flags, 0o666)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            return os.open(path, flags, 0o666)
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[FileIO]:
+        path = self._path(name)
+        with _absent_if_gone():
+            try:
+                file = FileIO(path, opener=_open_cautiously)
+            except FileNotFoundError:
+                self._refresh(os.path.dirname(path))
+                file = FileIO(path, opener=_open_cautiously)
+            with file:
+                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    raise Absent
+                yield file
+
+    def _refresh(self, folder: str) -> None:
+        """Make NFS forget which names were missing from `folder`, as opening a folder does."""
+        try:
+            os.scandir(folder).close()
+        except FileNotFoundError:
+            if folder != self._root:  # the folder's own absence may be what is remembered
+                self._refresh(os.path.dirname(folder))
+            os.scandir(folder).close()
+
+    def _rename(self, old: str, new: str) -> None:
+        for pause in _RENAME_PAUSES:
+            try:
+                return os.replace(self._path(old), self._path(new))
+            except OSError as error:
+                # NFS may report failure for a rename that it has done.
+                if not os.path.lexists(self._path(old)) and self.exists(new):
+                    return None
+                # Windows denies access while a reader has the target open.
+                if error.errno not in (errno.EBUSY, errno.ESTALE, errno.EACCES):
+                    raise
+            time.sleep(pause)
+        return os.replace(self._path(old), self._path(new))
+
+    def _age(self, status: os.stat_result) -> float:
+        """By the file server's clock, read once from the time that it gives a new file."""
+        if self._skew is None:
+            probe = _partial("0" * 32)
+            os.close(self._create(probe))
+            self._skew = os.stat(self._path(probe)).st_mtime - time.time()
+            os.unlink(self._path(probe))
+        return time.time() + self._skew - status.st_mtime
+
+
+def _partial(name: str) -> str:
+    return f"{name}.{os.urandom(8).hex()}.part"
+
+
+def _open_cautiously(path: str, flags: int) -> int:
+    return os.open(path, flags | _CAUTIOUS)
+
+
+@contextlib.contextmanager
+def _absent_if_gone() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NOT_AN_ENTRY:
+            raise Absent from None
+        raise

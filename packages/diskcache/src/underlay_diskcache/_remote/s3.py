@@ -1,0 +1,241 @@
+"""S3 and its compatibles.
+
+s3fs supplies the client, so the user's AWS and fsspec settings apply. The requests are made here,
+because its file interface has no conditional put, and holds 50 MiB at a time.
+"""
+
+import asyncio
+import contextlib
+import os
+import time
+import weakref
+from collections import deque
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+import s3fs
+
+from underlay_diskcache._remote.backend import (
+    LAYOUT,
+    LEASE_BYTES,
+    Absent,
+    Backend,
+    Bytes,
+    Holder,
+    Stored,
+    TooLarge,
+    blocks,
+    sharded,
+)
+
+T = TypeVar("T")
+Reply = dict[str, Any]
+
+_PART = 5 << 20  # the least that S3 takes
+_MOST_PARTS = 10_000
+_PARTS_AT_ONCE = 4
+_SMALL_AT_ONCE = 32
+_PAGE = 1000  # names in one listing or one bulk delete
+
+# A forked child must not finalize a client that it inherited: the two share an epoll descriptor, so
+# closing the child's sockets would silence the parent's.
+_inherited: list[object] = []
+
+
+def _dispose(system: object, pid: int) -> None:
+    if pid != os.getpid():
+        _inherited.append(system)
+
+
+class S3Backend(Backend):
+    def __init__(self, url: str, timeout: float) -> None:
+        self._bucket, _, prefix = url.partition("://")[2].partition("/")
+        self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        self._timeout = timeout
+        self._system = system = s3fs.S3FileSystem(skip_instance_cache=True)
+        system.retries = 2
+        system.config_kwargs = {
+            "connect_timeout": timeout,
+            "read_timeout": timeout,
+            "max_pool_connections": _SMALL_AT_ONCE,
+            "retries": {"mode": "standard", "total_max_attempts": 2},
+            **system.config_kwargs,
+        }
+        weakref.finalize(self, _dispose, system, os.getpid())
+
+    def read(self, name: str, limit: float) -> Iterator[bytes]:
+        first = self._run(self._get(name, 0, _PART))
+        size = _whole_size(first)
+        if size > limit:
+            raise TooLarge
+        yield first["Body"]
+        rest = (
+            self._get(name, start, _PART, IfMatch=first["ETag"])
+            for start in range(len(first["Body"]), size, _PART)
+        )
+        for reply in self._in_order(rest, _PARTS_AT_ONCE):
+            yield reply["Body"]
+
+    def read_many(self, names: Sequence[str], limit: int) -> Iterator[tuple[str, bytes | None]]:
+        async def read_one(name: str) -> tuple[str, bytes | None]:
+            try:
+                reply = await self._get(name, 0, limit)
+            except Absent:
+                return name, b""
+            return name, None if _whole_size(reply) > limit else reply["Body"]
+
+        # One listing settles a thousand misses. It is given up once it has cost a tenth of asking.
+        present: set[str] = set()
+        for _, page in zip(range(len(names) // 100), self._pages(), strict=False):
+            present.update(item["Key"] for item in page.get("Contents", ()))
+            if not page.get("IsTruncated"):
+                names = [name for name in names if self._key(name) in present]
+            yield "", b""
+        yield from self._in_order(map(read_one, names), _SMALL_AT_ONCE)
+
+    def write(self, name: str, source: Iterable[Bytes], size: int) -> Iterator[None]:
+        if size <= _PART:
+            yield from self.write_many([(name, b"".join(source))])
+            return
+        key = self._key(name)
+        begun = self._run(self._call("create_multipart_upload", Key=key))
+        upload = {"Key": key, "UploadId": begun["UploadId"]}
+        try:
+            yield
+            requests = (
+                self._call("upload_part", PartNumber=number, Body=block, **upload)
+                for number, block in enumerate(
+                    blocks(source, max(_PART, -(-size // _MOST_PARTS))), 1
+                )
+            )
+            parts = []
+            for number, reply in enumerate(self._in_order(requests, _PARTS_AT_ONCE), 1):
+                parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+                yield
+            whole = {"Parts": parts}
+            self._run(self._call("complete_multipart_upload", MultipartUpload=whole, **upload))
+        except BaseException:
+            with contextlib.suppress(Exception):
+                self._run(self._call("abort_multipart_upload", **upload))
+            raise
+
+    def write_many(self, entries: Iterable[tuple[str, bytes]]) -> Iterator[None]:
+        requests = (self._call("put_object", Key=self._key(n), Body=data) for n, data in entries)
+        for _ in self._in_order(requests, _SMALL_AT_ONCE):
+            yield
+
+    def exists(self, name: str) -> bool:
+        with contextlib.suppress(Absent):
+            return bool(self._run(self._get(name, 0, 1)))
+        return False
+
+    def delete(self, names: Sequence[str]) -> Iterator[None]:
+        requests = (self._call("delete_object", Key=self._key(name)) for name in names)
+        for _ in self._in_order(requests, _SMALL_AT_ONCE):
+            yield
+
+    def listing(self) -> Iterator[Stored]:
+        for page in self._pages():
+            for item in page.get("Contents", ()):
+                name = item["Key"].rpartition("/")[2]
+                if item["Key"] == self._key(name):
+                    yield Stored(name, item["Size"], _age(page, item["LastModified"]))
+
+    def sweep(self, older_than: float) -> Iterator[None]:
+        # The parts of an unfinished upload are billed, but not listed as objects.
+        page = self._run(self._call("list_multipart_uploads", Prefix=f"{self._prefix}{LAYOUT}/"))
+        for item in page.get("Uploads", ()):
+            if "Initiated" in item and _age(page, item["Initiated"]) > older_than:
+                upload = {"Key": item["Key"], "UploadId": item["UploadId"]}
+                self._run(self._call("abort_multipart_upload", **upload))
+            yield
+
+    def claim(self, name: str, record: bytes, seconds: float) -> bool:
+        try:
+            self._run(self._call("put_object", Key=self._key(name), Body=record, IfNoneMatch="*"))
+        except OSError as error:
+            if _code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
+                return False
+            if _code(error) != "NotImplemented":  # a server with no conditional put has no leases
+                raise
+        return True
+
+    def renew(self, name: str, record: bytes, seconds: float) -> None:
+        self._run(self._call("put_object", Key=self._key(name), Body=record))
+
+    def holder(self, name: str) -> Holder | None:
+        with contextlib.suppress(Absent):
+            reply = self._run(self._get(name, 0, LEASE_BYTES))
+            return Holder(reply["Body"], _age(reply, reply["LastModified"]))
+        return None
+
+    def _key(self, name: str) -> str:
+        return self._prefix + sharded(name)
+
+    async def _call(self, method: str, **arguments: object) -> Reply:
+        reply: Reply = await self._system._call_s3(method, Bucket=self._bucket, **arguments)
+        return reply
+
+    async def _get(self, name: str, start: int, length: int, **conditions: str) -> Reply:
+        span = f"bytes={start}-{start + length - 1}"
+        try:
+            reply = await self._call("get_object", Key=self._key(name), Range=span, **conditions)
+        except OSError as error:
+            # Not there, empty, or replaced since the first part. A missing bucket is a failure.
+            if _code(error) in ("NoSuchKey", "InvalidRange", "PreconditionFailed"):
+                raise Absent from None
+            raise
+        async with (body := reply["Body"]):
+            return {**reply, "Body": await body.read()}
+
+    def _pages(self) -> Iterator[Reply]:
+        query = {"Prefix": f"{self._prefix}{LAYOUT}/", "MaxKeys": _PAGE}
+        while True:
+            yield (page := self._run(self._call("list_objects_v2", **query)))
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _run(self, request: Coroutine[Any, Any, T]) -> T:
+        [result] = self._in_order([request], 1)
+        return result
+
+    def _in_order(self, requests: Iterable[Coroutine[Any, Any, T]], most: int) -> Iterator[T]:
+        """Results in order, with more requests in flight for as long as they come back quickly.
+
+        On a slow line, parallel requests would only share it, and all miss the deadline.
+        """
+        flying: deque[Future[T]] = deque()
+        window = 1
+        try:
+            for request in requests:
+                flying.append(asyncio.run_coroutine_threadsafe(request, self._system.loop))
+                if len(flying) >= window:
+                    began = time.monotonic()
+                    result = flying[0].result(self._timeout)
+                    if time.monotonic() - began < self._timeout / 20:
+                        window = min(window + 1, most)
+                    flying.popleft()
+                    yield result
+            while flying:
+                yield flying[0].result(self._timeout)
+                flying.popleft()
+        finally:
+            for future in flying:
+                future.cancel()
+
+
+def _code(error: OSError) -> object:
+    """S3's own name for an error that s3fs has translated."""
+    return getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+
+
+def _whole_size(reply: Reply) -> int:
+    return int(reply.get("ContentRange", "").rpartition("/")[2] or reply["ContentLength"])
+
+
+def _age(reply: Reply, moment: Any) -> float:
+    now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
+    return float((now - moment).total_seconds())
