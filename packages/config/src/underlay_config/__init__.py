@@ -1,5 +1,33 @@
-"""Settings as a plain Python module: typed, hashable, and safe to override in one thread or task."""
+"""Settings as a plain Python module: typed, hashable, and safe to override in a thread or task."""
 
+from ._distributed import assert_same_config
+from ._environment import getenv
+from ._install import install_config_module
+from ._knobs import Context, ContextVar
+from ._module import ConfigModule, OptionInfo, SubConfigProxy, patch_object
+from ._option import Option
+from ._patch import ConfigPatch
+from ._registry import declared_settings
+from ._snapshot import ConfigSnapshot, snapshot
+from ._source import get_assignments_with_compile_ignored_comments
+from ._values import CONFIG_TYPES
 from ._version import __version__ as __version__
 
-__all__: list[str] = []
+__all__ = [
+    "CONFIG_TYPES",
+    "ConfigModule",
+    "ConfigPatch",
+    "ConfigSnapshot",
+    "Context",
+    "ContextVar",
+    "Option",
+    "OptionInfo",
+    "SubConfigProxy",
+    "assert_same_config",
+    "declared_settings",
+    "get_assignments_with_compile_ignored_comments",
+    "getenv",
+    "install_config_module",
+    "patch_object",
+    "snapshot",
+]

@@ -1,0 +1,154 @@
+"""Turning a module into a config module."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from . import _registry
+from ._homes import new_home
+from ._messages import suggestion
+from ._module import ConfigModule, SubConfigProxy
+from ._namespace import Namespace
+from ._option import Cell, Declaration, Rules, Setting
+from ._scope import Binding, Scope
+from ._transport import try_import
+
+
+def install_config_module(module: ModuleType, *, env_prefix: str | None = None) -> None:
+    """Make the values of `module` options, and its nested classes sections.
+
+    Call it on the module's last line, as `install_config_module(sys.modules[__name__])`. Imports,
+    functions and dunder names are left alone. With `env_prefix="MYLIB"`, every option that names
+    no variable gets one, such as `MYLIB_TRITON_CUDAGRAPHS`. Variables are read now.
+
+    ```python
+    unroll = 4
+
+    class triton:
+        cudagraphs = False
+
+    install_config_module(sys.modules[__name__], env_prefix="MYLIB")
+    ```
+    """
+    if not isinstance(module, ModuleType) or isinstance(module, SubConfigProxy):
+        raise TypeError(f"expected a module, such as sys.modules[__name__], got {module!r}")
+    name = _registry.portable_name(module.__name__)
+    found = Namespace(module, env_prefix)
+    earlier = module.__scope__.bindings if isinstance(module, ConfigModule) else {}
+    # A reload gives the module a new spec. Without one, a second call adds to the first.
+    kept = earlier if getattr(type(module), "__installed_spec__", None) is module.__spec__ else {}
+    _check_names(name, found)
+
+    # Whatever can fail comes first, so that a bad declaration or variable changes nothing.
+    bindings: dict[str, Binding] = dict(kept)
+    rules: dict[Cell, Rules] = {}
+    for key, (declared, kind) in found.options.items():
+        if not declared.alias_of:
+            reused = key in earlier and not earlier[key].declared.alias_of
+            cell = earlier[key].cell if reused else Cell(name, key)
+            rules[cell] = Rules(f"{name}.{key}", declared, kind)
+            bindings[key] = Binding(f"{name}.{key}", cell, declared)
+    aliases = {key: declared for key, (declared, _) in found.options.items() if declared.alias_of}
+    for key, declared in aliases.items():
+        bindings[key] = Binding(f"{name}.{key}", _target(name, key, aliases, bindings), declared)
+    from_environment = _read_environment([bindings[key] for key in found.options], rules)
+
+    for key in found.options:
+        cell, hashed = bindings[key].cell, bindings[key].declared.hashed
+        if key not in aliases:
+            cell.define(rules[cell], hashed, from_environment.pop(cell, None))
+    for cell, setting in from_environment.items():  # Options elsewhere, set through an alias.
+        if cell.initial.source == "default":
+            unassigned, cell.initial = cell.shared is cell.initial, setting
+            cell.share(setting if unassigned else cell.shared)
+    _build(module, Scope(name, "", bindings), found)
+    type(module).__installed_spec__ = module.__spec__  # type: ignore[attr-defined]
+    _registry.modules[name] = module  # type: ignore[assignment]
+    _registry.note_declaration()
+
+
+def _check_names(module: str, found: Namespace) -> None:
+    for name in (*found.options, *found.sections):
+        holder = SubConfigProxy if "." in name else ConfigModule
+        if name.rpartition(".")[2] in dir(holder):
+            raise ValueError(f"{module}.{name} is named like a method of a config; rename it")
+    readers: dict[str, str] = {}
+    for name, (declared, _) in found.options.items():
+        if declared.env in found.generated and readers.setdefault(declared.env, name) != name:
+            raise ValueError(
+                f"{module}.{readers[declared.env]} and {module}.{name} would both read "
+                f"${declared.env}; give one of them Option(..., env=...)"
+            )
+
+
+def _target(
+    module: str, key: str, aliases: dict[str, Declaration], bindings: dict[str, Binding]
+) -> Cell:
+    """The cell at the end of a chain of aliases."""
+    chain = [key]
+    while chain[-1] in aliases:
+        wanted = str(aliases[chain[-1]].alias_of).removeprefix(f"{module}.")
+        beside = f"{chain[-1].rpartition('.')[0]}.{wanted}"
+        if beside != chain[-1] and (beside in bindings or beside in aliases):
+            wanted = beside
+        if wanted in chain:
+            raise ValueError(f"{module}: aliases form a circle: {' -> '.join([*chain, wanted])}")
+        chain.append(wanted)
+    if chain[-1] in bindings:
+        return bindings[chain[-1]].cell
+    parts = chain[-1].split(".")
+    for split in range(1, len(parts)):
+        other = ".".join(parts[:split])
+        if other not in _registry.modules and other not in sys.modules:
+            try_import(other)
+        if other in _registry.modules:
+            binding = _registry.modules[other].__scope__.bindings.get(".".join(parts[split:]))
+            if binding:
+                return binding.cell
+    raise ValueError(
+        f"{module}.{key} is an alias of {chain[-1]!r}, which is not an option of an installed "
+        f"config module{suggestion(chain[-1], bindings)}"
+    )
+
+
+def _read_environment(bindings: list[Binding], rules: dict[Cell, Rules]) -> dict[Cell, Setting]:
+    settings = {}
+    # An option's own variable comes last, and so wins over that of an alias.
+    for binding in sorted(bindings, key=lambda binding: not binding.declared.alias_of):
+        cell = binding.cell
+        setting = (rules.get(cell) or cell.rules).from_environment(binding.declared.env)
+        if setting:
+            settings[binding.use()] = setting
+    return settings
+
+
+def _build(holder: ModuleType, scope: Scope, found: Namespace) -> None:
+    """Give a module or section its options, and the same to each section in it."""
+    namespace: dict[str, Any] = vars(holder)
+    base = SubConfigProxy if scope.path else ConfigModule
+    earlier = getattr(type(holder), "__sections__", {})
+    home = new_home(base, scope)
+    object.__setattr__(holder, "__class__", home)
+    for name, value in found.sections.get(scope.path, {}).items():
+        namespace[name] = (
+            value.__get__(None, holder)  # type: ignore[call-overload]
+            if isinstance(value, (classmethod, staticmethod))
+            else value
+        )
+    for name in (*scope.bindings, *earlier):
+        namespace.pop(name, None)
+        # Or an annotation that is deleted from the source would outlast a reload.
+        namespace.get("__annotations__", {}).pop(name, None)
+    prefix = f"{scope.path}." if scope.path else ""
+    declared = {name.removeprefix(prefix) for name in found.sections if name.startswith(prefix)}
+    home.__sections__ = {}
+    for name in sorted(name for name in declared | scope.sections if "." not in name):
+        inside = {
+            key.removeprefix(f"{name}."): binding
+            for key, binding in scope.bindings.items()
+            if key.startswith(f"{name}.")
+        }
+        # The same object after a reload, for those who imported it by name.
+        section = earlier.get(name) or ModuleType(f"{holder.__name__}.{name}")
+        _build(section, Scope(scope.module, prefix + name, inside), found)
+        namespace[name] = home.__sections__[name] = section

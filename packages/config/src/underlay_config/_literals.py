@@ -1,0 +1,86 @@
+"""Values written as text: exactly, for hashing and comparing; and as source code that runs."""
+
+import math
+from collections.abc import Callable
+from enum import Enum, Flag
+from pathlib import Path
+from typing import Any
+
+from ._registry import portable_name
+from ._values import thaw
+
+
+def canonical(value: object) -> str:
+    """Text that is the same for two stored values only if they are the same, in any process.
+
+    The order of a dict counts, as a program can depend on it. The order of a set does not.
+    """
+    return _write(value, _canonical_leaf)
+
+
+def brief(value: object) -> str:
+    """A stored value for a message."""
+    text = _write(value, lambda leaf: _number(leaf) if type(leaf) is int else repr(leaf))
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def source_code(value: object, module: str) -> str | None:
+    """An expression for the value that needs only `module` imported, if there is one."""
+
+    def leaf(value: Any) -> str:
+        if isinstance(value, Enum):
+            home, name = portable_name(type(value).__module__), type(value).__qualname__
+            if "<locals>" in name:
+                raise LookupError(name)
+            if home != module:
+                home = f"__import__('importlib').import_module({home!r})"
+            member = f"({value.value})" if isinstance(value, Flag) else f"[{value.name!r}]"
+            return f"{home}.{name}{member}"
+        if isinstance(value, Path):
+            return f"__import__('pathlib').Path({value.as_posix()!r})"
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
+        return _canonical_leaf(value)
+
+    try:
+        return _write(value, leaf)
+    except LookupError:
+        return None
+
+
+def enum_name(cls: type) -> str:
+    return f"{portable_name(cls.__module__)}:{cls.__qualname__}"
+
+
+def _number(value: int) -> str:
+    # Python refuses to write a very long integer in decimal.
+    return repr(value) if value.bit_length() <= 1024 else hex(value)
+
+
+def _canonical_leaf(value: Any) -> str:
+    if isinstance(value, Enum):
+        try:
+            meaning = canonical(thaw(value.value))
+        except TypeError:  # The repr of any other object may hold an address.
+            meaning = "..."
+        return f"<{enum_name(type(value))}.{value.name}: {meaning}>"
+    if isinstance(value, Path):
+        return f"Path({value.as_posix()!r})"
+    if isinstance(value, str):
+        return ascii(value)  # What `repr` escapes depends on the version of Unicode.
+    return _number(value) if type(value) is int else repr(value)
+
+
+def _write(value: Any, leaf: Callable[[Any], str]) -> str:
+    if isinstance(value, Enum) or not isinstance(value, (list, tuple, set, frozenset, dict)):
+        return leaf(value)
+    if isinstance(value, dict):
+        pairs = (f"{_write(key, leaf)}: {_write(item, leaf)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    items = [_write(item, leaf) for item in value]
+    if isinstance(value, list):
+        return f"[{', '.join(items)}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(items)}{',' if len(items) == 1 else ''})"
+    text = f"{{{', '.join(sorted(items))}}}" if items else "set()"
+    return text if isinstance(value, set) else f"frozenset({text})"

@@ -1,0 +1,85 @@
+"""Carrying the current overrides to another thread or process."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from ._layers import Changes
+from ._patch import ConfigPatch
+from ._registry import all_cells
+from ._transport import Parcel, pack, unpack
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ConfigSnapshot(ConfigPatch):
+    """The overrides that `snapshot()` found, as a patch that pickles.
+
+    In another process it imports the config modules that it needs when it is first used, not when
+    it is unpickled, where an error would break a pool instead of failing one task.
+    """
+
+    def __init__(self, parcels: tuple[Parcel, ...]) -> None:
+        self._parcels = parcels
+
+    @functools.cached_property
+    def _changes(self) -> Changes:  # type: ignore[override]
+        return unpack(self._parcels)
+
+    def wrap(self, function: Callable[P, R]) -> Callable[P, R]:
+        """`function` with the overrides applied around each call. It pickles if `function` does."""
+        if not callable(function):
+            raise TypeError(f"wrap() takes a function, got {function!r}")
+        return _Wrapped(self, function)
+
+    def apply(self, worker_id: object = None, /) -> None:
+        """Apply the overrides to this thread for the rest of its life.
+
+        Pass this method as a `DataLoader`'s `worker_init_fn` or as a pool's `initializer`.
+        """
+        self.__enter__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConfigSnapshot, (self._parcels,)
+
+
+class _Wrapped:
+    """An object, as `pickle` cannot send a closure."""
+
+    def __init__(self, overrides: ConfigSnapshot, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._parts = (overrides, function)
+        # A class is called like any function here, not decorated.
+        self._call = overrides(
+            functools.partial(function) if isinstance(function, type) else function
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __cache_key__(self) -> object:
+        return self._parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Wrapped, self._parts
+
+
+def snapshot() -> ConfigSnapshot:
+    """The overrides of every config module and knob as this context sees them, in one object.
+
+    They are the values that came from the environment, a file, an assignment or a patch. `with` the
+    snapshot applies them in any thread or process. Options at their default are left as they are.
+
+    >>> from concurrent.futures import ThreadPoolExecutor
+    >>> with ThreadPoolExecutor() as pool:
+    ...     pool.submit(snapshot().wrap(abs), -1).result()
+    1
+    """
+    settings = {cell: cell.setting() for cell in all_cells()}
+    changes = {cell: s.value for cell, s in settings.items() if s.source != "default"}
+    for cell in changes:
+        cell.allow_patches()
+    taken = ConfigSnapshot(pack(changes))
+    taken._changes = changes
+    return taken

@@ -1,0 +1,90 @@
+"""What a module's code says that its namespace does not: comments, and which names are imports."""
+
+import sys
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+_MARKER = "@compile_ignored"
+
+
+def _source_of(module: ModuleType) -> str:
+    import linecache
+
+    path = vars(module).get("__file__")
+    if not path or path.endswith(".pyc"):
+        return ""
+    linecache.checkcache(path)
+    return "".join(linecache.getlines(path, vars(module)))
+
+
+def imported_names(module: ModuleType) -> set[str]:
+    """The names that only `from ... import` binds. Read from bytecode, which every module has."""
+    import dis
+
+    frame: FrameType | None = sys._getframe()
+    while frame and not (frame.f_globals is vars(module) and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    code: CodeType = frame.f_code if frame else compile(_source_of(module), "", "exec")
+    imported: set[str] = set()
+    assigned: set[str] = set()
+    previous = ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("STORE_NAME", "STORE_GLOBAL"):
+            (imported if previous == "IMPORT_FROM" else assigned).add(instruction.argval)
+        if instruction.opname != "EXTENDED_ARG":
+            previous = instruction.opname
+    return imported - assigned
+
+
+def get_assignments_with_compile_ignored_comments(module: ModuleType) -> set[str]:
+    """The dotted names in a module that a `# @compile_ignored` comment marks.
+
+    The comment stands at the end of one of the assignment's lines, or among the comments directly
+    above it. A module with no source has none.
+
+    >>> import json
+    >>> get_assignments_with_compile_ignored_comments(json)
+    set()
+    """
+    source = _source_of(module)
+    if _MARKER not in source:
+        return set()
+    import ast
+    import io
+    import tokenize
+
+    above: dict[int, bool] = {}  # Lines that hold only a comment, and whether it is the marker.
+    marked_lines = set()
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT:
+            # Prose that mentions the marker must not drop an option from the hash.
+            marks = any(part.strip().startswith(_MARKER) for part in token.string.split("#"))
+            if marks:
+                marked_lines.add(token.start[0])
+            if token.line.lstrip().startswith("#"):
+                above[token.start[0]] = marks
+
+    def is_marked(node: Any) -> bool:
+        line = node.lineno - 1
+        while line in above and not above[line]:
+            line -= 1
+        return line in above or not marked_lines.isdisjoint(range(node.lineno, node.end_lineno + 1))
+
+    names: set[str] = set()
+
+    def visit(parent: ast.AST, prefix: str) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.ClassDef):
+                visit(node, f"{prefix}{node.name}.")
+            elif isinstance(node, (ast.Assign, ast.AnnAssign)):
+                if is_marked(node):
+                    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                    parts = (
+                        part for target in targets for part in getattr(target, "elts", [target])
+                    )
+                    names.update(prefix + ast.unparse(part) for part in parts)
+            elif not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.expr)):
+                visit(node, prefix)
+
+    visit(ast.parse(source), "")
+    return names

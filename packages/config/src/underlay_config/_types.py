@@ -1,0 +1,178 @@
+"""An option's type: read from its annotation or its default, and checked against values."""
+
+import os
+import types
+import typing
+from collections import abc
+from collections.abc import Callable
+from enum import Enum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ._literals import brief
+from ._values import MAX_DEPTH, base_type
+
+COLLECTIONS = (list, tuple, set, frozenset)
+
+
+class Form(NamedTuple):
+    """One alternative of a type. `cls` is `object` for any value."""
+
+    cls: type
+    items: tuple["Kind", ...] = ()  # Of each item; of a dict's keys and values; or of each place.
+    fixed: bool = False  # A tuple with one type for each place.
+    only: tuple[object, ...] = ()  # The values of a Literal.
+
+
+Kind = tuple[Form, ...]
+ANY: Kind = (Form(object),)
+Convert = Callable[[Any, Form], Any]
+
+_ABSTRACT: dict[object, tuple[type, ...]] = {
+    abc.Sequence: (list, tuple),
+    abc.MutableSequence: (list,),
+    abc.Set: (set, frozenset),
+    abc.MutableSet: (set,),
+    abc.Mapping: (dict,),
+    abc.MutableMapping: (dict,),
+    abc.Collection: COLLECTIONS,
+    abc.Iterable: COLLECTIONS,
+    os.PathLike: (Path,),
+}
+
+
+def from_annotation(annotation: Any, evaluate: Callable[[str], object], depth: int = 0) -> Kind:
+    """The kind that an annotation means; empty for a bare `Final` or `ClassVar`."""
+
+    def inner(part: Any) -> Kind:
+        return from_annotation(part, evaluate, depth + 1)
+
+    if annotation is Any or depth > MAX_DEPTH // 4:  # A recursive alias never ends.
+        return ANY
+    if annotation is typing.Final or annotation is typing.ClassVar:
+        return ()
+    if annotation is None:
+        return (Form(types.NoneType),)
+    if isinstance(annotation, (str, typing.ForwardRef)):
+        text = annotation if isinstance(annotation, str) else annotation.__forward_arg__
+        return inner(evaluate(text))
+    for link in ("__supertype__", "__value__"):  # NewType, and the `type` statement.
+        if hasattr(annotation, link):
+            return inner(getattr(annotation, link))
+    origin: Any = typing.get_origin(annotation) or annotation
+    args = typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return tuple(form for arg in args for form in inner(arg))
+    if origin in (typing.Final, typing.ClassVar, typing.Annotated):
+        return inner(args[0])
+    if origin is typing.Literal:
+        classes = dict.fromkeys(map(type, args))
+        return tuple(Form(c, only=tuple(a for a in args if type(a) is c)) for c in classes)
+    if origin is tuple and hasattr(annotation, "__args__") and ... not in args:
+        return (Form(tuple, tuple(map(inner, args)), fixed=True),)
+    if typing.is_typeddict(origin):
+        return (Form(dict),)
+    if not isinstance(origin, type):
+        return ANY
+    return tuple(
+        Form(cls, tuple(inner(arg) for arg in args if arg is not ...))
+        if cls is dict or cls in COLLECTIONS
+        else Form(cls)
+        for cls in _ABSTRACT.get(origin, (origin,))
+    )
+
+
+def from_default(default: object) -> Kind:
+    """The kind of an option that has no annotation."""
+    return ANY if default is None else (Form(base_type(default)),)
+
+
+def from_examples(values: abc.Iterable[Any]) -> Kind:
+    """The kind that these values share, items included: a guide to reading text, not a rule."""
+    values = list(values)
+    forms = []
+    for cls in dict.fromkeys(map(base_type, values)):
+        items: tuple[Kind, ...] = ()
+        alike = [value for value in values if base_type(value) is cls]
+        if cls is dict or cls in COLLECTIONS:
+            items = (from_examples(item for value in alike for item in value),)
+        if cls is dict:
+            items += (from_examples(item for value in alike for item in value.values()),)
+        forms.append(Form(cls, items))
+    return tuple(forms) or ANY
+
+
+def name_of(kind: Kind) -> str:
+    return " | ".join(dict.fromkeys(map(_form_name, kind)))
+
+
+def _form_name(form: Form) -> str:
+    if form.cls is types.NoneType:
+        return "None"
+    if form.only:
+        return " | ".join(map(repr, form.only))
+    items = [name_of(kind) for kind in form.items]
+    if items and form.cls is tuple and not form.fixed:
+        items.append("...")
+    return form.cls.__name__ + (f"[{', '.join(items)}]" if items else "")
+
+
+def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
+    """A thawed value as `kind` holds it; TypeError or ValueError if it does not fit.
+
+    An int becomes a float where only that fits. `convert` may turn a value into a form's class, or
+    return it unchanged. A form that fits as it is wins over one that needs either.
+    """
+    cls = base_type(value)
+    failure: Exception | None = None
+    for form in sorted(kind, key=lambda form: not _is_instance(cls, form)):
+        try:
+            fitted = value
+            if not _is_instance(cls, form):
+                if cls is int and form.cls is float:
+                    return _to_float(value)
+                fitted = convert(value, form) if convert else value
+                if not _is_instance(base_type(fitted), form):
+                    continue
+            return _conform_contents(fitted, form, convert)
+        except (TypeError, ValueError) as error:
+            failure = failure or error
+    got = "None" if value is None else f"{cls.__name__} {brief(value)}"
+    raise failure or TypeError(f"expected {name_of(kind)}, got {got}")
+
+
+def _is_instance(cls: type, form: Form) -> bool:
+    if form.cls is int:  # IntEnum counts as int; bool does not.
+        return issubclass(cls, int) and cls is not bool
+    return cls is form.cls or form.cls in cls.__mro__ or (cls is Path and form.cls is type(Path()))
+
+
+def _to_float(value: int) -> float:
+    if value.bit_length() > 1023 or float(value) != value:
+        raise ValueError(f"{brief(value)} has no exact float; write it as a float")
+    return float(value)
+
+
+def _conform_contents(value: Any, form: Form, convert: Convert | None) -> Any:
+    if form.only and value not in form.only:
+        raise ValueError(f"expected {_form_name(form)}, got {brief(value)}")
+    if form.fixed:
+        if len(value) != len(form.items):
+            raise TypeError(f"expected {len(form.items)} items, got {brief(value)}")
+        places = zip(value, form.items, strict=True)
+        return tuple(conform(item, kind, convert) for item, kind in places)
+    if not form.items or isinstance(value, Enum):
+        return value
+    if form.cls is not dict:
+        return form.cls(conform(item, form.items[0], convert) for item in value)
+    keys, items = form.items[0], form.items[-1]
+    convert_key = convert and _number_key(convert)
+    result = {conform(k, keys, convert_key): conform(v, items, convert) for k, v in value.items()}
+    if len(result) != len(value):
+        raise ValueError(f"two keys mean the same in {brief(value)}")
+    return result
+
+
+def _number_key(convert: Convert) -> Convert:
+    """TOML and JSON have only strings for keys, so there alone a string may be a number."""
+    return lambda key, form: form.cls(key) if form.cls in (int, float) else convert(key, form)

@@ -1,0 +1,131 @@
+"""Values as people write them, in a file or a variable, turned into an option's type."""
+
+import os
+from enum import Enum, Flag
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from ._literals import brief
+from ._types import ANY, COLLECTIONS, Form, Kind, conform, name_of
+from ._values import TOO_DEEP, thaw
+
+_BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
+_BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}
+_NONE = ("none", "null")
+# The order in which the alternatives of a union try a text. Others come between the two groups.
+_RANK = {int: -4, float: -3, bool: -2, NoneType: -1, Path: 1, bytes: 2, str: 3, object: 3}
+
+
+def from_data(value: object, kind: Kind) -> Any:
+    """A value from TOML or JSON, which have no paths, enums, bytes, tuples or sets."""
+    return conform(thaw(value), kind, _convert)
+
+
+def from_text(text: str, kind: Kind) -> Any:
+    """A value from one line of text, such as an environment variable."""
+    failures = []
+    takes_text = any(form.cls is str and not form.only for form in kind)
+    for form in sorted(kind, key=lambda form: _RANK.get(form.cls, 0)):
+        if form.cls is NoneType and takes_text:
+            continue
+        try:
+            return conform(_parse(text, form), (form,))
+        except (TypeError, ValueError) as error:
+            if form.cls is not NoneType:
+                failures.append(str(error))
+    if len(failures) == 1:
+        raise ValueError(failures[0])
+    raise ValueError(f"expected {name_of(kind)}, got {brief(text)}")
+
+
+def _convert(value: Any, form: Form) -> Any:
+    if issubclass(form.cls, Enum):
+        return value if value is None else _member(form.cls, value)
+    if isinstance(value, list) and form.cls in COLLECTIONS:
+        return form.cls(_hashable(item) if form.cls is not tuple else item for item in value)
+    if isinstance(value, str):
+        if issubclass(form.cls, Path):
+            return _path(value)
+        if form.cls is bytes:
+            return value.encode(errors="surrogateescape")
+        if form.cls is NoneType and value.lower() in _NONE:  # TOML has no null.
+            return None
+    return value
+
+
+def _hashable(item: object) -> object:
+    return tuple(map(_hashable, item)) if isinstance(item, list) else item
+
+
+def _path(text: str) -> Path:
+    if any(character < " " for character in text):
+        raise ValueError(
+            f"the path {brief(text)} has a control character; "
+            "write a Windows path with forward slashes or doubled backslashes"
+        )
+    return Path(os.path.expanduser(text))
+
+
+def _member(cls: type[Enum], written: object) -> Enum:
+    """The member with this name or value; failing that, with this name in another case."""
+    members = cls.__members__
+    found = {
+        member
+        for name, member in members.items()
+        if written in (name, f"{cls.__name__}.{name}") or str(written) == str(member.value)
+    } or {member for name, member in members.items() if name.lower() == str(written).lower()}
+    if len(found) == 1:
+        return found.pop()
+    if found:
+        names = " or ".join(sorted(f"{cls.__name__}.{member.name}" for member in found))
+        raise ValueError(f"{brief(written)} is ambiguous; write {names}")
+    if issubclass(cls, Flag) and isinstance(written, str) and "|" in written:
+        combined = cls(0)
+        for part in written.split("|"):
+            combined |= cls(_member(cls, part.strip()))
+        return combined
+    raise ValueError(f"expected a {cls.__name__} ({', '.join(members)}), got {brief(written)}")
+
+
+def _parse(text: str, form: Form) -> Any:
+    if form.cls is bool:
+        if text.lower() not in _BOOLEANS:
+            raise ValueError(f"expected 1/0, true/false, yes/no or on/off, got {brief(text)}")
+        return _BOOLEANS[text.lower()]
+    if form.cls in (int, float):
+        try:
+            prefixed = form.cls is int and text.lstrip("+-")[:2].lower() in ("0x", "0o", "0b")
+            return int(text, 0) if prefixed else form.cls(text)
+        except ValueError:
+            raise ValueError(f"expected {form.cls.__name__}, got {brief(text)}") from None
+    if form.cls is dict:
+        return from_data(_bracketed(text, '{"key": 1}'), (form,))
+    if form.cls not in COLLECTIONS:
+        return _convert(text, form)
+    if text[:1] + text[-1:] in ("[]", "()"):  # Splitting would leave brackets in the items.
+        return from_data(_bracketed(text, 'a,b or ["a", "b"]'), (form,))
+    parts = [part.strip() for part in text.removesuffix(",").split(",")]
+    if "" in parts:
+        raise ValueError(f"there is an empty item in {brief(text)}")
+    if form.fixed and len(parts) != len(form.items):
+        raise ValueError(f"expected {len(form.items)} items with commas between, got {brief(text)}")
+    kinds = form.items if form.fixed else (form.items or (ANY,)) * len(parts)
+    return form.cls(map(from_text, parts, kinds))
+
+
+def _bracketed(text: str, example: str) -> object:
+    """A list or dict written as in JSON or as in Python."""
+    import ast
+    import json
+
+    try:
+        try:
+            return json.loads(text)
+        except ValueError:
+            value = ast.literal_eval(text)
+            return list(value) if isinstance(value, tuple) else value
+    except (RecursionError, MemoryError):
+        raise ValueError(f"the value is {TOO_DEEP}") from None
+    except (SyntaxError, TypeError, ValueError):
+        raise ValueError(f"expected something like {example}, got {brief(text)}") from None
