@@ -1,0 +1,146 @@
+"""Integer and bit arithmetic."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, overload
+
+    from ._generic import T
+
+
+if TYPE_CHECKING:
+
+    @overload
+    def ceildiv(n: float, d: float) -> int: ...
+    @overload
+    def ceildiv(n: Any, d: Any) -> Any: ...
+
+
+def ceildiv(n: Any, d: Any) -> Any:
+    """`n / d` rounded up: exact for ints of any size, and an `int` for floats.
+
+    >>> ceildiv(7, 2), ceildiv(-7, 2), ceildiv(7.5, 2)
+    (4, -3, 4)
+    """
+    # The usual -(n // -d) wraps around for unsigned array types.
+    result = n // d + (n % d != 0)
+    is_float = isinstance(result, float) or (
+        hasattr(result, "is_integer") and not hasattr(result, "__index__")
+    )
+    return int(result) if is_float else result
+
+
+def round_up(n: int, m: int) -> int:
+    """The least multiple of `m` that is not below `n`. The sign of `m` does not matter.
+
+    >>> round_up(5, 4), round_up(4, -4)
+    (8, 4)
+    """
+    return ceildiv(n, abs(m)) * abs(m)
+
+
+def round_down(n: int, m: int) -> int:
+    """The greatest multiple of `m` that is not above `n`. The sign of `m` does not matter.
+
+    >>> round_down(7, 4), round_down(-1, 4)
+    (4, -4)
+    """
+    return n - n % abs(m)
+
+
+def cdiv(a: int, b: int) -> int:
+    """C's division, which truncates toward zero; 0 for a zero divisor.
+
+    >>> cdiv(-7, 2), cdiv(7, 0)
+    (-3, 0)
+    """
+    if b == 0:
+        return 0
+    return ceildiv(a, b) if (a < 0) != (b < 0) else a // b
+
+
+def cmod(a: int, b: int) -> int:
+    """C's remainder, which has the sign of `a`; `a` for a zero divisor.
+
+    >>> cmod(-7, 2), cmod(7, 0)
+    (-1, 7)
+    """
+    return a - cdiv(a, b) * b
+
+
+def lo32(x: Any) -> Any:
+    """The low half of a 64-bit value, for anything with `&`.
+
+    >>> hex(lo32(0x1_0000_0002))
+    '0x2'
+    """
+    return x & 0xFFFF_FFFF
+
+
+def hi32(x: Any) -> Any:
+    """The high half of a 64-bit value, unsigned, for anything with `&` and `>>`.
+
+    >>> hex(hi32(0x1_0000_0002)), hex(hi32(-1))
+    ('0x1', '0xffffffff')
+    """
+    return lo32(x >> 32)
+
+
+def data64(x: Any) -> tuple[Any, Any]:
+    """`(hi32(x), lo32(x))`."""
+    return hi32(x), lo32(x)
+
+
+def data64_le(x: Any) -> tuple[Any, Any]:
+    """`(lo32(x), hi32(x))`."""
+    return lo32(x), hi32(x)
+
+
+def getbits(value: int, start: int, end: int) -> int:
+    """Bits `start` to `end` of `value`, both included, counting from the lowest.
+
+    >>> bin(getbits(0b110100, 2, 4))
+    '0b101'
+    """
+    if not 0 <= start <= end:
+        raise ValueError(f"expected 0 <= start <= end, got start={start} and end={end}")
+    return (value >> start) & ((2 << (end - start)) - 1)
+
+
+def i2u(bits: int, value: int) -> int:
+    """The two's complement of `value` as an unsigned number; a `ValueError` if it does not fit.
+
+    >>> i2u(8, -1), i2u(8, 200)
+    (255, 200)
+    """
+    low, limit = -(1 << bits) // 2, 1 << bits
+    if not low <= value < limit:
+        raise ValueError(f"{value} does not fit in {bits} bits, which hold {low} to {limit - 1}")
+    return int(value) % limit
+
+
+def polyN(x: T, coefficients: Iterable[Any]) -> T:
+    """The polynomial at `x` by Horner's rule, highest power first; 0 for no coefficients.
+
+    >>> polyN(10, [1, 2, 3]), polyN(2**53 + 1, [1, 0])
+    (123, 9007199254740993)
+    """
+    # Starting from 0.0 would round large ints, and turn an infinite x into NaN.
+    rest = iter(coefficients)
+    result: Any = next(rest, 0)
+    for coefficient in rest:
+        result = result * x + coefficient
+    return result  # type: ignore[no-any-return]
+
+
+def pad_bytes(data: bytes, align: int) -> bytes:
+    """`data` with zeros appended up to a multiple of `align` bytes.
+
+    >>> pad_bytes(b"abc", 4)
+    b'abc\\x00'
+    """
+    if align < 1:
+        raise ValueError(f"expected an alignment of at least 1, got {align}")
+    return data + bytes(-len(data) % align)
