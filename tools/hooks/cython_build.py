@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import chdir
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from Cython.Build import cythonize
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
 
+SOURCE_SUFFIXES = {".pyx", ".pxd", ".pxi", ".c", ".h"}
 DIRECTIVES = {"language_level": 3, "embedsignature": False, "binding": True}
 # Never -march=native or -ffast-math: a wheel must run on any CPU and keep NaNs.
 FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0"]
@@ -50,7 +52,13 @@ def compile_modules(root: Path, scratch: Path) -> dict[Path, Path]:
 
 
 def compile_in_place(root: Path) -> None:
-    """Compile beside the source, for an editable install."""
+    """Compile beside the source, for an editable install, unless that is up to date."""
+    files = list((root / "src").rglob("*"))
+    sources = [Path(__file__), *(path for path in files if path.suffix in SOURCE_SUFFIXES)]
+    edited = max(path.stat().st_mtime for path in sources)
+    modules = [path.with_suffix(EXTENSION_SUFFIXES[0]) for path in files if path.suffix == ".pyx"]
+    if all(path.exists() and path.stat().st_mtime > edited for path in modules):
+        return
     with tempfile.TemporaryDirectory() as scratch:
         for built, place in compile_modules(root, Path(scratch)).items():
             # Renamed into place: writing over a loaded library crashes whoever has it mapped.

@@ -51,7 +51,11 @@ class SiblingsHook(MetadataHookInterface):
             siblings = [f"underlay-{name}=={version}" for name in names]
         elif _is_pip_clone(root):
             origin = _origin(root)
-            siblings = [f"underlay-{name} @ {origin}#subdirectory=packages/{name}" for name in names]
+            siblings = [
+                f"underlay-{name} @ {origin}#subdirectory=packages/{name}" for name in names
+            ]
         else:
-            siblings = [f"underlay-{name} @ {(root / 'packages' / name).as_uri()}" for name in names]
+            siblings = [
+                f"underlay-{name} @ {(root / 'packages' / name).as_uri()}" for name in names
+            ]
         metadata["dependencies"] = siblings + self.config["dependencies"]

@@ -1,0 +1,106 @@
+# Written by `python -m tools.exports` from each package's `__all__`.
+# ruff: noqa: I001
+
+from underlay_config import CONFIG_TYPES as CONFIG_TYPES
+from underlay_config import ConfigModule as ConfigModule
+from underlay_config import ConfigPatch as ConfigPatch
+from underlay_config import ConfigSnapshot as ConfigSnapshot
+from underlay_config import Context as Context
+from underlay_config import ContextVar as ContextVar
+from underlay_config import Option as Option
+from underlay_config import OptionInfo as OptionInfo
+from underlay_config import SubConfigProxy as SubConfigProxy
+from underlay_config import assert_same_config as assert_same_config
+from underlay_config import declared_settings as declared_settings
+from underlay_config import (
+    get_assignments_with_compile_ignored_comments as get_assignments_with_compile_ignored_comments,
+)
+from underlay_config import getenv as getenv
+from underlay_config import install_config_module as install_config_module
+from underlay_config import patch_object as patch_object
+from underlay_config import snapshot as snapshot
+from underlay_helpers import ARCH_X86 as ARCH_X86
+from underlay_helpers import CI as CI
+from underlay_helpers import CPU_COUNT as CPU_COUNT
+from underlay_helpers import IncrementIndex as IncrementIndex
+from underlay_helpers import LazySeq as LazySeq
+from underlay_helpers import OSX as OSX
+from underlay_helpers import WIN as WIN
+from underlay_helpers import all_int as all_int
+from underlay_helpers import all_same as all_same
+from underlay_helpers import ansilen as ansilen
+from underlay_helpers import ansistrip as ansistrip
+from underlay_helpers import argfix as argfix
+from underlay_helpers import argsort as argsort
+from underlay_helpers import canonicalize_strides as canonicalize_strides
+from underlay_helpers import capstone_flatdump as capstone_flatdump
+from underlay_helpers import cdiv as cdiv
+from underlay_helpers import ceildiv as ceildiv
+from underlay_helpers import cmod as cmod
+from underlay_helpers import colored as colored
+from underlay_helpers import colorize_float as colorize_float
+from underlay_helpers import cpu_objdump as cpu_objdump
+from underlay_helpers import data64 as data64
+from underlay_helpers import data64_le as data64_le
+from underlay_helpers import dedup as dedup
+from underlay_helpers import disable_gc as disable_gc
+from underlay_helpers import enable_code_pickling as enable_code_pickling
+from underlay_helpers import flatten as flatten
+from underlay_helpers import fretry as fretry
+from underlay_helpers import fromimport as fromimport
+from underlay_helpers import fully_flatten as fully_flatten
+from underlay_helpers import get_child as get_child
+from underlay_helpers import get_contraction as get_contraction
+from underlay_helpers import get_single_element as get_single_element
+from underlay_helpers import getbits as getbits
+from underlay_helpers import hi32 as hi32
+from underlay_helpers import i2u as i2u
+from underlay_helpers import is_numpy_ndarray as is_numpy_ndarray
+from underlay_helpers import lo32 as lo32
+from underlay_helpers import make_tuple as make_tuple
+from underlay_helpers import merge_dicts as merge_dicts
+from underlay_helpers import pad_bytes as pad_bytes
+from underlay_helpers import panic as panic
+from underlay_helpers import partition as partition
+from underlay_helpers import pluralize as pluralize
+from underlay_helpers import polyN as polyN
+from underlay_helpers import prod as prod
+from underlay_helpers import round_down as round_down
+from underlay_helpers import round_up as round_up
+from underlay_helpers import select_first_inited as select_first_inited
+from underlay_helpers import strides_for_shape as strides_for_shape
+from underlay_helpers import strip_parens as strip_parens
+from underlay_helpers import suppress_finalizing as suppress_finalizing
+from underlay_helpers import system as system
+from underlay_helpers import temp as temp
+from underlay_helpers import time_to_str as time_to_str
+from underlay_helpers import to_function_name as to_function_name
+from underlay_helpers import tqdm as tqdm
+from underlay_helpers import trange as trange
+from underlay_helpers import unwrap as unwrap
+from underlay_helpers import unwrap_class_type as unwrap_class_type
+from underlay_helpers import wait_cond as wait_cond
+from underlay_helpers import word_wrap as word_wrap
+from underlay_profiling import GlobalCounters as GlobalCounters
+from underlay_profiling import Metadata as Metadata
+from underlay_profiling import NonFiniteError as NonFiniteError
+from underlay_profiling import TracingKey as TracingKey
+from underlay_profiling import clear_cuda_memory as clear_cuda_memory
+from underlay_profiling import cuda_empty_cache as cuda_empty_cache
+from underlay_profiling import fdebug as fdebug
+from underlay_profiling import find_nonfinite as find_nonfinite
+from underlay_profiling import first_param as first_param
+from underlay_profiling import get_stacktrace as get_stacktrace
+from underlay_profiling import lines as lines
+from underlay_profiling import print_first_param as print_first_param
+from underlay_profiling import print_gpu_memory as print_gpu_memory
+from underlay_profiling import printable as printable
+
+from . import bufferview as bufferview
+from . import config as config
+from . import diskcache as diskcache
+from . import helpers as helpers
+from . import patching as patching
+from . import profiling as profiling
+
+__version__: str
