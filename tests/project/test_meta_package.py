@@ -30,7 +30,7 @@ def test_a_name_loads_only_its_own_package():
         from underlay import prod
         from underlay.config import Option
         import underlay.patching
-        print(sorted(name for name in sys.modules if name.startswith("underlay_") and "." not in name))
+        print(sorted(n for n in sys.modules if n.startswith("underlay_") and "." not in n))
         print(underlay.patching.__name__, underlay.diskcache.__name__, hasattr(underlay, "nothing"))
     """)
     assert result.stdout.splitlines() == [
