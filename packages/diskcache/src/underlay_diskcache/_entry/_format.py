@@ -1,0 +1,212 @@
+"""An entry's bytes: the header, the checks, and the value inside."""
+
+import hashlib
+import pickle
+import struct
+import time
+from collections.abc import Sequence
+from hmac import compare_digest
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64, xxh3_64_digest, xxh3_128
+
+from .._errors import DamagedEntry, StoreError, UnusableEntry
+from ._layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
+from ._pickling import dump
+from ._secret import VARIABLE, Signer, secret_path
+from ._unsigned import load_unsigned
+
+Chunk = bytes | memoryview
+Loaded = tuple[Any, bytes, float]  # the value, its function, and the seconds that it took
+
+MAGIC = b"ULCE\x01\x00\x00\x00"  # four letters and the version
+PLAIN, OBJECT, BYTES, ARRAY = range(4)
+# Data this large is a payload: it is mapped, and has a hash of its own so that a hit need not read
+# it. Everything else is sealed: read, and checked, on every hit.
+PAYLOAD_SIZE = 1 << 20
+MAX_FUNCTION_LENGTH = 1000
+
+_FIELDS = struct.Struct("<16sddQQIHH")
+_HEADER = struct.Struct("<8s8s16s" + _FIELDS.format[1:])
+HEADER_SIZE = _HEADER.size
+_HASH_SIZE = 16
+_UNSIGNED = bytes(16)
+
+
+class Entry(NamedTuple):
+    """An entry that is ready to be written. Its chunks may be views of the value's own memory."""
+
+    digest: bytes
+    function: str
+    expires: float  # 0 for never
+    size: int
+    chunks: Sequence[Chunk]
+
+
+class Header(NamedTuple):
+    magic: bytes
+    checksum: bytes
+    signature: bytes
+    digest: bytes
+    expires: float
+    seconds: float
+    data_size: int
+    body_size: int
+    table_size: int
+    function_size: int
+    kind: int
+
+    @classmethod
+    def read(cls, start: bytes) -> "Header":
+        """The header as it claims to be: nothing but the version is checked yet."""
+        if not start.startswith(MAGIC) or len(start) < HEADER_SIZE:
+            raise _refusal(start)
+        return cls._make(_HEADER.unpack_from(start))
+
+    @property
+    def payload_size(self) -> int:
+        return self.data_size if self.data_size >= PAYLOAD_SIZE else 0
+
+    @property
+    def size(self) -> int:
+        head = HEADER_SIZE + self.function_size + self.table_size + self.body_size
+        return head + _gap(head, self.data_size) + self.data_size
+
+    def function(self, start: bytes) -> str:
+        return start[HEADER_SIZE : HEADER_SIZE + self.function_size].decode(errors="replace")
+
+
+def _gap(head_size: int, data_size: int) -> int:
+    """The bytes between the body and the data: padding, which ends with a payload's hash."""
+    hash_size = _HASH_SIZE if data_size >= PAYLOAD_SIZE else 0
+    return hash_size + -(head_size + hash_size) % ALIGNMENT if data_size else 0
+
+
+def _refusal(start: bytes) -> Exception:
+    version = int.from_bytes(start[4:8], "little")
+    if start.startswith(MAGIC[:4]) and 1 < version < 256:
+        return UnusableEntry(f"format version {version} is newer than this release")
+    return DamagedEntry("no header")
+
+
+def payload_hasher(kind: int) -> Any:
+    """An object's payload must resist forgery, as the object may trust it; plain data need not."""
+    return hashlib.sha256() if kind == OBJECT else xxh3_128()
+
+
+def pack(
+    digest: bytes, value: object, function: str, seconds: float, expires: float, signer: Signer
+) -> Entry:
+    """The entry for `value`. Raises `StoreError` if there can be none."""
+    kind, body, table, data = _serialize(value)
+    name = function.encode()
+    data_size = sum(map(len, data)) if data else 0
+    fields = _FIELDS.pack(
+        digest, expires, seconds, data_size, len(body), len(table), len(name), kind
+    )
+    head_size = HEADER_SIZE + len(name) + len(table) + len(body)
+    gap = _gap(head_size, data_size)
+    sealed: list[Chunk] = [fields, name, table, body]
+    payload: list[Chunk] = []
+    if data_size >= PAYLOAD_SIZE:
+        payload, hasher = data, payload_hasher(kind)
+        for chunk in payload:
+            hasher.update(chunk)
+        sealed.append(hasher.digest()[:_HASH_SIZE].rjust(gap, b"\0"))
+    elif data:
+        sealed += [bytes(gap), *data]
+    size = head_size + gap + data_size
+    if size < PAYLOAD_SIZE:
+        sealed = [b"".join(sealed)]
+
+    signature = None
+    # On plain data a signature only lets us use the fast unpickler: not worth hashing much more.
+    if kind == OBJECT or (kind == PLAIN and (payload or data_size < 64 * len(body))):
+        signature = signer.sign(*sealed)
+    if signature is None and kind == OBJECT:
+        raise StoreError(
+            f"cannot store a value of type {type(value).__qualname__}: objects are signed, and "
+            f"the secret cannot be kept in {secret_path()}; set {VARIABLE}"
+        )
+    signature = signature or _UNSIGNED
+    checksum = xxh3_64(signature)
+    for chunk in sealed:
+        checksum.update(chunk)
+    chunks = [MAGIC + checksum.digest() + signature, *sealed, *payload]
+    return Entry(digest, function, expires, size, chunks)
+
+
+def _serialize(value: object) -> tuple[int, bytes, bytes, list[Chunk]]:
+    if type(value) is bytes:
+        return BYTES, value, b"", []
+    try:
+        body, arrays, plain = dump(value)
+        table, data = lay_out(arrays) if arrays else (b"", [])
+    except StoreError:
+        raise
+    except Exception as error:  # pickling runs the value's own code
+        raise StoreError(
+            f"cannot store a value of type {type(value).__qualname__}: {error}"
+        ) from error
+    if plain and arrays and hasattr(value, "shape"):
+        return ARRAY, b"", table, data
+    return PLAIN if plain else OBJECT, body, table, data
+
+
+def check(sealed: bytes, digest: bytes) -> Header:
+    """The header, once the sealed part has proved to be what was written for this key."""
+    header = Header.read(sealed)
+    if header.checksum != xxh3_64_digest(memoryview(sealed)[16:]) or header.digest != digest:
+        raise DamagedEntry("wrong checksum or key")
+    return header
+
+
+def check_payload(sealed: bytes, hasher: Any) -> None:
+    if hasher.digest()[:_HASH_SIZE] != sealed[-_HASH_SIZE:]:
+        raise DamagedEntry("wrong hash of the payload")
+
+
+def unpack(
+    sealed: bytes, payload: memoryview | None, digest: bytes, signer: Signer, build: bool = True
+) -> Loaded:
+    """Check the sealed part and, if `build`, make the value.
+
+    Every hit comes through here, so it repeats `check` without making a `Header`.
+    """
+    if len(sealed) < HEADER_SIZE:
+        raise _refusal(sealed)
+    (magic, checksum, signature, key, expires, seconds, data_size, body_size, table_size,
+     function_size, kind) = _HEADER.unpack_from(sealed)  # fmt: skip
+    if magic != MAGIC:
+        raise _refusal(sealed)
+    view = sealed if len(sealed) < 4096 else memoryview(sealed)  # short copies are cheaper
+    if checksum != xxh3_64_digest(view[16:]) or key != digest:
+        raise DamagedEntry("wrong checksum or key")
+    if expires and expires <= time.time():
+        raise UnusableEntry("expired")
+    table_start = HEADER_SIZE + function_size
+    body_start = table_start + table_size
+    function = sealed[HEADER_SIZE:table_start]
+    if kind == BYTES:
+        return sealed[body_start:] if build else None, function, seconds
+    signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]) or b"")
+    if not signed and kind not in (PLAIN, ARRAY):
+        raise UnusableEntry("not signed with our secret")
+    if not build:
+        return None, function, seconds
+    body = view[body_start : body_start + body_size]
+    try:
+        arrays = []
+        if table_size:
+            if payload is None:
+                data = view[max(0, len(sealed) - data_size) :]
+                payload = aligned_buffer(len(data))
+                payload[:] = data
+            arrays = load_arrays(sealed[table_start:body_start], payload)
+        if kind == ARRAY:
+            return arrays[0], function, seconds
+        if signed:
+            return pickle.loads(body, buffers=arrays), function, seconds
+        return load_unsigned(bytes(body), arrays), function, seconds
+    except Exception as error:  # a class that has moved, a library or GPU that is not here...
+        raise UnusableEntry(f"cannot be rebuilt: {error!r}") from error

@@ -1,0 +1,117 @@
+"""Bringing entries from a shared tier into the local one. Nothing is used before it is checked."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+from .._entry._format import Chunk, Entry, Header, Loaded, check_payload, unpack
+from .._entry._reading import PayloadWatcher, read_entry
+from .._errors import DamagedEntry, StoreError, UnusableEntry
+from ._files import Draft
+from ._local import INLINE_SIZE, Local
+
+if TYPE_CHECKING:
+    from .._remote import Remote
+
+
+def download(tier: "Remote", local: Local, digest: bytes) -> Loaded | None:
+    """Fetch one entry, and keep it if the local tier can."""
+    try:
+        with ExitStack() as stack:
+            sink = _Sink(local, digest, stack)
+            if tier.download(digest.hex(), sink):
+                return sink.finish()
+    except DamagedEntry:
+        tier.damaged(digest.hex())
+    except (UnusableEntry, OSError, MemoryError):
+        pass
+    return None
+
+
+def download_many(tier: "Remote", local: Local, digests: Sequence[bytes]) -> dict[bytes, Loaded]:
+    """Fetch the small entries in bulk, and the others one by one."""
+    found: dict[bytes, Loaded] = {}
+    entries: list[Entry] = []
+    large = []
+    for name, content in tier.download_many([digest.hex() for digest in digests], INLINE_SIZE):
+        digest = bytes.fromhex(name)
+        if content is None:
+            large.append(digest)
+            continue
+        try:
+            found[digest], entry = _accept(bytes(content), digest, local)
+            entries.append(entry)
+        except DamagedEntry:
+            tier.damaged(name)
+        except UnusableEntry:
+            pass
+    if entries:
+        with suppress(StoreError):
+            local.put(entries)
+    for digest in large:
+        if loaded := download(tier, local, digest):
+            found[digest] = loaded
+    return found
+
+
+def _accept(content: bytes, digest: bytes, local: Local) -> tuple[Loaded, Entry]:
+    if Header.read(content).size != len(content):
+        raise DamagedEntry("wrong length")
+    return unpack(content, None, digest, local.signer), _entry(content, [content])
+
+
+def _entry(sealed: bytes, chunks: list[Chunk]) -> Entry:
+    header = Header.read(sealed)
+    return Entry(header.digest, header.function(sealed), header.expires, header.size, chunks)
+
+
+class _Sink:
+    """Takes a download: a small one in memory, a large one in the file that it will be kept as."""
+
+    def __init__(self, local: Local, digest: bytes, stack: ExitStack) -> None:
+        self._local = local
+        self._digest = digest
+        self._stack = stack
+        self._watcher = PayloadWatcher()
+        self._held = bytearray()
+        self._draft: Draft | None = None
+        self._file: BinaryIO | None = None
+
+    def write(self, chunk: Chunk, /) -> int:
+        self._watcher.feed(chunk)
+        header = self._watcher.header
+        if self._file is None and header is not None and header.size > INLINE_SIZE:
+            self._file = self._open(header.size)
+            self._file.write(self._held)
+        if self._file is None:
+            self._held += chunk
+        else:
+            (self._draft or self._file).write(chunk)
+        return len(chunk)
+
+    def _open(self, size: int) -> BinaryIO:
+        try:
+            self._local.index.require_writable()
+            self._local.require_room(size)
+            self._draft = self._stack.enter_context(self._local.draft(self._digest))
+        except (StoreError, OSError):  # it cannot be kept, but still spares the computation
+            return self._stack.enter_context(tempfile.TemporaryFile())
+        return self._draft.file
+
+    def finish(self) -> Loaded:
+        if self._file is None:
+            loaded, entry = _accept(bytes(self._held), self._digest, self._local)
+            with suppress(StoreError):
+                self._local.put([entry])
+            return loaded
+        self._file.flush()
+        sealed, payload = read_entry(self._file, verify=False)
+        if payload is not None:
+            check_payload(sealed, self._watcher.hasher)
+        loaded = unpack(sealed, payload, self._digest, self._local.signer)
+        if self._draft:
+            with suppress(StoreError, OSError):
+                self._draft.publish()
+                self._local.commit([_entry(sealed, [])], {0: self._draft})
+        return loaded

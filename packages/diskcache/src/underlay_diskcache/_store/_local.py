@@ -1,0 +1,228 @@
+"""The local tier: small entries in the index, large ones in files."""
+
+import os
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import apsw
+from xxhash import xxh3_64_digest
+
+from .._entry._format import Entry, Loaded, unpack
+from .._entry._reading import read_entry
+from .._entry._secret import Signer
+from .._errors import DamagedEntry, StoreError, UnusableEntry
+from ._eviction import evict, remove, shrink_index
+from ._files import Draft, Files
+from ._schema import TOTAL_SIZE
+from ._usage import shared_usage
+
+FOLDER = "underlay-v1"  # a later format takes another folder, so neither harms the other
+INLINE_SIZE = 32 * 1024  # larger entries are files
+MANIFESTS_KEPT = 16
+_MANIFEST_SIZE = 4 << 20
+_BATCH = 500
+
+split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
+join_digest = struct.Struct(">qq").pack
+
+_SELECT = "SELECT entry, file FROM entries WHERE id = ? AND tail = ?"
+_SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
+_INSERT = "INSERT INTO entries SELECT ?1, ?3, ?4, ?5, ?5, ?6, ?2, ?7, ?8 WHERE {} ON CONFLICT DO "
+_REPLACE = "UPDATE SET (tail, function, size, created, used, expires, file, entry) = "
+_PUT = _INSERT.format("true") + _REPLACE + "(?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)"
+# One statement does the usual small write. It changes nothing if there is room to make, or a file
+# to remove.
+_PUT_IF_SIMPLE = _PUT.replace("true", f"({TOTAL_SIZE}) + ?4 <= ?9") + " WHERE file IS NULL"
+
+
+def footprint(size: int) -> int:
+    """About what an entry takes on disk: B-tree pages are two thirds full, and blocks are whole."""
+    if size <= INLINE_SIZE:
+        return size + min(size // 2, 2048) + 96
+    return size + -size % 4096 + 96
+
+
+class Local:
+    def __init__(self, directory: str, size_limit: int, readonly: bool, verify: bool) -> None:
+        self.size_limit = size_limit
+        self.verify = verify
+        self.signer = Signer()
+        self.usage = shared_usage(os.path.join(os.path.realpath(directory), FOLDER), readonly)
+        self.index = self.usage.index
+        self.files = Files(self.index.root, self.index.lock_path)
+        self._swept = False
+
+    def load(self, digest: bytes, build: bool = True) -> Loaded | None:
+        """None for a miss. A damaged entry is removed."""
+        row_id = split_digest(digest)
+        for _ in range(3):  # a file may be replaced between our reading its row and opening it
+            row = self.index.row(_SELECT, row_id)
+            if row is None:
+                return None
+            try:
+                if type(row[0]) is bytes:
+                    return unpack(row[0], None, digest, self.signer, build)
+                with self.files.open(row_id[0], row[1]) as file:
+                    return unpack(*read_entry(file, self.verify), digest, self.signer, build)
+            except DamagedEntry:
+                with suppress(StoreError):
+                    self.discard(row_id[0], *row)
+            except (UnusableEntry, OSError, MemoryError):
+                return None
+        return None
+
+    def load_many(self, digests: Sequence[bytes]) -> tuple[list[Loaded | None], list[int]]:
+        """What `load` gives for each, and the ids of their rows."""
+        ids = list(struct.unpack(f">{'q8x' * len(digests)}", b"".join(digests)))
+        loaded: list[Loaded | None] = [None] * len(ids)
+        order = sorted(range(len(ids)), key=ids.__getitem__)  # so that each page is read once
+        signer = self.signer
+        for start in range(0, len(order), _BATCH):
+            positions = order[start : start + _BATCH]
+            batch = [ids[position] for position in positions]
+            entries = dict(
+                self.index.rows(_SELECT_BATCH, (*batch, *[None] * (_BATCH - len(batch))))
+            )
+            for position, id in zip(positions, batch, strict=True):
+                entry = entries.get(id)
+                if type(entry) is bytes:
+                    try:
+                        loaded[position] = unpack(entry, None, digests[position], signer)
+                        continue
+                    except (DamagedEntry, UnusableEntry):
+                        pass
+                if id in entries:
+                    loaded[position] = self.load(digests[position])
+        return loaded, ids
+
+    def start_of(self, digest: bytes, size: int) -> bytes | None:
+        """The first bytes of an entry, unchecked."""
+        row_id = split_digest(digest)
+        if row := self.index.row(_SELECT, row_id):
+            if type(row[0]) is bytes:
+                return row[0][:size]
+            with suppress(DamagedEntry, OSError), self.files.open(row_id[0], row[1]) as file:
+                return file.read(size)
+        return None
+
+    def discard(self, id: int, entry: object, token: object) -> bool:
+        """Remove a row that was found wanting, unless it has been written again since."""
+        where = "id = ? AND entry IS ? AND file IS ?"
+        return bool(self.index.write(lambda db: remove(db, self.files, where, (id, entry, token))))
+
+    def delete(self, digest: bytes) -> bool:
+        """Whether there was an entry that had not expired."""
+
+        def work(db: apsw.Connection) -> bool:
+            where, row_id = "id = ? AND tail = ?", split_digest(digest)
+            remove(db, self.files, f"{where} AND expires <= ?", (*row_id, time.time()))
+            return bool(remove(db, self.files, where, row_id))
+
+        self.index.require_writable()
+        return self.index.exists() and self.index.write(work)
+
+    def put(self, entries: Sequence[Entry], manifest: bytes | None = None) -> None:
+        """Store all of `entries` or none. `manifest` belongs to the first one's function."""
+        if len(entries) == 1 and entries[0].size <= INLINE_SIZE and manifest is None:
+            row = _row(entries[0], None, time.time())
+            if self._swept and self.index.change(_PUT_IF_SIMPLE, (*row, self.size_limit)):
+                if self.index.is_new:
+                    self.sweep()
+                return
+        self.index.require_writable()
+        for entry in entries:
+            self.require_room(entry.size)
+        try:
+            with ExitStack() as stack:
+                drafts = {}
+                for position, entry in enumerate(entries):
+                    if entry.size > INLINE_SIZE:
+                        draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
+                        for chunk in entry.chunks:
+                            draft.write(chunk)
+                        draft.publish()
+                self.commit(entries, drafts, manifest)
+        except OSError as error:
+            raise StoreError(f"cannot write to {self.index.root}: {error}") from error
+
+    def require_room(self, size: int) -> None:
+        if footprint(size) > self.size_limit:
+            raise StoreError(
+                f"cannot store {footprint(size):,} bytes in a cache whose limit is "
+                f"{self.size_limit:,}: raise size_limit or UNDERLAY_CACHE_SIZE_LIMIT"
+            )
+
+    def draft(self, digest: bytes) -> Draft:
+        self.sweep()
+        return Draft(self.files, split_digest(digest)[0])
+
+    def commit(
+        self, entries: Sequence[Entry], drafts: dict[int, Draft], manifest: bytes | None = None
+    ) -> None:
+        """Index `entries`, with the published drafts of those at some positions, and make room."""
+        now = time.time()
+        by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
+        rows = sorted(_row(entries[at], drafts.get(at), now) for at in by_id.values())
+        incoming = sum(row[3] for row in rows)
+        # A little extra room, so that a full cache does not evict for every small write.
+        target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
+
+        def work(db: apsw.Connection) -> None:
+            replaced = "SELECT id, file FROM entries WHERE id = ? AND file IS NOT NULL"
+            for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
+                self.files.remove(id, token)
+            db.executemany(_PUT, rows)
+            if manifest is not None and len(manifest) <= _MANIFEST_SIZE:
+                _keep_manifest(db, entries[0].function, manifest, now)
+            if db.execute(TOTAL_SIZE).get > self.size_limit:
+                evict(db, self.files, target, spare=rows[0][0] if len(rows) == 1 else None)
+                shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
+
+        if self.usage.hits and any(
+            total + incoming > self.size_limit for (total,) in self.index.rows(TOTAL_SIZE)
+        ):
+            self.usage.flush()  # eviction must know of this process's own recent hits
+        self.index.write(work)
+        for position in by_id.values():
+            if position in drafts:
+                drafts[position].keep()
+        if self.index.is_new or not self._swept:
+            self.sweep()
+
+    def sweep(self, thorough: bool = False) -> None:
+        """Collect the files that killed writers left, or that went with a lost index."""
+
+        def is_indexed(id: int, token: int) -> bool:
+            query = "SELECT 1 FROM entries WHERE id = ? AND file = ?"
+            return bool(self.index.read(lambda db: db.execute(query, (id, token)).get))
+
+        thorough, self.index.is_new, self._swept = thorough or self.index.is_new, False, True
+        with suppress(StoreError):  # an index that cannot be read says nothing about a file
+            self.files.sweep(is_indexed, thorough=thorough and os.path.isdir(self.files.entries))
+
+    def manifests(self, function: str, limit: int) -> list[bytes]:
+        query = "SELECT manifest FROM manifests WHERE function = ? ORDER BY written DESC LIMIT ?"
+        return [
+            row[0] for row in self.index.rows(query, (function, limit)) if type(row[0]) is bytes
+        ]
+
+
+def _row(entry: Entry, draft: Draft | None, now: float) -> tuple[Any, ...]:
+    content = (draft.token, None) if draft else (None, b"".join(entry.chunks))
+    size, expires = footprint(entry.size), entry.expires or None
+    return *split_digest(entry.digest), entry.function, size, now, expires, *content
+
+
+def _keep_manifest(db: apsw.Connection, function: str, manifest: bytes, now: float) -> None:
+    db.execute(
+        "INSERT INTO manifests VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET written = ?3",
+        (function, xxh3_64_digest(manifest), now, manifest),
+    )
+    db.execute(
+        "DELETE FROM manifests WHERE rowid IN (SELECT rowid FROM manifests WHERE function = ? "
+        "ORDER BY written DESC LIMIT -1 OFFSET ?)",
+        (function, MANIFESTS_KEPT),
+    )

@@ -1,0 +1,76 @@
+"""Telling a network mount, where SQLite's log would be corrupted, and finding a place off it."""
+
+import os
+import re
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+VARIABLE = "UNDERLAY_CACHE_LOCAL_DIR"
+MOUNT_TABLE = "/proc/self/mounts"
+
+_NETWORK = """
+    nfs nfs4 lustre gpfs beegfs ceph cifs smb3 smbfs afs afpfs webdav davfs panfs wekafs pvfs2 gfs2
+    ocfs2 9p glusterfs sshfs s3fs gcsfuse rclone juicefs ceph-fuse blobfuse blobfuse2 daos quobyte
+    mfs lizardfs mountpoint-s3
+"""
+
+
+def network_filesystem(path: str | os.PathLike[str]) -> str | None:
+    """The type of the network file system that holds `path`, which need not exist; or None."""
+    real = os.path.realpath(path)
+    if sys.platform == "win32":  # `realpath` has resolved a mapped drive
+        return "smb" if real.startswith("\\\\") else None
+    found, longest = "", -1
+    for point, kind in _mounts():  # of two mounts on one point, the later hides the earlier
+        if len(point) >= longest and f"{real}/".startswith(point.rstrip("/") + "/"):
+            found, longest = kind, len(point)
+    return found if found.removeprefix("fuse.") in _NETWORK.split() else None
+
+
+def _mounts() -> Iterator[tuple[str, str]]:
+    try:
+        table = os.fsdecode(Path(MOUNT_TABLE).read_bytes())
+    except OSError:
+        if sys.platform == "darwin":
+            import subprocess
+
+            listing = subprocess.run(["/sbin/mount"], capture_output=True, text=True, check=False)
+            yield from re.findall(r"^.*? on (.*) \((\w+)", listing.stdout, re.MULTILINE)
+        return
+    for point, kind in re.findall(r"^[^ ]* ([^ ]+) ([^ ]+) ", table, re.MULTILINE):
+        yield re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), point), kind
+
+
+def node_directory(shared: Path) -> Path:
+    """This node's own folder for the cache in `shared`."""
+    name = xxh3_64_hexdigest(os.fsencode(os.path.realpath(shared)))
+    if chosen := os.environ.get(VARIABLE):
+        if kind := network_filesystem(os.path.expanduser(chosen)):
+            raise ValueError(
+                f"{VARIABLE} must be on this node's own disk, but {chosen} is on {kind}"
+            )
+        return Path(chosen).expanduser().absolute() / name
+    user = os.getuid() if hasattr(os, "getuid") else 0
+    for parent in (tempfile.gettempdir(), "/var/tmp", "/tmp", "/dev/shm"):
+        ours = Path(parent, f"underlay-{user}")
+        if not network_filesystem(parent) and _claim(ours, user):
+            return ours / name
+    raise ValueError(
+        f"{shared} is on a network mount, where the cache's index cannot live, and there is no "
+        f"temporary folder on this node: set {VARIABLE} to a folder on a local disk"
+    )
+
+
+def _claim(folder: Path, user: int) -> bool:
+    """Anyone can make a folder of that name in /tmp first, so it must prove to be ours."""
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == user
