@@ -1,0 +1,214 @@
+"""Entry points that log the reason and return a flag where `patch` raises."""
+
+import inspect
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ._annotations import canonical, namespace_of
+from ._check import check
+from ._errors import PatchError, caller, describe
+from ._imports import Missing, load
+from ._patch import Patch, active_patches, commit, withdraw
+from ._plans import make_plan
+from ._requests import Variants, request
+from ._signatures import shells
+
+_unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`
+
+
+def _log(message: str) -> None:
+    import logging
+
+    logging.getLogger(__package__).warning("%s", message, stacklevel=caller()[1])
+
+
+def _is_strict(match_level: str) -> bool:
+    if match_level not in ("strict", "relaxed"):
+        raise ValueError(f'match_level must be "strict" or "relaxed", got {match_level!r}')
+    return match_level == "strict"
+
+
+def _key(owner: object, name: str) -> str:
+    title = owner if isinstance(owner, str) else getattr(owner, "__name__", type(owner).__name__)
+    return f"{title.rpartition(':')[2]}.{name}"
+
+
+def _attempt(
+    target: object,
+    name: str,
+    replacement: Variants,
+    force: bool,
+    match_level: str,
+    fullgraph: bool | None,
+    dynamic: bool | None,
+) -> Patch | None:
+    options = {"fullgraph": fullgraph, "dynamic": dynamic} if isinstance(fullgraph, bool) else None
+    try:
+        strict = _is_strict(match_level)
+        asked = request(target, name, replacement, compile=options, force=force, annotations=strict)
+        handle = Patch(asked)
+        commit([(handle, make_plan(asked))])
+    except (PatchError, TypeError, ValueError) as error:
+        _log(f"not patching {_key(target, name)}: {error}")
+        return None
+    return handle
+
+
+def patch_function(
+    target_obj: object,
+    attr_name: str,
+    new_func: Variants,
+    force: bool = False,
+    store_original: bool = True,
+    match_level: str = "strict",
+    fullgraph: bool | None = None,
+    dynamic: bool | None = True,
+) -> bool:
+    """Patch as `patch` does, and say whether it worked; a refusal is logged, not raised.
+
+    Args:
+        store_original: Whether `restore_original` and `list_stored_originals` know of it.
+        match_level: `"strict"` compares annotations too, and `"relaxed"` does not.
+        fullgraph: A boolean passes the replacement through `torch.compile`, with `dynamic`.
+
+    >>> class Scale:
+    ...     def apply(self, x): return x
+    >>> patch_function(Scale, "apply", lambda self, x: 2 * x), Scale().apply(4)
+    (True, 8)
+    >>> restore_original(Scale, "apply"), Scale().apply(4)
+    (True, 4)
+    """
+    handle = _attempt(target_obj, attr_name, new_func, force, match_level, fullgraph, dynamic)
+    if handle and not store_original:
+        _unstored.add(handle)
+    return handle is not None
+
+
+def patch_function_past_key_values(
+    target_obj: object,
+    attr_name: str,
+    new_functions: Variants,
+    force: bool = False,
+    store_original: bool = True,
+    match_level: str = "strict",
+    fullgraph: bool | None = None,
+    dynamic: bool | None = True,
+) -> bool:
+    """`patch_function` with the first that fits of one or more variants.
+
+    Write a variant for each name that the cache parameter has had; none is renamed for you.
+    """
+    return patch_function(
+        target_obj, attr_name, new_functions, force, store_original, match_level, fullgraph, dynamic
+    )
+
+
+def patch_multiple(
+    patches: Iterable[tuple[object, str, Variants]],
+    force: bool = False,
+    fail_fast: bool = True,
+    match_level: str = "strict",
+    fullgraph: bool | None = None,
+    dynamic: bool | None = True,
+) -> dict[str, bool]:
+    """Patch each `(target, name, replacement)`, and say by `"Owner.name"` which are in force.
+
+    With `fail_fast`, the first refusal undoes those before it, and every flag is `False`.
+    """
+    triples = [(target, name, replacement) for target, name, replacement in patches]
+    results = {_key(target, name): True for target, name, _ in triples}
+    done = []
+    for target, name, replacement in triples:
+        if handle := _attempt(target, name, replacement, force, match_level, fullgraph, dynamic):
+            done.append(handle)
+        elif fail_fast:
+            withdraw(done)
+            return dict.fromkeys(results, False)
+        else:
+            results[_key(target, name)] = False
+    return results
+
+
+def can_safely_patch(
+    original_func: Callable[..., Any], new_func: Callable[..., Any], match_level: str = "strict"
+) -> tuple[bool, str]:
+    """The verdict of `check`, and its reason: empty if there is nothing wrong.
+
+    >>> can_safely_patch(lambda a, b=1: 0, lambda a, b=1, c=2: 0)
+    (True, '')
+    """
+    try:
+        verdict = check(original_func, new_func, annotations=_is_strict(match_level))
+    except ValueError as error:
+        return False, str(error)
+    return verdict.ok, "" if verdict.ok else str(verdict)
+
+
+def _patches_on(obj: object) -> list[Patch]:
+    try:
+        target = load(obj) if isinstance(obj, str) else obj
+    except Missing:
+        return []
+    return [handle for handle in active_patches() if handle.target is target]
+
+
+def list_stored_originals(obj: object) -> list[str]:
+    """The sorted names on `obj` that `restore_original` can put back."""
+    return sorted({handle.name for handle in _patches_on(obj) if handle not in _unstored})
+
+
+def restore_original(obj: object, name: str) -> bool:
+    """Undo every patch of `obj.name`, however many, and say whether the original is back."""
+    handles = [handle for handle in _patches_on(obj) if handle.name == name]
+    if all(handle in _unstored for handle in handles):
+        _log(f"not restoring {_key(obj, name)}: no original is stored")
+        return False
+    return withdraw(handles)
+
+
+def restore_multiple(pairs: Iterable[tuple[object, str]]) -> dict[str, bool]:
+    """`restore_original` for each `(obj, name)`, with the flags by `"Owner.name"`."""
+    results: dict[str, bool] = {}
+    for obj, name in pairs:
+        results[_key(obj, name)] = restore_original(obj, name) & results.get(_key(obj, name), True)
+    return results
+
+
+def raise_error(name: str, exception: BaseException | str | None = None) -> None:
+    """Log that patching `name` failed. Despite its own name, it raises nothing."""
+    reason = describe(exception) if isinstance(exception, BaseException) else exception
+    _log(f"patching {name} failed: {reason}" if reason else f"patching {name} failed")
+
+
+def get_function_fingerprint(fn: Callable[..., Any]) -> list[dict[str, Any]]:
+    """The `name`, `kind`, `is_required` and canonical `annotation` of each parameter.
+
+    This describes the signature; `fingerprint` digests the source. `ValueError` if there is none.
+
+    >>> [(p["name"], p["is_required"]) for p in get_function_fingerprint(lambda a, *b, c=1: 0)]
+    [('a', True), ('b', False), ('c', False)]
+    """
+    shell = shells(fn)[-1]
+    variadic = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+    return [
+        {
+            "name": p.name,
+            "kind": p.kind,
+            "is_required": p.default is p.empty and p.kind not in variadic,
+            "annotation": canonical(p.annotation, namespace_of(shell.function)),
+        }
+        for p in shell.signature.parameters.values()
+    ]
+
+
+def removed_flags(
+    old_fp: Iterable[Mapping[str, Any]], new_fp: Iterable[Mapping[str, Any]]
+) -> list[str]:
+    """The sorted names in one `get_function_fingerprint` that a newer one lacks.
+
+    >>> old, new = lambda x, use_cache: 0, lambda x, **kwargs: 0
+    >>> removed_flags(get_function_fingerprint(old), get_function_fingerprint(new))
+    ['use_cache']
+    """
+    return sorted({p["name"] for p in old_fp} - {p["name"] for p in new_fp})

@@ -1,0 +1,230 @@
+"""What kind of thing an attribute is, and how a replacement is made into the same kind."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ClassMethodDescriptorType, FunctionType, MethodType, ModuleType
+from typing import Any, Literal
+
+from . import _torch
+from ._errors import PatchError
+from ._layers import ABSENT, Stack, lock
+
+Kind = Literal["function", "method", "static method", "class method", "property"]
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def label(target: object) -> str:
+    if isinstance(target, str):
+        return target
+    if isinstance(target, ModuleType):
+        return target.__name__
+    if isinstance(target, type):
+        return f"{target.__module__}:{target.__qualname__}"
+    return f"<{type(target).__qualname__} object>"
+
+
+def _binds(value: object) -> bool:
+    """Whether, stored in a class, it is given the instance. 3.13 gave these two a `__get__`."""
+    return hasattr(type(value), "__get__") and not isinstance(
+        value, (MethodType, functools.partial)
+    )
+
+
+def declared(value: Any) -> tuple[Kind | None, Any]:
+    """The kind that a descriptor gives its function, and that function."""
+    if isinstance(value, staticmethod):
+        return "static method", value.__func__
+    if isinstance(value, classmethod):
+        return "class method", value.__func__
+    if isinstance(value, property):
+        return "property", value.fget
+    if isinstance(value, functools.cached_property):
+        return "property", value.func
+    return None, value
+
+
+@dataclass(frozen=True)
+class Member:
+    """An attribute of `target`, as it is stored."""
+
+    target: Any
+    name: str
+    stored: Any
+    kind: Kind
+    function: Any  # takes `self` or `cls` first, if the kind has one
+
+    @staticmethod
+    def of(target: Any, name: str, stored: Any, in_class: bool) -> "Member":
+        kind: Kind | None = "function"
+        function = stored
+        if in_class:
+            kind, function = declared(stored)
+            if kind is None and isinstance(stored, ClassMethodDescriptorType):
+                kind = "class method"
+            elif kind is None and _binds(stored):
+                kind = "method"
+                if not callable(stored):  # `partialmethod` and its like
+                    function = stored.__get__(None, _class_of(target))
+        elif hasattr(stored, "__func__") and getattr(stored, "__self__", None) is target:
+            kind, function = "method", stored.__func__
+        elif hasattr(stored, "__func__") and getattr(stored, "__self__", None) is type(target):
+            kind, function = "class method", stored.__func__
+        return Member(target, name, stored, kind or "function", function)
+
+    @property
+    def has_receiver(self) -> bool:
+        return self.kind in ("method", "class method", "property")
+
+    @property
+    def receiver(self) -> tuple[object, ...]:
+        """What a call through the target passes ahead of the caller's arguments."""
+        if self.kind == "class method":
+            return (_class_of(self.target),)
+        return (self.target,) if self.kind == "method" and not isinstance(self.target, type) else ()
+
+    def callable(self, with_receiver: bool) -> Any:
+        """The function, to be called with `self` or `cls` in front, or without."""
+        if with_receiver and not self.has_receiver:
+            return lambda _, /, *args, **kwargs: self.function(*args, **kwargs)
+        if self.receiver and not with_receiver:
+            return MethodType(self.function, *self.receiver)
+        return self.function
+
+    def dress(self, function: Callable[..., Any], with_receiver: bool, given: object) -> Any:
+        """What to store so that `function` is of this kind. `given` is what the user passed."""
+        if not isinstance(self.target, type):
+            return _bound(function, *self.receiver) if with_receiver else function
+        if isinstance(self.stored, property):
+            if isinstance(given, property):
+                return given if given.fget is function else given.getter(function)
+            return self.stored.getter(function)
+        if isinstance(self.stored, functools.cached_property):
+            cached = type(self.stored)(function)
+            cached.__set_name__(self.target, self.name)
+            return cached
+        if self.kind == "class method":
+            return classmethod(function)
+        if self.kind == "method":
+            return function if _binds(function) else _as_method(function)
+        needs_guard = self.kind == "static method" or hasattr(type(function), "__get__")
+        return staticmethod(function) if needs_guard else function
+
+
+def _class_of(target: object) -> type:
+    return target if isinstance(target, type) else type(target)
+
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A callable object is not given `self`, as a function is."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    method.__wrapped__ = function  # type: ignore[attr-defined]
+    return method
+
+
+def _bound(function: Callable[..., Any], receiver: object = None) -> Callable[..., Any]:
+    """Not a bound method, which pickles as a look-up by name: the copy would lose the patch."""
+    bound = functools.partial(function, receiver)
+    name = getattr(function, "__name__", type(function).__name__)
+    vars(bound).update(__func__=function, __self__=receiver, __name__=name)
+    return bound
+
+
+def _holders(target: object) -> tuple[object, ...]:
+    return target.__mro__ if isinstance(target, type) else (target, *type(target).__mro__)
+
+
+def stored_member(
+    target: object, name: str, read: Callable[[Stack], Any] = Stack.read
+) -> Member | None:
+    """The attribute in the target or its classes, with `read` saying what each of them stores."""
+    for holder in _holders(target):
+        stored = read(Stack.of(holder, name))
+        if stored is not ABSENT:
+            return Member.of(target, name, stored, isinstance(holder, type))
+    return None
+
+
+def find(target: Any, name: str) -> tuple[Member, Member]:
+    """The attribute as the library wrote it and as it is now, or `PatchError` with the reason."""
+    with lock():
+        base, now = stored_member(target, name, Stack.unpatched), stored_member(target, name)
+    if base is None or now is None:
+        base = now = Member.of(target, name, _computed(target, name), in_class=False)
+    if not callable(base.function):
+        raise PatchError(f"it is a {type(base.stored).__name__}, not a function or a property")
+    if isinstance(target, type):
+        if target.__flags__ & _IMMUTABLE_TYPE:
+            raise PatchError("Python does not let a built-in type change; patch a subclass")
+    elif not Stack.of(target, name).slot:
+        in_class = inspect.getattr_static(type(target), name, None)
+        is_special = name.startswith("__") and name.endswith("__") and in_class is not None
+        if base.kind == "property" or inspect.isdatadescriptor(in_class) or is_special:
+            raise PatchError("Python looks this up on the class, not the instance; patch the class")
+        if not hasattr(target, "__dict__"):
+            raise PatchError("the instance has no __dict__ to hold a patch; patch the class")
+    return base, now
+
+
+def _computed(target: Any, name: str) -> Any:
+    """An attribute that comes from `__getattr__`, as in a lazy module, or from a metaclass."""
+    try:
+        value = getattr(target, name)
+    except AttributeError as error:
+        import difflib
+
+        close = difflib.get_close_matches(name, dir(target), 1)
+        hint = f"; did you mean {close[0]!r}?" if close else ""
+        raise PatchError(f"there is no such attribute ({error}){hint}") from error
+    if isinstance(target, ModuleType):
+        with lock():  # a lazy module has now stored it, and looking must change nothing
+            if vars(target).get(name) is value and not Stack.of(target, name).layers:
+                del vars(target)[name]
+    return value
+
+
+def kind_problems(member: Member, given: object) -> Iterator[str]:
+    """Why `given` cannot be stored in the member's place, whatever its signature."""
+    kind, function = declared(given)
+    is_item = _torch.is_module(member.stored) and _torch.is_container(member.target)
+    if kind not in (None, member.kind) and (kind, member.kind) != ("static method", "function"):
+        yield f"the original is a {member.kind}, and the replacement a {kind}"
+    elif not callable(function):
+        yield f"the replacement is not callable: it is a {type(function).__name__}"
+    elif isinstance(given, property) and isinstance(member.stored, property):
+        for part, role in ("fset", "setter"), ("fdel", "deleter"):
+            if getattr(member.stored, part) and not getattr(given, part):
+                yield f"the original has a {role}; pass just the new getter, to keep it"
+    elif is_item and not _torch.is_module(given):
+        yield f"a {type(member.target).__name__} calls only modules; pass an nn.Module"
+
+
+def shadowing(target: type, name: str) -> list[type]:
+    """The subclasses that override `name` and never pass the call up to `target`."""
+
+    def hides(cls: type) -> bool:
+        between = cls.__mro__[: cls.__mro__.index(target)]
+        return any(name in vars(c) and not _delegates(c, name) for c in between)
+
+    found, pending, seen = [], [target], set()
+    for parent in pending:
+        children: list[type] = type.__subclasses__(parent)
+        for cls in children:
+            if id(cls) not in seen:
+                seen.add(id(cls))
+                pending.append(cls)
+                if hides(cls) and (name in vars(cls) or not hides(parent)):
+                    found.append(cls)
+    return found
+
+
+def _delegates(cls: type, name: str) -> bool:
+    function = inspect.unwrap(declared(vars(cls)[name])[1])
+    if not isinstance(function, FunctionType):
+        return False
+    used = {*function.__code__.co_names, *function.__code__.co_freevars}
+    return name in used and not used.isdisjoint({"super", *(c.__name__ for c in cls.__mro__[1:])})

@@ -1,0 +1,76 @@
+"""Making a request's modules and functions arrive in another process as what they are."""
+
+import importlib
+import inspect
+import pickle
+import sys
+from dataclasses import dataclass, replace
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ._members import declared
+from ._requests import Request
+
+
+@dataclass(frozen=True)
+class _Made:
+    """Unpickles as `function(*args)`."""
+
+    function: Any
+    args: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.args
+
+
+def portable(request: Request) -> Request:
+    target = request.target.__name__ if isinstance(request.target, ModuleType) else request.target
+    return replace(request, target=target, variants=tuple(map(_portable, request.variants)))
+
+
+def _portable(variant: Any) -> Any:
+    if isinstance(variant, property):
+        return _Made(property, tuple(map(_portable, (variant.fget, variant.fset, variant.fdel))))
+    kind, function = declared(variant)
+    if kind:
+        return _Made(type(variant), (_portable(function),))
+    if not (isinstance(variant, FunctionType) and hasattr(variant, "__wrapped__")):
+        return variant
+    # Pickle goes by name, and `functools.wraps(original)` lends the original's: the worker would
+    # replace the original with itself. So go by the name that the function was written under.
+    inner: Any = variant
+    inspect.unwrap(variant)  # refuses a loop
+    while isinstance(inner, FunctionType):
+        module, name = inner.__globals__.get("__name__", ""), inner.__code__.co_qualname
+        if _lookup(sys.modules.get(module), name) is variant:
+            if (module, name) == (variant.__module__, variant.__qualname__):
+                return variant
+            # The worker of a cluster has another `__main__`.
+            cloudpickle = sys.modules.get("cloudpickle") if module == "__main__" else None
+            return _Made(_find, (module, name, cloudpickle and cloudpickle.dumps(_twin(variant))))
+        inner = getattr(inner, "__wrapped__", None)
+    return _twin(variant)
+
+
+def _twin(function: FunctionType) -> FunctionType:
+    """A copy that no name leads to: cloudpickle sends it whole, and pickle says that it cannot."""
+    code = function.__code__
+    twin = FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _lookup(found: object, qualname: str) -> object:
+    for name in qualname.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _find(module: str, qualname: str, whole: bytes | None) -> object:
+    found = _lookup(importlib.import_module(module), qualname)
+    if found is None and whole is None:
+        raise pickle.UnpicklingError(f"this process has no replacement {module}:{qualname}")
+    return found or pickle.loads(whole or b"")

@@ -1,0 +1,167 @@
+"""From a request to what would be stored, or to the reasons for a refusal. Nothing changes here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import FunctionType, ModuleType
+from typing import Any
+
+from . import _torch
+from ._check import Verdict, format_call, judge, lost_keywords
+from ._errors import PatchError, describe
+from ._examples import disagreements
+from ._fingerprint import fingerprint
+from ._imports import Missing, load
+from ._members import Member, declared, find, kind_problems, label, shadowing
+from ._reports import PatchTargetReport, PatchVariantReport
+from ._requests import Request
+from ._signatures import name_of, shells
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    base: Member  # the library's own, beneath any patch
+    replacement: Any  # as the user wrote it
+    with_receiver: bool  # whether that takes `self` or `cls` first
+    stored: Any
+    warnings: tuple[str, ...] = ()
+
+
+def make_plan(request: Request) -> Plan:
+    report, plan, cause = examine(request)
+    if plan is None:
+        raise PatchError(str(report)) from cause
+    return plan
+
+
+def examine(request: Request) -> tuple[PatchTargetReport, Plan | None, Exception | None]:
+    """The report; the plan, unless it is refused; and the error of an import that failed."""
+    report = PatchTargetReport(label(request.target), request.name, None, tuple(request.unmet()))
+    try:
+        target = load(request.target) if isinstance(request.target, str) else request.target
+        base, now = find(target, request.name)
+    except (PatchError, Missing) as error:
+        return replace(report, problems=(*report.problems, str(error))), None, None
+    except Exception as error:
+        problem = f"importing it raises {describe(error)}"
+        return replace(report, problems=(*report.problems, problem)), None, error
+    problems = (*report.problems, *_pin_problems(request, base))
+
+    forms = [_judged(request, base, given) for given in request.variants]
+    verdicts = [verdict for _, verdict in forms]
+    order = [index for index, verdict in enumerate(verdicts) if verdict.ok]
+    if request.force:
+        order += [index for index, verdict in enumerate(verdicts) if not verdict.ok]
+    plan = None
+    for index in () if problems else order:
+        outcome = _tried(request, base, now, request.variants[index], forms[index][0])
+        if isinstance(outcome, Plan):
+            plan = outcome
+            break
+        verdicts[index] = outcome
+
+    variants = tuple(
+        PatchVariantReport(
+            name_of(given),
+            v.problems,
+            v.example,
+            v.example and format_call(request.name, v.example),
+        )
+        for given, v in zip(request.variants, verdicts, strict=True)
+    )
+    report = replace(report, problems=problems, variants=variants)
+    if plan is None:
+        return report, None, None
+    warnings, notes = _remarks(plan)
+    plan = replace(plan, warnings=tuple(f"{report.target}.{report.name}: {w}" for w in warnings))
+    return replace(report, chosen=variants[index].name, notes=(*warnings, *notes)), plan, None
+
+
+def _pin_problems(request: Request, base: Member) -> Iterator[str]:
+    if not request.pins:
+        return
+    try:
+        found = fingerprint(base.stored if base.kind == "property" else base.function)
+    except ValueError as error:
+        yield f"the pin cannot be checked: {error}"
+    else:
+        if found not in request.pins:
+            yield (
+                f"its source has the fingerprint {found!r}, and the pin is "
+                f"{' or '.join(map(repr, request.pins))}; read what changed, then pin that too"
+            )
+
+
+def _judged(request: Request, base: Member, given: object) -> tuple[bool, Verdict]:
+    """Whether the replacement takes the receiver, and the verdict on it.
+
+    It is judged against the library's function and not the patch on top, which may be undone.
+    """
+    function = declared(given)[1]
+    if problems := tuple(kind_problems(base, given)):
+        return base.has_receiver, Verdict(problems)
+    forms = [base.has_receiver]
+    if base.receiver and not isinstance(base.target, type) and not _names_receiver(function):
+        # On an instance it may be written as in the class, or as it is called.
+        forms = [True, False] if isinstance(function, FunctionType) else [False, True]
+    outcomes = [
+        (form, judge(base.callable(form), function, request.annotations, request.allow, form))
+        for form in forms
+    ]
+    return next((outcome for outcome in outcomes if outcome[1].ok), outcomes[0])
+
+
+def _names_receiver(function: object) -> bool:
+    try:
+        return list(shells(function)[-1].signature.parameters)[:1] in (["self"], ["cls"])
+    except (TypeError, ValueError):
+        return False
+
+
+def _tried(
+    request: Request, base: Member, now: Member, given: Any, with_receiver: bool
+) -> Plan | Verdict:
+    """Compile a variant and run the examples on it. `force` passes over neither."""
+    if problems := tuple(kind_problems(base, given)):
+        return Verdict(problems)
+    written = function = declared(given)[1]
+    if request.compile is not None:
+        try:
+            written, function = (
+                _torch.uncompiled(written),
+                _torch.compiled(written, request.compile),
+            )
+        except Exception as error:
+            return Verdict((f"compiling it raises {describe(error)}",))
+        _name_after(function, base)
+    receiver = base.receiver if with_receiver else ()
+    calls = [((*receiver, *args), kwargs) for args, kwargs in request.examples]
+    if problems := tuple(disagreements(now.callable(with_receiver), function, calls)):
+        return Verdict(problems)
+    stored = base.dress(function, with_receiver, given)
+    return Plan(
+        request, base, given if isinstance(given, property) else written, with_receiver, stored
+    )
+
+
+def _name_after(compiled: Any, base: Member) -> None:
+    """Pickle finds a function by its name, and the user's name leads to the uncompiled one."""
+    if isinstance(compiled, FunctionType) and isinstance(base.target, (type, ModuleType)):
+        compiled.__module__, _, owner = label(base.target).partition(":")
+        compiled.__name__ = base.name
+        compiled.__qualname__ = f"{owner}.{base.name}".lstrip(".")
+
+
+def _remarks(plan: Plan) -> tuple[list[str], list[str]]:
+    """What to warn of, and what only a report need say."""
+    base = plan.base
+    rejected, swallowed = (
+        ", ".join(map(repr, names)) for names in lost_keywords(base.function, plan.replacement)
+    )
+    hidden = (
+        "the original's decorators accept {}, which the replacement would {}; decorate it alike"
+    )
+    notes = [hidden.format(swallowed, "swallow")] if swallowed else []
+    if isinstance(base.target, type) and (classes := shadowing(base.target, base.name)):
+        notes.append(f"it would never run in {', '.join(cls.__qualname__ for cls in classes)}")
+    return [hidden.format(rejected, "reject")] if rejected else [], notes
