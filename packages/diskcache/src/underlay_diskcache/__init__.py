@@ -4,6 +4,7 @@ from ._cache import Cache
 from ._default import default_cache, set_default_cache
 from ._errors import StoreError
 from ._familiar import db_connection, diskcache_clear, diskcache_get, diskcache_put
+from ._fetch import FetchError, fetch
 from ._mode import caching_disabled
 from ._records import CacheEntry, CacheStats, FunctionStats
 from ._version import __version__ as __version__
@@ -12,6 +13,7 @@ __all__ = [
     "Cache",
     "CacheEntry",
     "CacheStats",
+    "FetchError",
     "FunctionStats",
     "StoreError",
     "caching_disabled",
@@ -20,5 +22,6 @@ __all__ = [
     "diskcache_clear",
     "diskcache_get",
     "diskcache_put",
+    "fetch",
     "set_default_cache",
 ]

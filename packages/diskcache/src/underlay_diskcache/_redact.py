@@ -12,8 +12,10 @@ def _split(url: str) -> tuple[str, str]:
     match = re.match(r"[\w+.:-]*?://", url)
     scheme = match.group() if match else ""
     rest = url[len(scheme) :]
-    user, _, place = rest.rpartition("@")
-    if "?" in user:  # the `@` may be in the query, or the `?` in the password
+    # A login has a `:` before any `/`, or is one word. Any other `@` is part of a path or query.
+    has_login = re.match(r"[^/?#]*[:@]", rest)
+    user, _, place = rest.rpartition("@") if has_login else ("", "", rest)
+    if re.search(r"[/?]", user):  # an `@` in the path or query, or a `/` or `?` in the password
         return f"{scheme}...", rest
     place, _, query = place.partition("?")
     return scheme + place, f"{user}&{query}"

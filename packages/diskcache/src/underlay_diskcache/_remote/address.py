@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from underlay_diskcache._redact import redact
-from underlay_diskcache._remote.backend import Backend
+from .._redact import redact
+from .backend import Backend
 
 _FORMS = "a folder, file:///folder, s3://bucket/prefix, redis://host:6379/0 or another fsspec URL"
 
@@ -22,18 +22,18 @@ class Address:
     def backend(self, timeout: float) -> Backend:
         """A new backend. Its library is imported only now, so local hits never pay for it."""
         if self.kind == "folder":
-            from underlay_diskcache._remote.folder import FolderBackend
+            from .folder import FolderBackend
 
             return FolderBackend(self.url)
         if self.kind == "redis":
-            from underlay_diskcache._remote.redis import RedisBackend
+            from .redis import RedisBackend
 
             return RedisBackend(self.url, timeout)
         if self.kind == "s3":
-            from underlay_diskcache._remote.s3 import S3Backend
+            from .s3 import S3Backend
 
             return S3Backend(self.url, timeout)
-        from underlay_diskcache._remote.fsspec import FsspecBackend
+        from .fsspec import FsspecBackend
 
         return FsspecBackend(self.url)
 

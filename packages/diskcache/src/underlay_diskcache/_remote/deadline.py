@@ -1,7 +1,7 @@
 """A deadline on work that cannot be interrupted.
 
 A system call on a hard-mounted NFS share never times out, and each client library counts its
-timeouts and retries in its own way. So the work runs in a thread that the caller can walk away from.
+timeouts and retries in its own way. So the work runs in a thread that the caller can abandon.
 """
 
 import contextlib

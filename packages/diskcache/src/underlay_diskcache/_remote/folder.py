@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from io import FileIO
 
-from underlay_diskcache._remote.backend import (
+from .backend import (
     CHUNK,
     LAYOUT,
     LEASE_BYTES,
@@ -59,7 +59,7 @@ class FolderBackend(Backend):
                     if count % _FLUSH_EVERY == 0:
                         os.fsync(file.fileno())
                     yield
-            self._rename(partial, name)
+            replace_patiently(self._path(partial), self._path(name))
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(self._path(partial))
@@ -145,20 +145,6 @@ class FolderBackend(Backend):
                 self._refresh(os.path.dirname(folder))
             os.scandir(folder).close()
 
-    def _rename(self, old: str, new: str) -> None:
-        for pause in _RENAME_PAUSES:
-            try:
-                return os.replace(self._path(old), self._path(new))
-            except OSError as error:
-                # NFS may report failure for a rename that it has done.
-                if not os.path.lexists(self._path(old)) and self.exists(new):
-                    return None
-                # Windows denies access while a reader has the target open.
-                if error.errno not in (errno.EBUSY, errno.ESTALE, errno.EACCES):
-                    raise
-            time.sleep(pause)
-        return os.replace(self._path(old), self._path(new))
-
     def _age(self, status: os.stat_result) -> float:
         """By the file server's clock, read once from the time that it gives a new file."""
         if self._skew is None:
@@ -167,6 +153,21 @@ class FolderBackend(Backend):
             self._skew = os.stat(self._path(probe)).st_mtime - time.time()
             os.unlink(self._path(probe))
         return time.time() + self._skew - status.st_mtime
+
+
+def replace_patiently(old: str, new: str) -> None:
+    """`os.replace`, through the passing failures of a network mount."""
+    for pause in _RENAME_PAUSES:
+        try:
+            return os.replace(old, new)
+        except OSError as error:
+            # Windows denies access while a reader has the target open.
+            if error.errno not in (errno.EBUSY, errno.ESTALE, errno.EACCES):
+                raise
+            if not os.path.lexists(old) and os.path.isfile(new):  # done, though reported as failed
+                return None
+        time.sleep(pause)
+    return os.replace(old, new)
 
 
 def _partial(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import fsspec
 
-from underlay_diskcache._remote.backend import (
+from .backend import (
     CHUNK,
     LAYOUT,
     Absent,

@@ -13,10 +13,11 @@ import threading
 import time
 from typing import Self
 
-from underlay_diskcache._remote.backend import Backend, Holder
-from underlay_diskcache._remote.link import Link, Unavailable, jitter
+from .backend import Backend, Holder
+from .link import Link, Unavailable, jitter
 
-_LIFETIME = 3  # in timeouts; renewed once in each
+_LIFETIME = 3.0  # in timeouts
+_RENEWALS = 3  # in a lifetime, so that one may fail
 _LONGEST_LIFETIME = 3600.0  # seconds, whatever a record claims
 _GENERATIONS = 16
 
@@ -115,7 +116,7 @@ class Lease:
         return abs(holder.age) > seconds
 
     def _renew(self, name: str) -> None:
-        while not self._released.wait(self._seconds / _LIFETIME):
+        while not self._released.wait(self._seconds / _RENEWALS):
             with contextlib.suppress(Unavailable):
                 self._link.call(
                     lambda backend: backend.renew(name, self._record, self._seconds), quiet=True

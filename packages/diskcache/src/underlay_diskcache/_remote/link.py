@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
-from underlay_diskcache._redact import describe
-from underlay_diskcache._remote.address import Address
-from underlay_diskcache._remote.backend import Absent, Backend
-from underlay_diskcache._remote.deadline import relay
+from .._redact import describe
+from .address import Address
+from .backend import Absent, Backend
+from .deadline import relay
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from underlay_diskcache._remote.backend import (
+from .backend import (
     CHUNK,
     LAYOUT,
     LEASE_BYTES,

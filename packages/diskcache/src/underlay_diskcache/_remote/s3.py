@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import s3fs
 
-from underlay_diskcache._remote.backend import (
+from .backend import (
     LAYOUT,
     LEASE_BYTES,
     Absent,

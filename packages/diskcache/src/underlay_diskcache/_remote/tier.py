@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Protocol
 
-from underlay_diskcache._remote.address import parse
-from underlay_diskcache._remote.backend import CHUNK, OWN_NAME, Absent, Bytes, Stored
-from underlay_diskcache._remote.lease import Lease
-from underlay_diskcache._remote.link import Link, Unavailable
+from .address import parse
+from .backend import CHUNK, OWN_NAME, Absent, Bytes, Stored
+from .lease import Lease
+from .link import Link, Unavailable
 
 _TIMEOUT = 10.0
 _LEFTOVER_AGE = 24 * 3600.0
@@ -100,7 +100,7 @@ class Remote:
         self.link.warn("damage", f"holds a damaged entry ({name}); it counts as a miss")
 
     def lease(self, name: str) -> Lease:
-        """The turn to compute `name`. Look for the entry again once inside; it is not re-entrant."""
+        """The turn to compute `name`. Look for the entry again once inside. Not re-entrant."""
         return Lease(self.link, name, wanted=not self.readonly)
 
     def prune(self, size: int | None = None, older_than: float | None = None) -> tuple[int, int]:
