@@ -4,6 +4,7 @@ Times are integer nanoseconds, except in `SpanStats`, which is public and in sec
 """
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -49,6 +50,7 @@ class Tally(NamedTuple):
     shortest: int
     longest: int
     errors: int
+    recursive: int  # how much of `total` lies within an enclosing call of the same name
 
 
 class Point(NamedTuple):
@@ -61,7 +63,12 @@ class Point(NamedTuple):
     value: Value
 
 
-@dataclass
+class Details(NamedTuple):
+    args: dict[int, dict[str, Value]]  # by a span's place among its recording's spans
+    points: list[Point]
+
+
+@dataclass(eq=False)
 class Recording:
     """All that one process recorded in one session, on that process's `perf_counter_ns` clock."""
 
@@ -70,7 +77,9 @@ class Recording:
     host: str
     name: str
     rank: int | None
-    child: bool  # whether another Python process of the program started it
+    world_size: int | None
+    child: bool  # whether it works for another process: it may still be a rank's main process
+    loader: bool  # whether it is a DataLoader's worker
     epoch_offset: int  # add it to a time to get nanoseconds since 1970, by this host's clock
     start: int
     end: int = 0
@@ -79,8 +88,7 @@ class Recording:
     paths: dict[int, tuple[int, str]] = field(default_factory=dict)  # parent (0: none) and name
     lanes: dict[int, tuple[LaneKind, str]] = field(default_factory=dict)
     spans: list[memoryview] = field(default_factory=list)  # packed records: see `_layout.pxd`
-    args: dict[int, dict[str, Value]] = field(default_factory=dict)  # by a span's place in `spans`
-    points: list[Point] = field(default_factory=list)
+    read_details: Callable[[], Details] = lambda: Details({}, [])  # the table never needs them
     tallies: list[Tally] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -99,7 +107,7 @@ class Row:
     share: float  # of its section's wall time; above 1 when threads or tasks overlap
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Section:
     """The tree of one rank's main process, or of all that rank's workers together."""
 
@@ -118,6 +126,7 @@ class Process:
 
     label: str  # "main", "rank 3", "rank 3, DataLoader worker 0"
     recording: Recording
+    worker: bool
     shift: int  # add it to one of the recording's times to get a time on the timeline
 
 
@@ -130,6 +139,7 @@ class Lane:
     name: str
     spans: range  # its indexes in the timeline's columns
     levels: int  # the greatest `depth` in it, plus one
+    source: int  # the key in its recording's `lanes`, which its spill lanes share
 
 
 @dataclass(frozen=True)
@@ -152,5 +162,6 @@ class Timeline:
     path: "array[int]"  # uint16, a key of its recording's `paths`
     depth: "array[int]"  # uint32, how many spans of its lane enclose it
     failed: "array[int]"  # uint8
+    recursive: "array[int]"  # uint8
     args: dict[int, dict[str, Value]]  # by index, for the spans that have any
     points: list[Point]

@@ -1,0 +1,74 @@
+"""Where a writer's chunks live: in a mapped file, or in memory when no one else will read them."""
+
+import mmap
+import os
+import threading
+import warnings
+import zlib
+from collections.abc import Mapping
+
+from ._layout import CHUNK_HEADER, FILE_HEADER, MAGIC, VERSION
+
+_PAGE = mmap.ALLOCATIONGRANULARITY
+# Chunks double up to this size. A span waits while one is made, so they stay small.
+_LARGEST_CHUNK = 2 << 20
+
+
+def encode_line(entry: object) -> bytes:
+    import json
+
+    text = json.dumps(entry, separators=(",", ":")).encode()
+    return b"%08x %s\n" % (zlib.crc32(text), text)
+
+
+def _pages(size: int) -> int:
+    return -(-size // _PAGE) * _PAGE
+
+
+class Storage:
+    """A header and the chunks after it. With no `path`, they are kept in `blocks`."""
+
+    def __init__(self, path: str | None, process: Mapping[str, object]) -> None:
+        self.path = path
+        self.lock = threading.RLock()
+        self.blocks: list[bytearray] = []
+        self.length = 0
+        self._sizes: dict[int, int] = {}
+        self._failed = False
+        line = encode_line({**process, "first_chunk": _PAGE})
+        size = _PAGE
+        header = FILE_HEADER.pack(MAGIC, VERSION, size, process["start"], 0, 0, 0, 0)
+        self.head = self._append(header + line, size)
+
+    def new_chunk(self, kind: int, needed: int) -> bytearray | mmap.mmap | None:
+        """None once the disk has refused one: a profiler must not stop the program."""
+        if self._failed:
+            return None
+        self._sizes[kind] = min(2 * self._sizes.get(kind, _PAGE // 2), _LARGEST_CHUNK)
+        size = max(self._sizes[kind], _pages(CHUNK_HEADER.size + needed))
+        try:
+            return self._append(CHUNK_HEADER.pack(kind, size, 0, 0xFFFFFFFF), size)
+        except OSError as error:
+            self._failed = True
+            message = f"cannot extend {self.path} ({error}), so later spans are not recorded"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return None
+
+    def _append(self, start: bytes, size: int) -> bytearray | mmap.mmap:
+        offset = self.length
+        self.length += size
+        if self.path is None:
+            block = bytearray(size)
+            block[: len(start)] = start
+            self.blocks.append(block)
+            return block
+        with open(self.path, "r+b" if offset else "x+b") as file:
+            # Real zeros, not a hole: on a full disk, a store into a mapped hole is a SIGBUS.
+            file.seek(offset)
+            file.write(start.ljust(size, b"\0"))
+            file.flush()
+            return mmap.mmap(file.fileno(), size, offset=offset)
+
+
+def unique_name() -> str:
+    return os.urandom(6).hex()

@@ -1,0 +1,175 @@
+"""A profile as text that fits a terminal."""
+
+import textwrap
+import unicodedata
+from collections import Counter
+
+from ._model import NO_SPAN, Row, Section
+from ._profile import Profile
+from ._sections import make_section
+from ._stragglers import find_stragglers
+
+_HEADINGS = ["calls", "total", "self", "mean", "p50", "p99", "share", "errors"]
+_DROP_ORDER = ["mean", "p50", "p99", "self", "calls", "errors", "share"]
+_MOST_SIBLINGS, _MOST_RANKS = 100, 16
+_NARROWEST_NAME = 18
+
+_BOLD, _DIM, _RED, _YELLOW = "1", "2", "31", "33"
+
+Line = tuple[str, dict[str, str], str]  # a name, its cells by heading, and a style
+
+
+def format_seconds(seconds: float) -> str:
+    """Three figures and a unit."""
+    for unit, scale in ("ns", 1e9), ("us", 1e6), ("ms", 1e3), ("s", 1.0):
+        value = abs(seconds) * scale
+        if value < 999.5 or unit == "s":
+            places = 0 if unit == "ns" or value >= 99.95 else 1 if value >= 9.995 else 2
+            break
+    return f"{seconds * scale:.{places}f} {unit}"
+
+
+def printable_name(name: str) -> str:
+    """With escapes for whatever would break a line or command the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+def render(profile: Profile, width: int, color: bool) -> str:
+    ranked = [section for section in profile.sections if section.rank is not None]
+    if len({section.rank for section in ranked}) < 2:
+        ranked = []
+    blocks = [_tree(section) for section in profile.sections if section not in ranked]
+    by_rank = []
+    stragglers = find_stragglers(profile)[0] if ranked else []
+    for workers in False, True:
+        if sections := [section for section in ranked if section.workers == workers]:
+            members = [recording for section in sections for recording in section.recordings]
+            whole = make_section(profile.sums, members, None, workers)
+            ranks = f"{len(sections)} rank{'s' * (len(sections) > 1)}"
+            blocks.append(_tree(whole, f"{whole.title} of {ranks}" if workers else ranks))
+            by_rank += _rank_columns(whole, sections, [s.rank for s in stragglers], width)
+    if not any(section.rows for section in profile.sections):
+        parts = ["No spans were recorded."]
+    else:
+        # A launcher's own section is empty, and says nothing.
+        blocks = [block for block in blocks if len(block) > 2]
+        headings = [name for name in _HEADINGS if any(name in b[1] for k in blocks for b in k[1:])]
+        parts = [_grid(blocks, headings, width, color)]
+        parts += [_grid([block], list(block[0][1]), width, color) for block in by_rank]
+    remarks = [f"Straggler: {straggler}." for straggler in stragglers[:_MOST_RANKS]]
+    if len({section.rank for section in ranked}) > _MOST_RANKS:
+        remarks.append(f"Only {_MOST_RANKS} ranks have a column, stragglers first.")
+    if remarks := remarks + profile.notes:
+        lines = [line for text in remarks for line in textwrap.wrap(printable_name(text), width)]
+        parts.append("\n".join(_paint(line, _YELLOW, color) for line in lines))
+    return "\n\n".join(parts)
+
+
+def _shown(section: Section) -> list[Row | tuple[int, int]]:
+    """Its rows, with a (depth, count) in place of the smallest of very many siblings."""
+    siblings = Counter(row.path[:-1] for row in section.rows)
+    seen: Counter[tuple[str, ...]] = Counter()
+    shown: list[Row | tuple[int, int]] = []
+    hidden_depth = None
+    for row in section.rows:
+        parent = row.path[:-1]
+        if hidden_depth is not None and len(parent) >= hidden_depth:
+            continue
+        hidden_depth = None
+        seen[parent] += 1
+        if seen[parent] > _MOST_SIBLINGS:
+            hidden_depth = len(parent)
+            shown.append((hidden_depth, siblings[parent] - _MOST_SIBLINGS))
+        else:
+            shown.append(row)
+    return shown
+
+
+def _label(row: Row) -> str:
+    return "  " * len(row.path) + printable_name(row.path[-1])
+
+
+def _tree(section: Section, title: str | None = None) -> list[Line]:
+    heading = f"{title or section.title} ({format_seconds(section.wall)})"
+    lines: list[Line] = [(heading, {name: name for name in _HEADINGS}, _BOLD)]
+    for row in _shown(section):
+        if not isinstance(row, Row):
+            lines.append(("  " * (row[0] + 1) + f"({row[1]:,} more)", {}, _DIM))
+            continue
+        stats = row.stats
+        times = stats.total, stats.self_time, stats.mean, stats.p50, stats.p99
+        values = [f"{stats.count:,}", *map(format_seconds, times), f"{row.share:.1%}"]
+        values += [f"{stats.errors:,}"] if stats.errors else []
+        cells = dict(zip(_HEADINGS, values, strict=False))
+        lines.append((_label(row), cells, _RED if stats.errors else ""))
+    share = section.uncovered / section.wall if section.wall else 0
+    cells = {"total": format_seconds(section.uncovered), "share": f"{share:.1%}"}
+    return [*lines, (f"  {NO_SPAN}", cells, _DIM)]
+
+
+def _rank_columns(
+    whole: Section, sections: list[Section], slow: list[int], width: int
+) -> list[list[Line]]:
+    """Each rank's totals, in as many blocks as the width calls for."""
+    chosen = sorted(sections, key=lambda section: section.rank not in slow)[:_MOST_RANKS]
+    totals = {
+        f"rank {section.rank}": {row.path: row.stats.total for row in section.rows}
+        | {(): section.uncovered}
+        for section in sorted(chosen, key=lambda section: section.rank or 0)
+    }
+    rows = [(_label(row), row.path, "") for row in _shown(whole) if isinstance(row, Row)]
+    rows.append((f"  {NO_SPAN}", (), _DIM))
+    title = "workers' total" if whole.workers else "total"
+    step = max((width - _NARROWEST_NAME) // (max(8, *map(len, totals)) + 2), 1)
+    blocks = []
+    for first in range(0, len(totals), step):
+        ranks = list(totals)[first : first + step]
+        block: list[Line] = [(title, {rank: rank for rank in ranks}, _BOLD)]
+        for label, path, style in rows:
+            cells = {r: format_seconds(totals[r][path]) for r in ranks if path in totals[r]}
+            block.append((label, cells, style))
+        blocks.append(block)
+    return blocks
+
+
+def _grid(blocks: list[list[Line]], headings: list[str], width: int, color: bool) -> str:
+    lines = [line for block in blocks for line in block]
+    widths = {name: max(len(cells.get(name, "")) for _, cells, _ in lines) + 2 for name in headings}
+    longest = max(_width(name) for name, _, _ in lines)
+    for name in _DROP_ORDER:
+        if sum(widths.values()) + min(longest, _NARROWEST_NAME) > width:
+            widths.pop(name, None)
+    room = max(min(longest, width - sum(widths.values())), 4)
+
+    def text(name: str, cells: dict[str, str], style: str) -> str:
+        name = _shorten(name, room)
+        figures = "".join(cells.get(heading, "").rjust(size) for heading, size in widths.items())
+        return _paint((name + " " * (room - _width(name)) + figures).rstrip(), style, color)
+
+    return "\n\n".join("\n".join(text(*line) for line in block) for block in blocks)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
+
+
+def _shorten(label: str, room: int) -> str:
+    """Cut from the middle, as the names of layers differ at their ends."""
+    if _width(label) <= room:
+        return label
+    name = label.lstrip(" ")
+    indent = " " * min(len(label) - len(name), room // 2)
+    if _width(indent + name) <= room:
+        return indent + name
+    for kept in range(min(room, len(name)), 0, -1):
+        short = f"{indent}{name[: kept // 3]}..{name[kept // 3 - kept :]}"
+        if _width(short) <= room:
+            return short
+    return ".."
+
+
+def _paint(text: str, style: str, color: bool) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if color and style else text

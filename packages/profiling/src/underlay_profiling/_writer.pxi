@@ -1,0 +1,221 @@
+# Appending to one process's records for one session.
+#
+# The GIL is the only lock on the way. Whatever may run Python, and so let another thread in,
+# happens before a place is taken; nothing does between taking a place and committing it.
+
+cdef Py_ssize_t MAX_STRINGS = 100_000
+
+cdef struct Stream:
+    char* first
+    char* next
+    char* end
+    ChunkHeader* header
+
+
+cdef inline void commit(Stream* stream, Py_ssize_t size) noexcept:
+    stream.next += size
+    cdef uint64_t used = stream.next - stream.first
+    publish(&stream.header.used, used | (~used << 32))
+
+
+cdef inline void append(Stream* stream, uint64_t a, uint64_t b, uint64_t c, uint64_t low) noexcept:
+    cdef uint64_t* words = <uint64_t*>stream.next
+    words[0], words[1], words[2], words[3] = a, b, c, last_word(a, b, c, low)
+    commit(stream, 32)
+
+
+cdef char* address_of(unsigned char[::1] buffer) except NULL:
+    return <char*>&buffer[0]
+
+
+@cython.final
+cdef class Writer:
+    """Writes records into the chunks that `storage` hands out."""
+
+    cdef readonly object storage
+    cdef Tree tree
+    cdef object head
+    cdef FileHeader* header
+    cdef FileHeader last_header
+    cdef Stream[5] streams
+    cdef list chunks  # keeps each stream's current chunk mapped
+    cdef list tally_chunks  # tallies are updated in place, so all of theirs stay mapped
+    cdef dict tallies, strings
+    cdef unsigned char[ID_COUNT] has_path
+    cdef unsigned char[ID_COUNT] has_lane
+    cdef int64_t room, span_count, string_count, open_spans, covered_until
+    cdef bint closed
+
+    def __init__(self, storage, int64_t max_records, bint standalone=False):
+        self.storage, self.head = storage, storage.head
+        self.header = <FileHeader*>address_of(self.head)
+        self.tree = Tree() if standalone else tree
+        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 5, [], {}, {}
+        self.room = max_records
+
+    def close(self):
+        """Write no more. Spans that are still open hold on to the writer, but not its memory."""
+        self.closed = True
+        self.last_header = self.header[0]
+        self.header, self.head = &self.last_header, None  # after a fork, that one is the parent's
+        memset(self.streams, 0, sizeof(self.streams))
+        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 5, [], {}, {}
+        self.storage = None
+
+    def set_paused(self, int64_t nanoseconds):
+        self.header.paused = nanoseconds
+
+    def set_end(self, int64_t time):
+        self.header.end = time
+
+    def add(self, name, int64_t start, int64_t end):
+        """Record a span with no parent, in a lane of its own."""
+        cdef Node node = self.tree.child(self.tree.root, name_of(name))
+        cdef Lane lane = self.tree.lane("device", "recorded")
+        self.span(node, lane, start, end - start, end - start, 0, None)
+
+    cdef inline bint reserve(self, int kind, Py_ssize_t size) except -1:
+        """Whether `size` bytes are free in a stream, after making them so if need be."""
+        return self.streams[kind].end - self.streams[kind].next >= size or self.grow(kind, size)
+
+    cdef bint grow(self, int kind, Py_ssize_t size) except -1:
+        cdef Stream* stream = &self.streams[kind]
+        cdef char* base
+        # Leaving the lock runs Python too, so look again afterwards.
+        while stream.end - stream.next < size:
+            storage = self.storage
+            if self.closed:
+                return False
+            with storage.lock:
+                if stream.end - stream.next >= size:
+                    continue
+                chunk = storage.new_chunk(kind, size)
+                if self.closed:
+                    return False
+                if chunk is None:
+                    self.header.lost += 1
+                    return False
+                base = address_of(chunk)
+                self.header.length = storage.length
+                stream.header = <ChunkHeader*>base
+                stream.first = stream.next = base + sizeof(ChunkHeader)
+                stream.end = base + stream.header.size
+                if kind == TALLIES:
+                    self.tally_chunks.append(chunk)
+                self.chunks[kind] = chunk
+        return True
+
+    cdef bint define(self, tuple entry) except -1:
+        cdef bytes line = encode_line(entry)
+        if not self.reserve(TEXT, len(line)):
+            return False
+        memcpy(self.streams[TEXT].next, <char*>line, len(line))
+        commit(&self.streams[TEXT], len(line))
+        return True
+
+    cdef bint define_path(self, Node node) except -1:
+        cdef list missing = []
+        while node.id and not self.has_path[node.id]:
+            missing.append(node)
+            node = node.parent
+        for node in reversed(missing):
+            if not self.define(("path", node.id, node.parent.id, node.name)):
+                return False
+            self.has_path[node.id] = True
+        return True
+
+    cdef bint define_lane(self, Lane lane) except -1:
+        self.has_lane[lane.id] = self.define(("lane", lane.id, lane.kind, lane.name))
+        return self.has_lane[lane.id]
+
+    cdef int64_t string_id(self, str text) except -1:
+        """0 if there is no room for one more."""
+        known = self.strings.get(text)
+        if known is not None:
+            return known
+        if self.string_count >= MAX_STRINGS:
+            return 0
+        self.string_count += 1
+        known = self.string_count
+        if not self.define(("string", known, text)):
+            return 0
+        self.strings[text] = known
+        return known
+
+    cdef inline void cover(self, int64_t time) noexcept:
+        """Account for the time since a span last opened or closed."""
+        if self.open_spans and time > self.covered_until:
+            self.header.covered += time - self.covered_until
+        self.covered_until = time
+
+    cdef inline int span(
+        self, Node node, Lane lane, int64_t start, int64_t duration, int64_t self_time,
+        uint64_t flags, dict args,
+    ) except -1:
+        if self.closed or not (self.has_path[node.id] or self.define_path(node)):
+            return 0
+        if start + duration > self.header.end:
+            self.header.end = start + duration
+        if self.room <= 0:
+            return self.tally(node, duration, self_time, flags)
+        if not ((self.has_lane[lane.id] or self.define_lane(lane)) and self.reserve(SPANS, 32)):
+            return 0
+        append(
+            &self.streams[SPANS], start, duration, self_time,
+            node.id | (<uint64_t>lane.id << 16) | (flags << 32),
+        )
+        cdef int64_t index = self.span_count
+        self.span_count += 1
+        self.room -= 1
+        if args is not None:
+            for key, value in args.items():
+                self.detail(ARGUMENT, index, lane, key, value)
+        return 0
+
+    cdef int detail(self, uint64_t kind, int64_t at, Lane lane, str name, value) except -1:
+        """Record a span's argument, a counter or a marker. `value` has been through `plain`."""
+        cdef int64_t bits = 0, name_id
+        cdef uint64_t value_type = NONE
+        cdef double real
+        if self.closed:
+            return 0
+        name_id = self.string_id(name) if self.room > 0 else 0
+        if type(value) is float:
+            value_type, real = FLOAT, value
+            memcpy(&bits, &real, 8)
+        elif type(value) is str:
+            value_type, bits = STRING, self.string_id(value) if name_id else 0
+        elif value is not None:
+            value_type, bits = BOOL if type(value) is bool else INT, value
+        if not name_id or (value_type == STRING and not bits):
+            self.header.dropped += 1
+        elif (self.has_lane[lane.id] or self.define_lane(lane)) and self.reserve(DETAILS, 32):
+            append(
+                &self.streams[DETAILS], at, bits, name_id,
+                kind | (<uint64_t>lane.id << 16) | (value_type << 32),
+            )
+            self.room -= 1
+        return 0
+
+    cdef int tally(self, Node node, int64_t duration, int64_t self_time, uint64_t flags) except -1:
+        cdef TallyRecord* tally
+        key = node.id * BUCKET_COUNT + bucket_of(duration)
+        address = self.tallies.get(key)
+        if address is None:
+            if not self.reserve(TALLIES, sizeof(TallyRecord)):
+                return 0
+            tally = <TallyRecord*>self.streams[TALLIES].next
+            tally.path, tally.shortest, tally.longest = node.id, duration, duration
+            commit(&self.streams[TALLIES], sizeof(TallyRecord))
+            self.tallies[key] = <size_t>tally
+        else:
+            tally = <TallyRecord*><size_t>address
+        tally.shortest = min(tally.shortest, duration)
+        tally.longest = max(tally.longest, duration)
+        tally.total += duration
+        tally.self_time += self_time
+        tally.errors += flags & FAILED
+        if flags & RECURSIVE:
+            tally.recursive += duration
+        tally.calls += 1
+        return 0
