@@ -1,13 +1,15 @@
 """Settings as a plain Python module: typed, hashable, and safe to override in a thread or task."""
 
+from ._attributes import SubConfigProxy
 from ._distributed import assert_same_config
 from ._environment import getenv
 from ._install import install_config_module
 from ._knobs import Context, ContextVar
-from ._module import ConfigModule, OptionInfo, SubConfigProxy, patch_object
+from ._module import ConfigModule, patch_object
 from ._option import Option
 from ._patch import ConfigPatch
 from ._registry import declared_settings
+from ._reports import OptionInfo
 from ._snapshot import ConfigSnapshot, snapshot
 from ._source import get_assignments_with_compile_ignored_comments
 from ._values import CONFIG_TYPES

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack
 from typing import Any
 
-from ._layers import Layer, Owned, lift, push
+from ._layers import Layer, Layers, lift, push
 
 Function = Callable[..., Any]
 
@@ -52,13 +52,14 @@ class _Resumable:
     """A patch that is put down at each pause, with any that the paused code began on top of it."""
 
     def __init__(self, patch: Layer) -> None:
-        self._layers: Owned = [(self, patch._changes)]
+        self._changes = patch._changes.copy()  # Apart from other uses of the same patch.
+        self._layers: Layers = [(self._changes, self._changes)]
 
     def __enter__(self) -> None:
         push(self._layers)
 
     def __exit__(self, *_: object) -> None:
-        self._layers = lift(self)
+        self._layers = lift(self._changes)
 
 
 def _steps(running: _Resumable, steps: Any) -> Generator[Any, Any, Any]:

@@ -5,9 +5,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from ._attributes import Options
 from ._knobs import ContextVar
 from ._literals import canonical
-from ._module import ConfigModule, SubConfigProxy
 from ._registry import declared_settings
 
 Settings = dict[str, dict[str, str]]  # Module or knob, then option, then canonical value.
@@ -52,7 +52,7 @@ def assert_same_config(*settings: ModuleType | ContextVar[Any], group: Any = Non
 def _options(setting: object) -> tuple[str, dict[str, str]]:
     if isinstance(setting, ContextVar):
         return f"${setting.key}", {setting.key: canonical(setting.value)}
-    if isinstance(setting, (ConfigModule, SubConfigProxy)):
+    if isinstance(setting, Options):
         scope = setting.__scope__
         pairs = (line.split("=", 1) for line in scope.fingerprint.get().text.splitlines())
         return scope.label, {f"{scope.label}.{name}": value for name, value in pairs}

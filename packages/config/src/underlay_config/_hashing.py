@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
+from ._cell import Cell
 from ._layers import Frame, current
 from ._literals import canonical
-from ._option import Cell
 
 _REMEMBERED = 64
-_epoch = Cell.epoch
 
 
 class Hashed(NamedTuple):
@@ -26,18 +25,21 @@ class _Shared(NamedTuple):
 class Fingerprint:
     """Hashes `cells`. Each attribute is replaced whole, so threads need no lock."""
 
-    __slots__ = ("_cells", "_last", "_shared")
+    __slots__ = ("_cells", "_epoch", "_last", "_shared")
 
     def __init__(self, cells: dict[str, Cell]) -> None:
         self._cells = sorted(cells.items())
+        self._epoch = [object()]  # Replaced after each change to a process-wide value.
+        for cell in cells.values():
+            cell.epochs.append(self._epoch)
         self._shared = _Shared(None, {}, {})
         self._last: tuple[object, object, Hashed] = (None, None, Hashed("", b""))
 
     def get(self) -> Hashed:
         epoch, frame, hashed = self._last
-        if epoch is not _epoch[0] or frame is not current():
+        if epoch is not self._epoch[0] or frame is not current():
             # Taken before any value is read, so that a racing assignment voids the result.
-            epoch, frame = _epoch[0], current()
+            epoch, frame = self._epoch[0], current()
             hashed = self._look_up(epoch, frame)
             self._last = (epoch, frame, hashed)
         return hashed

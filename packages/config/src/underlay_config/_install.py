@@ -5,11 +5,14 @@ from types import ModuleType
 from typing import Any
 
 from . import _registry
+from ._attributes import SubConfigProxy
+from ._cell import Cell
 from ._homes import new_home
 from ._messages import suggestion
-from ._module import ConfigModule, SubConfigProxy
+from ._module import ConfigModule
 from ._namespace import Namespace
-from ._option import Cell, Declaration, Rules, Setting
+from ._option import Declaration
+from ._rules import Rules, Setting
 from ._scope import Binding, Scope
 from ._transport import try_import
 
@@ -127,7 +130,7 @@ def _build(holder: ModuleType, scope: Scope, found: Namespace) -> None:
     namespace: dict[str, Any] = vars(holder)
     base = SubConfigProxy if scope.path else ConfigModule
     earlier = getattr(type(holder), "__sections__", {})
-    home = new_home(base, scope)
+    home = new_home(base, scope, has_fallback="__getattr__" in namespace)
     object.__setattr__(holder, "__class__", home)
     for name, value in found.sections.get(scope.path, {}).items():
         namespace[name] = (
@@ -137,8 +140,6 @@ def _build(holder: ModuleType, scope: Scope, found: Namespace) -> None:
         )
     for name in (*scope.bindings, *earlier):
         namespace.pop(name, None)
-        # Or an annotation that is deleted from the source would outlast a reload.
-        namespace.get("__annotations__", {}).pop(name, None)
     prefix = f"{scope.path}." if scope.path else ""
     declared = {name.removeprefix(prefix) for name in found.sections if name.startswith(prefix)}
     home.__sections__ = {}

@@ -4,17 +4,19 @@ import sys
 from typing import Any, Generic, TypeVar
 
 from . import _registry
+from ._cell import Cell
 from ._homes import new_home
 from ._literals import canonical
 from ._messages import suggestion
-from ._option import Cell, Declaration, Rules, Setting
+from ._option import Declaration
 from ._patch import ConfigPatch
+from ._rules import Rules, Setting
 from ._transport import try_import
 from ._values import thaw
 
 T = TypeVar("T")
 
-_cells: dict[str, Cell] = {}
+_knobs = _registry.knobs
 
 
 class ContextVar(Generic[T]):
@@ -30,32 +32,42 @@ class ContextVar(Generic[T]):
     ```
     """
 
-    __slots__ = ("__weakref__", "_cell", "_home")
+    __slots__ = ("__weakref__", "_cell", "_home", "_received")
+    _cell: Cell
+    _home: Any
 
     def __init__(self, key: str, default_value: T) -> None:
-        self._declare(sys._getframe(1), key, default_value)
-
-    def _declare(self, caller: Any, key: str, default: object) -> None:
         if not isinstance(key, str) or not key:
             raise TypeError(f"a knob's key is the name of a variable, got {key!r}")
-        while not isinstance(caller, str):
-            name = caller.f_globals.get("__name__", "__main__")
-            # `ContextVar[int](...)` is called from the typing module.
-            caller = caller.f_back if name == "typing" else _registry.portable_name(name)
+        caller = sys._getframe(1)
+        if caller.f_back and caller.f_globals.get("__name__") == "typing":  # ContextVar[int](...)
+            caller = caller.f_back
+        module = _registry.portable_name(caller.f_globals.get("__name__", "__main__"))
+        first = self._declare(module, key, default_value, received=False)
+        if first is not self:
+            if not first._received:
+                raise RuntimeError(
+                    f"the knob {key} is already declared in {first._cell.module}; "
+                    "import it from there"
+                )
+            # A pickle brought it here ahead of its declaration, and may be patching it now.
+            first._cell.define(self._cell.rules, True, self._cell.initial)
+            self._cell, self._home, first._received = first._cell, first._home, False
+
+    def _declare(self, module: str, key: str, default: object, received: bool) -> "ContextVar[Any]":
+        """Returns the first knob with this key, which may be this one."""
         rules = Rules(key, Declaration(default))
-        self._cell = Cell(caller, key, is_knob=True)
+        self._received = received
+        self._cell = Cell(module, key, is_knob=True)
         self._cell.define(rules, True, rules.from_environment(key))
         # torch.compile evaluates and guards an attribute of a module, but would try to trace a
         # property of any other object, and cannot trace a context variable.
-        self._home: Any = new_home()(key)
+        self._home = new_home()(key)
         self._cell.show_in(type(self._home), "value")
-        first = _cells.setdefault(key, self._cell)
-        if first is not self._cell:
-            raise RuntimeError(
-                f"the knob {key} is already declared in {first.module}; import it from there"
-            )
-        _registry.knobs[key] = self
-        _registry.note_declaration()
+        first = _knobs.setdefault(key, self)
+        if first is self:
+            _registry.note_declaration()
+        return first
 
     @property
     def key(self) -> str:
@@ -81,23 +93,23 @@ class ContextVar(Generic[T]):
     def __int__(self) -> int:
         return int(self._home.value)
 
-    def __eq__(self, other: object) -> Any:
-        return self._home.value == other
+    def __eq__(self, other: object) -> bool:
+        return self._home.value == other  # type: ignore[no-any-return]
 
-    def __ne__(self, other: object) -> Any:
-        return self._home.value != other
+    def __ne__(self, other: object) -> bool:
+        return self._home.value != other  # type: ignore[no-any-return]
 
-    def __lt__(self, other: object) -> Any:
-        return self._home.value < other
+    def __lt__(self, other: object) -> bool:
+        return self._home.value < other  # type: ignore[no-any-return]
 
-    def __le__(self, other: object) -> Any:
-        return self._home.value <= other
+    def __le__(self, other: object) -> bool:
+        return self._home.value <= other  # type: ignore[no-any-return]
 
-    def __gt__(self, other: object) -> Any:
-        return self._home.value > other
+    def __gt__(self, other: object) -> bool:
+        return self._home.value > other  # type: ignore[no-any-return]
 
-    def __ge__(self, other: object) -> Any:
-        return self._home.value >= other
+    def __ge__(self, other: object) -> bool:
+        return self._home.value >= other  # type: ignore[no-any-return]
 
     # Equal to a value that can change, so `knob in {1, 2}` must fail rather than be wrong.
     __hash__ = None  # type: ignore[assignment]
@@ -114,11 +126,11 @@ class ContextVar(Generic[T]):
 
 def receive_knob(module: str, key: str, default: object) -> ContextVar[Any]:
     """The knob that another process means. One from a script or notebook is declared now."""
-    if key not in _cells:
+    if key not in _knobs:
         try_import(module)
-    if key not in _cells:
-        object.__new__(ContextVar)._declare(module, key, default)
-    return _registry.knobs[key]
+    if key in _knobs:
+        return _knobs[key]
+    return object.__new__(ContextVar)._declare(module, key, default, received=True)
 
 
 class Context(ConfigPatch):
@@ -136,10 +148,10 @@ class Context(ConfigPatch):
     def __init__(self, /, **values: object) -> None:
         changes = self._changes = {}
         for key, value in values.items():
-            cell = _cells.get(key)
-            if cell is None:
-                raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _cells)}")
-            if type(value) is not cell.unchecked:
+            if key not in _knobs:
+                raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _knobs)}")
+            cell = _knobs[key]._cell
+            if type(value) not in cell.unchecked:
                 value = cell.rules.check(value)
                 cell.allow_patches()
             changes[cell] = value

@@ -1,20 +1,24 @@
 """The patches that are active in this thread or task.
 
-One context variable holds a *frame*: a dict from each patched cell to its value, with the link to
-the frame below under the key None. A frame is never edited, so tasks can share it, and its identity
-tells whether a remembered hash still holds. One variable for each option would read no faster, and
-could neither list what is patched nor end patches out of order.
+One context variable holds a *frame*: a dict from each patched cell to its value. A frame is never
+edited, so tasks can share it, and its identity tells whether a remembered hash still holds. One
+variable for each option would cost a patch more, and could neither list what is patched nor end
+patches out of order.
+
+Under the key None a frame has its link: the changes as the patch made them (whose identity names
+the patch), those changes after any assignments, and the frame below. The frame of an outermost
+patch is just its changes, with no link, so that the usual patch builds nothing as it begins.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import ContextVar
 from typing import Any
 
 Changes = dict[Any, Any]  # Cell to checked value.
 Frame = dict[Any, Any]
-Owned = list[tuple[object, Changes]]  # Outermost first.
+Layers = list[tuple[Changes, Changes]]  # As made and as assigned; outermost first.
 
-_BOTTOM: Frame = {None: (None, {}, None)}
+_BOTTOM: Frame = {}
 _frame: ContextVar[Frame] = ContextVar("underlay_config", default=_BOTTOM)
 current: Callable[[], Frame] = _frame.get
 _set = _frame.set
@@ -28,47 +32,70 @@ class Layer:
 
     def __enter__(self) -> None:
         below, changes = current(), self._changes
-        _set({**below, **changes, None: (self, changes, below)})
+        if below is _BOTTOM:
+            _set(changes)
+        else:
+            frame = below | changes
+            frame[None] = (changes, changes, below)
+            _set(frame)
 
     def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
-        owner, _, below = current()[None]
-        if owner is self:
-            _set(below)
-        else:  # Out of order, as when two generators each hold a patch.
-            push(lift(self)[1:])
+        frame = current()
+        if frame is self._changes:
+            _set(_BOTTOM)
+        elif (link := frame.get(None)) and link[0] is self._changes:
+            _set(link[2])
+        elif layers := lift(self._changes):  # Out of order, as when two generators each hold one.
+            push(layers[1:])
+        elif kind is not GeneratorExit:  # The collector closes a generator from any context.
+            raise RuntimeError(
+                "this patch is not active here; end it once, in the thread or task that began it"
+            )
 
 
-def push(layers: Owned) -> None:
+def push(layers: Layers) -> None:
     """Put layers on top."""
     _set(_stack(current(), layers))
 
 
-def lift(owner: object) -> Owned:
-    """Take off the innermost layer of `owner` and all above it."""
-    below, layers = _split(lambda candidate, _: candidate is owner)
+def lift(made: Changes) -> Layers:
+    """Take off the innermost layer of a patch, if it has one, and all above it."""
+    below, layers = _split(lambda candidate: candidate is made)
     _set(below)
     return layers
 
 
 def replace(cell: object, value: object) -> None:
     """Change a patched value until the innermost patch of it ends."""
-    below, [(owner, changes), *above] = _split(lambda _, changes: cell in changes)
-    _set(_stack(below, [(owner, {**changes, cell: value}), *above]))
+    below, [(made, changes), *above] = _split(lambda made: cell in made)
+    _set(_stack(below, [(made, changes | {cell: value}), *above]))
 
 
-def _stack(frame: Frame, layers: Owned) -> Frame:
-    for owner, changes in layers:
-        frame = {**frame, **changes, None: (owner, changes, frame)}
+def restore(cells: Container[object]) -> None:
+    """Undo `replace` for these cells."""
+    frame, layers = current(), []
+    while frame is not _BOTTOM:
+        made, changes, frame = _link(frame)
+        layers.append((made, changes | {cell: made[cell] for cell in made if cell in cells}))
+    _set(_stack(_BOTTOM, layers[::-1]))
+
+
+def _link(frame: Frame) -> tuple[Changes, Changes, Frame]:
+    return frame.get(None) or (frame, frame, _BOTTOM)
+
+
+def _stack(frame: Frame, layers: Layers) -> Frame:
+    for made, changes in layers:
+        frame = {**frame, **changes, None: (made, changes, frame)}
     return frame
 
 
-def _split(wanted: Callable[[object, Changes], bool]) -> tuple[Frame, Owned]:
+def _split(wanted: Callable[[Changes], bool]) -> tuple[Frame, Layers]:
+    """The layers from the innermost wanted one up, and the frame below them."""
     frame, layers = current(), []
     while frame is not _BOTTOM:
-        owner, changes, frame = frame[None]
-        layers.append((owner, changes))
-        if wanted(owner, changes):
+        made, changes, frame = _link(frame)
+        layers.append((made, changes))
+        if wanted(made):
             return frame, layers[::-1]
-    raise RuntimeError(
-        "this patch is not active here; a patch must end once, in the thread or task that began it"
-    )
+    return current(), []

@@ -65,7 +65,7 @@ def _canonical_leaf(value: Any) -> str:
             meaning = "..."
         return f"<{enum_name(type(value))}.{value.name}: {meaning}>"
     if isinstance(value, Path):
-        return f"Path({value.as_posix()!r})"
+        return f"Path({value.as_posix()!a})"
     if isinstance(value, str):
         return ascii(value)  # What `repr` escapes depends on the version of Unicode.
     return _number(value) if type(value) is int else repr(value)

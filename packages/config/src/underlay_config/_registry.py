@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._cell import Cell
     from ._knobs import ContextVar
     from ._module import ConfigModule
-    from ._option import Cell
 
 modules: dict[str, ConfigModule] = {}
 knobs: dict[str, ContextVar[Any]] = {}

@@ -126,6 +126,7 @@ def _classes_in(kind: Kind) -> Iterator[type]:
 
 
 def _descendants(cls: type) -> Iterator[type]:
-    for child in reversed(cls.__subclasses__()):
+    children: list[type] = cls.__subclasses__()
+    for child in reversed(children):
         yield child
         yield from _descendants(child)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ._cell import Cell
 from ._hashing import Fingerprint
 from ._layers import Changes
 from ._literals import canonical
 from ._messages import suggestion, warn
-from ._option import Cell, Declaration, Setting, Source
+from ._option import Declaration
+from ._rules import Setting, Source
 
 
 class Binding:

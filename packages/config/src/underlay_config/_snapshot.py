@@ -25,7 +25,8 @@ class ConfigSnapshot(ConfigPatch):
 
     @functools.cached_property
     def _changes(self) -> Changes:  # type: ignore[override]
-        return unpack(self._parcels)
+        # One dict even if threads race here, as its identity names the patch.
+        return vars(self).setdefault("_changes", unpack(self._parcels))  # type: ignore[no-any-return]
 
     def wrap(self, function: Callable[P, R]) -> Callable[P, R]:
         """`function` with the overrides applied around each call. It pickles if `function` does."""

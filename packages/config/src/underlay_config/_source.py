@@ -1,5 +1,6 @@
 """What a module's code says that its namespace does not: comments, and which names are imports."""
 
+import re
 import sys
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -11,7 +12,7 @@ def _source_of(module: ModuleType) -> str:
     import linecache
 
     path = vars(module).get("__file__")
-    if not path or path.endswith(".pyc"):
+    if not path or path.endswith((".pyc", ".so", ".pyd")):
         return ""
     linecache.checkcache(path)
     return "".join(linecache.getlines(path, vars(module)))
@@ -39,8 +40,8 @@ def imported_names(module: ModuleType) -> set[str]:
 def get_assignments_with_compile_ignored_comments(module: ModuleType) -> set[str]:
     """The dotted names in a module that a `# @compile_ignored` comment marks.
 
-    The comment stands at the end of one of the assignment's lines, or among the comments directly
-    above it. A module with no source has none.
+    The comment stands on the line above the assignment, or at the end of one of its lines.
+    PyTorch's `# [@compile_ignored: why]` counts too. A module with no source has none.
 
     >>> import json
     >>> get_assignments_with_compile_ignored_comments(json)
@@ -53,22 +54,18 @@ def get_assignments_with_compile_ignored_comments(module: ModuleType) -> set[str
     import io
     import tokenize
 
-    above: dict[int, bool] = {}  # Lines that hold only a comment, and whether it is the marker.
-    marked_lines = set()
+    alone: set[int] = set()
+    marked: set[int] = set()
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        if token.type == tokenize.COMMENT:
-            # Prose that mentions the marker must not drop an option from the hash.
-            marks = any(part.strip().startswith(_MARKER) for part in token.string.split("#"))
-            if marks:
-                marked_lines.add(token.start[0])
+        # Prose that mentions the marker must not drop an option from the hash.
+        if token.type == tokenize.COMMENT and re.search(rf"[#\[]\s*{_MARKER}\b", token.string):
+            marked.add(token.start[0])
             if token.line.lstrip().startswith("#"):
-                above[token.start[0]] = marks
+                alone.add(token.start[0])
 
     def is_marked(node: Any) -> bool:
-        line = node.lineno - 1
-        while line in above and not above[line]:
-            line -= 1
-        return line in above or not marked_lines.isdisjoint(range(node.lineno, node.end_lineno + 1))
+        lines = range(node.lineno, node.end_lineno + 1)
+        return node.lineno - 1 in alone or not marked.isdisjoint(lines)
 
     names: set[str] = set()
 

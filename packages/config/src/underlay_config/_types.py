@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ._literals import brief
-from ._values import MAX_DEPTH, base_type
+from ._values import base_type
 
 COLLECTIONS = (list, tuple, set, frozenset)
 
@@ -28,6 +28,7 @@ Kind = tuple[Form, ...]
 ANY: Kind = (Form(object),)
 Convert = Callable[[Any, Form], Any]
 
+_PREFERENCE = {int: 0, float: 1, bool: 2, types.NoneType: 4, Path: 6, bytes: 7, str: 8, object: 8}
 _ABSTRACT: dict[object, tuple[type, ...]] = {
     abc.Sequence: (list, tuple),
     abc.MutableSequence: (list,),
@@ -41,13 +42,15 @@ _ABSTRACT: dict[object, tuple[type, ...]] = {
 }
 
 
-def from_annotation(annotation: Any, evaluate: Callable[[str], object], depth: int = 0) -> Kind:
+def from_annotation(
+    annotation: Any, evaluate: Callable[[str], object], within: tuple[object, ...] = ()
+) -> Kind:
     """The kind that an annotation means; empty for a bare `Final` or `ClassVar`."""
 
     def inner(part: Any) -> Kind:
-        return from_annotation(part, evaluate, depth + 1)
+        return from_annotation(part, evaluate, (*within, annotation))
 
-    if annotation is Any or depth > MAX_DEPTH // 4:  # A recursive alias never ends.
+    if annotation is Any or annotation in within:  # A recursive alias is followed once.
         return ANY
     if annotation is typing.Final or annotation is typing.ClassVar:
         return ()
@@ -125,7 +128,7 @@ def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
     """
     cls = base_type(value)
     failure: Exception | None = None
-    for form in sorted(kind, key=lambda form: not _is_instance(cls, form)):
+    for form in sorted(kind, key=lambda form: (not _is_instance(cls, form), preference(form))):
         try:
             fitted = value
             if not _is_instance(cls, form):
@@ -139,6 +142,11 @@ def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
             failure = failure or error
     got = "None" if value is None else f"{cls.__name__} {brief(value)}"
     raise failure or TypeError(f"expected {name_of(kind)}, got {got}")
+
+
+def preference(form: Form) -> int:
+    """The order in which the alternatives of a union try a written value: the pickiest first."""
+    return 3 if form.only or issubclass(form.cls, Enum) else _PREFERENCE.get(form.cls, 5)
 
 
 def _is_instance(cls: type, form: Form) -> bool:

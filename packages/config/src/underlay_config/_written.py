@@ -7,14 +7,12 @@ from types import NoneType
 from typing import Any
 
 from ._literals import brief
-from ._types import ANY, COLLECTIONS, Form, Kind, conform, name_of
+from ._types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
 from ._values import TOO_DEEP, thaw
 
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
 _BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}
 _NONE = ("none", "null")
-# The order in which the alternatives of a union try a text. Others come between the two groups.
-_RANK = {int: -4, float: -3, bool: -2, NoneType: -1, Path: 1, bytes: 2, str: 3, object: 3}
 
 
 def from_data(value: object, kind: Kind) -> Any:
@@ -26,7 +24,7 @@ def from_text(text: str, kind: Kind) -> Any:
     """A value from one line of text, such as an environment variable."""
     failures = []
     takes_text = any(form.cls is str and not form.only for form in kind)
-    for form in sorted(kind, key=lambda form: _RANK.get(form.cls, 0)):
+    for form in sorted(kind, key=preference):
         if form.cls is NoneType and takes_text:
             continue
         try:

@@ -1,0 +1,121 @@
+import asyncio
+import contextvars
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+
+def test_every_form_of_call_patches(config):
+    config.limit = 1
+    with config.patch("limit", None), config.patch(unroll=1, rate=2), config.patch():
+        assert (config.limit, config.unroll, config.rate) == (None, 1, 2.0)
+    with config.patch({"triton.cudagraphs": True, "triton": {"tuning": {"rounds": 2}}}, unroll=3):
+        assert (config.triton.cudagraphs, config.triton.tuning.rounds, config.unroll) == (
+            True,
+            2,
+            3,
+        )
+    assert [option.name for option in config.describe() if option.changed] == ["limit"]
+
+
+@pytest.mark.parametrize("arguments", [("unroll",), ({"unroll": 1}, 2), (1, 2), ({1: 2},)])
+def test_a_malformed_call_is_refused(config, arguments):
+    with pytest.raises(TypeError, match=r"write patch|is a string"):
+        config.patch(*arguments)
+
+
+def test_options_may_be_named_like_the_parameters_of_patch(make):
+    config = make("self = 0\nname = 0\nvalue = 0\nvalues = 0")
+    with config.patch(self=1, name=2, value=3, values=4):
+        assert list(config.get_config_copy().values()) == [1, 2, 3, 4]
+
+
+def test_an_error_ends_a_patch(config):
+    with pytest.raises(ZeroDivisionError), config.patch(unroll=0):
+        1 / config.unroll
+    assert config.unroll == 4
+
+
+def test_an_assignment_to_a_patched_option_lasts_until_that_patch_ends(config):
+    patch = config.patch(unroll=1)
+    with patch:
+        with config.patch(rate=2):
+            config.unroll = 2
+            config.verbose = True
+        assert config.unroll == 2
+        assert contextvars.Context().run(lambda: config.unroll) == 4
+    assert (config.unroll, config.verbose) == (4, True)
+    with patch:
+        assert config.unroll == 1
+
+
+def test_leaving_a_patch_shows_what_another_thread_assigned_meanwhile(config):
+    with config.patch(unroll=1):
+        contextvars.Context().run(setattr, config, "unroll", 2)
+        assert config.unroll == 1
+    assert config.unroll == 2
+
+
+def test_one_patch_is_nested_and_shared_between_threads(config):
+    shared, together = config.patch(unroll=100), threading.Barrier(4)
+
+    def work(mine):
+        seen = []
+        with shared:
+            with config.patch(unroll=mine):
+                with shared:
+                    together.wait(60)
+                    seen.append(config.unroll)
+                together.wait(60)
+                seen.append(config.unroll)
+            seen.append(config.unroll)
+        return [*seen, config.unroll]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [[100, mine, 100, 4] for mine in range(4)]
+
+
+def test_a_task_inherits_a_patch_and_keeps_its_own_changes(config):
+    async def child(value):
+        inherited = config.unroll
+        config.unroll = value
+        await asyncio.sleep(0)
+        return inherited, config.unroll
+
+    async def main():
+        with config.patch(unroll=8):
+            tasks = [asyncio.create_task(child(value)) for value in (1, 2)]
+        return await asyncio.gather(*tasks), config.unroll
+
+    assert asyncio.run(main()) == ([(8, 1), (8, 2)], 4)
+
+
+def test_closure_patchers_revert_in_any_order(config):
+    before = config.get_hash()
+    first = config._make_closure_patcher(unroll=1, rate=1)()
+    second = config._make_closure_patcher(unroll=2)()
+    assert config.get_hash() != before
+    first()
+    assert (config.unroll, config.rate) == (2, 0.5)
+    second()
+    assert (config.unroll, config.get_hash()) == (4, before)
+
+
+def test_ending_a_patch_that_is_not_active_is_an_error_that_harms_no_other(config):
+    revert = contextvars.Context().run(config._make_closure_patcher(unroll=1))
+    with config.patch(unroll=2):
+        with pytest.raises(RuntimeError, match="thread or task that began it"):
+            revert()
+        assert config.unroll == 2
+
+
+def test_a_generator_that_holds_a_patch_can_be_closed_from_another_context(config):
+    def holding():
+        with config.patch(unroll=1):
+            yield
+
+    generator = holding()
+    contextvars.Context().run(next, generator)
+    generator.close()
+    assert config.unroll == 4

@@ -1,0 +1,149 @@
+"""Reading settings under Dynamo, which this leans on and which changes with each release."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from underlay_config import Context, ContextVar
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def compiled():
+    """Compile with no graph break allowed; `graphs` counts the compilations."""
+
+    def compiled(function, fullgraph=True):
+        def backend(graph, _):
+            call.graphs += 1
+            return graph
+
+        def call():
+            return optimized(torch.ones(())).item()
+
+        call.graphs = 0
+        optimized = torch.compile(function, fullgraph=fullgraph, backend=backend)
+        return call
+
+    yield compiled
+    torch.compiler.reset()
+
+
+def test_an_option_follows_assignments_and_patches(config, compiled):
+    call = compiled(lambda x: x * config.unroll + config.rate)
+    assert (call(), call(), call.graphs) == (4.5, 4.5, 1)
+    config.unroll = 5
+    assert call() == 5.5
+    with config.patch(unroll=8, rate=0.25):
+        assert call() == 8.25
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(call).result() == 5.5
+    assert call() == 5.5
+
+
+def test_a_first_compilation_inside_a_patch_does_not_outlast_it(config, compiled):
+    call = compiled(lambda x: x + 1 if config.precision == "bf16" else x - 1)
+    with config.patch(precision="bf16"):
+        assert call() == 2
+    assert call() == 0
+
+
+def test_patching_an_option_that_is_not_read_recompiles_nothing(config, compiled):
+    call = compiled(lambda x: x * config.unroll)
+    call()
+    with config.patch(verbose=True, unroll=4):
+        assert (call(), call.graphs) == (4, 1)
+
+
+def test_sections_are_followed_to_any_depth(config, compiled):
+    tuning = config.triton.tuning
+    call = compiled(lambda x: x * tuning.rounds + (10 if config.triton.cudagraphs else 0))
+    assert call() == 1
+    with config.patch({"triton.cudagraphs": True, "triton.tuning.rounds": 3}):
+        assert call() == 13
+    assert call() == 1
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "first", "second"),
+    [
+        (lambda c: sum(c.anything), "anything", [1, 2], [1, 3]),
+        (lambda c: len(c.names), "names", ["a"], ["a", "b"]),
+        (lambda c: "b" in c.names, "names", ["a"], ["b"]),
+        (lambda c: c.shape[1], "shape", (1, 2), (1, 3)),
+        (lambda c: "a" in c.tags, "tags", {"a"}, {"b"}),
+        (lambda c: "a" in c.tags, "tags", set(), {"a"}),
+        (lambda c: c.weights["a"], "weights", {"a": 1.0}, {"a": 2.0}),
+        (lambda c: c.weights.get("b", 0), "weights", {"a": 1.0}, {"b": 2.0}),
+        (lambda c: sum(v for _, v in c.weights.items()), "weights", {"a": 1}, {"a": 1, "b": 2}),
+        (lambda c: c.limit or 7, "limit", None, 3),
+    ],
+)
+def test_containers_and_none_give_the_changed_result(config, compiled, read, name, first, second):
+    call = compiled(lambda x: x * read(config))
+    for value in (first, second, first):
+        with config.patch(name, value):
+            assert call() == read(config)
+
+
+def test_enums_aliases_and_deprecated_names_compile(make, compiled):
+    config = make("""
+        Mode = enum.Enum("Mode", "A B")
+        mode = Mode.A
+        size = 2
+        old = Option(2, alias_of="size", deprecated=True)
+    """)
+    call = compiled(lambda x: x * config.old + (config.mode is config.Mode.B))
+    with pytest.warns(FutureWarning):
+        assert call() == 2
+    with config.patch(mode=config.Mode.B, size=5):
+        assert call() == 6
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda knob: getattr(knob, "value", knob),
+        lambda knob: 3 if knob else 5,
+        lambda knob: 3 if not knob else 5,
+        lambda knob: int(knob),
+        lambda knob: (knob >= 2) + 2 * (knob > 1) + 4 * (knob == 2) + 8 * (knob != 1),
+        lambda knob: (knob <= 1) + 2 * (knob < 1) + 4 * (1 < knob),  # noqa: SIM300
+    ],
+)
+def test_a_knob_gives_the_changed_result(level, compiled, read):
+    call = compiled(lambda x: x * read(level))
+    assert call() == read(0)
+    level.value = 1
+    assert call() == read(1)
+    with Context(LEVEL=2):
+        assert call() == read(2)
+    assert call() == read(1)
+
+
+def test_two_knobs_do_not_share_a_guard(level, compiled):
+    other = ContextVar("OTHER", 1)
+    call = compiled(lambda x: x * level.value + other.value)
+    assert call() == 1
+    with Context(OTHER=4):
+        assert call() == 4
+
+
+def test_a_patch_inside_compiled_code_breaks_the_graph_but_is_right(config, compiled):
+    def function(x):
+        with config.patch(unroll=8):
+            x = x * config.unroll
+        return x + config.unroll
+
+    assert compiled(function, fullgraph=False)() == 12
+    assert config.unroll == 4
+
+
+def test_an_assignment_inside_compiled_code_takes_effect(config, level, compiled):
+    def function(x):
+        config.unroll = 8
+        level.value = 2
+        return x * config.unroll + level.value
+
+    assert compiled(function, fullgraph=False)() == 10
+    assert (config.unroll, level.value) == (8, 2)
