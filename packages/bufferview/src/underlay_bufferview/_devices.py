@@ -1,0 +1,75 @@
+"""Devices, and passing a consumer's stream on to a DLPack producer."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from . import _core
+
+CUDA, ROCM, CUDA_MANAGED = 2, 10, 13
+LEGACY_STREAM, NO_SYNC = 1, -1
+_NAMES = {
+    2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm",
+    11: "rocm_host", 12: "ext_dev", 13: "cuda_managed", 14: "oneapi", 15: "webgpu", 16: "hexagon",
+    17: "maia", 18: "trainium",
+}  # fmt: skip
+
+
+class Producer(Protocol):
+    """Whoever may still be writing to device memory."""
+
+    def order_before(self, stream: int | None) -> None:
+        """Make work on `stream` wait for the producer's."""
+
+    def pending_stream(self) -> int | None:
+        """A stream that covers the producer's work, or None if there is none to wait for."""
+
+
+def name(device_type: int, device_id: int) -> str:
+    if device_type == 1 and device_id == 0:
+        return "cpu"
+    return f"{_NAMES.get(device_type, f'device{int(device_type)}')}:{device_id}"
+
+
+def check_stream(device_type: int, stream: Any) -> None:
+    if device_type not in (1, CUDA, ROCM, CUDA_MANAGED):
+        return  # other devices have stream objects of their own
+    if not isinstance(stream, int) or isinstance(stream, bool):
+        raise TypeError(f"stream must be an int or None, not {stream!r}")
+    if stream == NO_SYNC:
+        return
+    if device_type == 1:
+        raise ValueError(f"the CPU has no streams; pass None or -1, not {stream}")
+    if stream < 0 or stream in ((1, 2) if device_type == ROCM else (0,)):
+        default = "0" if device_type == ROCM else "1"
+        raise ValueError(
+            f"stream {stream} is not valid here; pass {default} for the default stream"
+        )
+
+
+def _capsule(source: Any, **options: Any) -> object:
+    try:
+        return source.__dlpack__(max_version=(1, 3), copy=False, **options)
+    except TypeError:  # a producer from before DLPack 1.0
+        return source.__dlpack__(**options)
+
+
+class _DLPackProducer:
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def order_before(self, stream: int | None) -> None:
+        _capsule(self._source, stream=stream)  # asking for one is what orders the streams
+
+    def pending_stream(self) -> int:
+        self.order_before(LEGACY_STREAM)
+        return LEGACY_STREAM
+
+
+def import_dlpack(source: Any) -> _core.BufferView:
+    # A view reads nothing on a device, so nothing need wait until there is a consumer.
+    has_streams = hasattr(source, "__dlpack_device__") and (
+        source.__dlpack_device__()[0] in (CUDA, ROCM, CUDA_MANAGED)
+    )
+    v = _core.from_capsule(_capsule(source, stream=NO_SYNC) if has_streams else _capsule(source))
+    return v if v.device == "cpu" else _core.attach(v, producer=_DLPackProducer(source))

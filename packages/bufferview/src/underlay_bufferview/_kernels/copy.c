@@ -1,0 +1,108 @@
+/* Copying between two layouts. */
+#include "walk.h"
+
+/* The side of the blocks in which a plane is transposed, in elements. */
+#define PATCH 64
+
+BV_INLINE void copy_items(char *dest, const char *source, bv_axis run, size_t size) {
+    for (ptrdiff_t i = 0; i < run.size; i++) memcpy(dest + i * run.to, source + i * run.from, size);
+}
+
+void bv_copy_run(char *dest, const char *source, bv_axis run, ptrdiff_t itemsize) {
+    if (run.from == itemsize && run.to == itemsize) {
+        memcpy(dest, source, (size_t)(run.size * itemsize));
+        return;
+    }
+    switch (itemsize) { /* a constant size makes each memcpy one move */
+        case 1: copy_items(dest, source, run, 1); break;
+        case 2: copy_items(dest, source, run, 2); break;
+        case 4: copy_items(dest, source, run, 4); break;
+        case 8: copy_items(dest, source, run, 8); break;
+        case 16: copy_items(dest, source, run, 16); break;
+        default: copy_items(dest, source, run, (size_t)itemsize);
+    }
+}
+
+static void copy_rectangle(char *dest, const char *source, bv_axis a, bv_axis b, ptrdiff_t size) {
+    bv_axis outer = a.size <= b.size ? a : b, inner = a.size <= b.size ? b : a;
+    for (ptrdiff_t i = 0; i < outer.size; i++) {
+        bv_copy_run(dest + i * outer.to, source + i * outer.from, inner, size);
+    }
+}
+
+static bv_axis part(bv_axis axis, ptrdiff_t start, ptrdiff_t most) {
+    axis.size = axis.size - start < most ? axis.size - start : most;
+    return axis;
+}
+
+static void copy_patch(char *dest, const char *source, bv_axis down, bv_axis across,
+                       ptrdiff_t size, bv_tile_fn *tile) {
+    ptrdiff_t rows = tile ? down.size - down.size % BV_TILE : 0;
+    ptrdiff_t columns = tile ? across.size - across.size % BV_TILE : 0;
+    for (ptrdiff_t i = 0; i < rows; i += BV_TILE) {
+        for (ptrdiff_t j = 0; j < columns; j += BV_TILE) {
+            tile(dest + i * down.to + j * size, down.to, source + i * size + j * across.from,
+                 across.from);
+        }
+    }
+    if (columns < across.size) {
+        copy_rectangle(dest + columns * across.to, source + columns * across.from,
+                       part(down, 0, rows), part(across, columns, across.size), size);
+    }
+    if (rows < down.size) {
+        copy_rectangle(dest + rows * down.to, source + rows * down.from,
+                       part(down, rows, down.size), across, size);
+    }
+}
+
+/* The source runs along `down` and the destination along `across`. Going patch by patch uses the
+ * whole of each cache line on both sides before it is evicted. */
+static void copy_plane(char *dest, const char *source, bv_axis down, bv_axis across,
+                       ptrdiff_t size) {
+    bv_tile_fn *tile = NULL;
+    for (int rank = 0; rank < 4; rank++) {
+        if (size == 1 << rank && down.from == size && across.to == size) tile = bv_active->tile[rank];
+    }
+    for (ptrdiff_t i = 0; i < down.size; i += PATCH) {
+        for (ptrdiff_t j = 0; j < across.size; j += PATCH) {
+            copy_patch(dest + i * down.to + j * across.to, source + i * down.from + j * across.from,
+                       part(down, i, PATCH), part(across, j, PATCH), size, tile);
+        }
+    }
+}
+
+void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source) {
+    bv_walk walk;
+    const bv_axis across = bv_plan(&walk, source, dest_strides);
+    int finest = -1;
+    ptrdiff_t least = bv_abs(across.from);
+    for (int d = 0; d < walk.depth; d++) {
+        ptrdiff_t stride = bv_abs(walk.outer[d].from);
+        if (stride && stride < least) least = stride, finest = d;
+    }
+    /* Very short runs cost more to start than to copy, so they are taken crosswise too. */
+    if (finest < 0 && across.size < 8) finest = walk.depth - 1;
+    if (finest < 0) {
+        do bv_copy_run(dest + walk.to, source->data + walk.from, across, source->itemsize);
+        while (bv_next(&walk));
+        return;
+    }
+    const bv_axis down = walk.outer[finest];
+    walk.outer[finest].size = 1;
+    do copy_plane(dest + walk.to, source->data + walk.from, down, across, source->itemsize);
+    while (bv_next(&walk));
+}
+
+BV_INLINE void reverse_units(char *data, ptrdiff_t nbytes, int unit) {
+    for (ptrdiff_t at = 0; at < nbytes; at += unit) {
+        char bytes[8];
+        for (int i = 0; i < unit; i++) bytes[i] = data[at + unit - 1 - i];
+        memcpy(data + at, bytes, (size_t)unit);
+    }
+}
+
+void bv_swap_bytes(char *data, ptrdiff_t nbytes, int unit) {
+    if (unit == 2) reverse_units(data, nbytes, 2);
+    if (unit == 4) reverse_units(data, nbytes, 4);
+    if (unit == 8) reverse_units(data, nbytes, 8);
+}

@@ -1,0 +1,46 @@
+/* What the Cython core may call. Nothing in this folder touches Python, so all of it runs without
+ * the GIL. Callers check bounds and overlap; no pointer needs to be aligned. */
+#ifndef BV_KERNELS_H
+#define BV_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "scalars.h"
+
+#define BV_MAX_DIMS 64
+
+/* A strided array. For BV_BIT, the strides and `bit_offset` count bits. */
+typedef struct {
+    char *data;
+    ptrdiff_t *shape, *strides;
+    ptrdiff_t itemsize;
+    int ndim;
+    int kind;
+    int swap; /* the size of the units whose bytes are in foreign order, or 0 */
+    int bit_offset;
+} bv_array;
+
+typedef struct {
+    int64_t count, nan, posinf, neginf, zeros;
+    double min, max, mean, std;
+    uint64_t exact_min, exact_max; /* the bits of a 64-bit integer, which a double would round */
+} bv_summary;
+
+/* Fills the tables and chooses the best variant. Call it once, first. */
+void bv_init(void);
+/* The name of a variant that this CPU can run, worst first; NULL past the last. */
+const char *bv_variant_name(int index);
+void bv_use_variant(int index);
+
+/* `source` is not empty, and neither is a bit array. Byte order is left as it is. */
+void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source);
+void bv_swap_bytes(char *data, ptrdiff_t nbytes, int unit);
+/* One byte for each bit of `source`, which is not empty. */
+void bv_unpack(char *dest, const ptrdiff_t *dest_strides, const bv_array *source);
+/* Writes (count + 7) / 8 bytes; the spare bits of the last are zero. */
+void bv_pack(char *dest, const char *bools, ptrdiff_t count);
+/* `source` is not empty, and of a real type. */
+void bv_stats(const bv_array *source, bv_summary *out);
+
+#endif

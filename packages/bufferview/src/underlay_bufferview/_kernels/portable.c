@@ -1,0 +1,97 @@
+/* The variant in plain C, shaped so that compilers vectorise it without reordering any sum. */
+#include "variant.h"
+
+static void unpack(char *bools, const char *bits, ptrdiff_t nbytes) {
+    static const char selectors[8] = {1, 2, 4, 8, 16, 32, 64, -128};
+    const uint64_t ones = 0x0101010101010101, selector = bv_uint64(selectors);
+    for (ptrdiff_t i = 0; i < nbytes; i++) {
+        uint64_t eight = (((bv_uint8(bits + i) * ones) & selector) + 0x7F * ones) >> 7 & ones;
+        memcpy(bools + 8 * i, &eight, 8);
+    }
+}
+
+static void pack(char *bits, const char *bools, ptrdiff_t nbytes) {
+    /* Multiplying by these gathers a bit from each byte into the top one, in either byte order. */
+    static const char gatherers[8] = {-128, 64, 32, 16, 8, 4, 2, 1};
+    const uint64_t ones = 0x0101010101010101, low = 0x7F * ones, gatherer = bv_uint64(gatherers);
+    for (ptrdiff_t i = 0; i < nbytes; i++) {
+        uint64_t eight = bv_uint64(bools + 8 * i);
+        bits[i] = (char)(((((eight & low) + low) | eight) >> 7 & ones) * gatherer >> 56);
+    }
+}
+
+/* Through a local square, since rows a power of two apart evict each other from the cache. */
+#define TILE(size) \
+    static void tile##size(char *dest, ptrdiff_t dest_stride, const char *from, ptrdiff_t stride) { \
+        char square[BV_TILE][BV_TILE * size]; \
+        for (int i = 0; i < BV_TILE; i++) memcpy(square[i], from + i * stride, BV_TILE * size); \
+        for (int i = 0; i < BV_TILE; i++) \
+            for (int j = 0; j < BV_TILE; j++) \
+                memcpy(dest + i * dest_stride + j * size, square[j] + i * size, size); \
+    }
+TILE(1)
+TILE(2)
+TILE(4)
+TILE(8)
+
+#define LANES 8
+
+static void float64(const char *data, ptrdiff_t count, bv_moments *out) {
+    const double shift = bv_first_finite(BV_FLOAT64, data, count);
+    double sum[LANES] = {0}, squares[LANES] = {0}, zeros[LANES] = {0}, min[LANES], max[LANES];
+    double finite[BV_BLOCK];
+    ptrdiff_t i, whole = count - count % LANES;
+    *out = (bv_moments){.shift = shift, .min = shift, .max = shift};
+    for (i = 0; i < LANES; i++) min[i] = max[i] = shift;
+
+#define TAKE(lane, index) \
+    do { \
+        double x = bv_float64(data + 8 * (index)), d = x - shift; \
+        sum[lane] += d; \
+        squares[lane] += d * d; \
+        zeros[lane] += x == 0 ? 1.0 : 0.0; \
+        min[lane] = x < min[lane] ? x : min[lane]; \
+        max[lane] = x > max[lane] ? x : max[lane]; \
+    } while (0)
+    for (i = 0; i < whole; i += LANES)
+        for (int lane = 0; lane < LANES; lane++) TAKE(lane, i + lane);
+    for (; i < count; i++) TAKE(0, i);
+
+    for (i = 0; i < LANES; i++) {
+        out->sum += sum[i];
+        out->squares += squares[i];
+        out->zeros += (int64_t)zeros[i];
+        out->min = min[i] < out->min ? min[i] : out->min;
+        out->max = max[i] > out->max ? max[i] : out->max;
+    }
+    if (isfinite(out->sum)) return;
+
+    /* Something is not finite, or the sum overflowed: start again with the finite values alone. */
+    int64_t kept = 0, posinf = 0, neginf = 0;
+    for (i = 0; i < count; i++) {
+        double x = finite[kept] = bv_float64(data + 8 * i);
+        kept += isfinite(x) != 0;
+        posinf += x == INFINITY;
+        neginf += x == -INFINITY;
+    }
+    if (kept == count) return;
+    float64((const char *)finite, (ptrdiff_t)kept, out);
+    out->nan = count - kept - posinf - neginf;
+    out->posinf = posinf;
+    out->neginf = neginf;
+}
+
+#define WIDENED(name, kind) \
+    static void name(const char *data, ptrdiff_t count, bv_moments *out) { \
+        double wide[BV_BLOCK]; \
+        wide[0] = 0; \
+        for (ptrdiff_t i = 0; i < count; i++) wide[i] = bv_float(kind, data, i); \
+        float64((const char *)wide, count, out); \
+    }
+WIDENED(float16, BV_FLOAT16)
+WIDENED(float32, BV_FLOAT32)
+WIDENED(bfloat16, BV_BFLOAT16)
+
+const bv_variant bv_portable = {
+    "portable", unpack, pack, {tile1, tile2, tile4, tile8}, {float16, float32, float64, bfloat16},
+};

@@ -1,0 +1,125 @@
+# The C that the core calls.
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_F_CONTIGUOUS, PyBUF_FORMAT, PyBUF_ND,
+    PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_IsContiguous,
+    PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
+)
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.number cimport PyNumber_AsSsize_t
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport (
+    PyCapsule_CheckExact, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+)
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from cpython.tuple cimport PyTuple_GET_ITEM
+from cpython.unicode cimport PyUnicode_AsUTF8
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+
+cdef extern from "Python.h":
+    int Py_IsInitialized() nogil
+    ctypedef struct PyThreadState
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *) nogil
+    object PyComplex_FromDoubles(double, double)
+
+
+cdef extern from "_native/platform.h" nogil:
+    const ptrdiff_t BV_MAX_SPAN
+    ptrdiff_t bv_product(ptrdiff_t, ptrdiff_t)
+    bint bv_is_small(object)
+    void bv_advise_huge_pages(char *, ptrdiff_t)
+
+
+cdef extern from "_native/dlpack_abi.h" nogil:
+    ctypedef struct DLTensor:
+        void *data
+        int32_t device_type, device_id, ndim
+        uint8_t code, bits
+        uint16_t lanes
+        int64_t *shape
+        int64_t *strides
+        uint64_t byte_offset
+
+    ctypedef struct DLLegacy:
+        DLTensor tensor
+        void *context
+        void (*deleter)(DLLegacy *) noexcept
+
+    ctypedef struct DLVersioned:
+        uint32_t major, minor
+        void *context
+        void (*deleter)(DLVersioned *) noexcept
+        uint64_t flags
+        DLTensor tensor
+
+    ctypedef struct DLExchange:
+        uint32_t major
+        int (*describe)(void *, DLTensor *) except -1
+
+
+cdef extern from "_kernels/kernels.h" nogil:
+    enum:
+        BV_MAX_DIMS
+        BV_BIT, BV_BOOL, BV_INT8, BV_INT16, BV_INT32, BV_INT64
+        BV_UINT8, BV_UINT16, BV_UINT32, BV_UINT64
+        BV_FLOAT16, BV_FLOAT32, BV_FLOAT64, BV_BFLOAT16
+        BV_COMPLEX32, BV_COMPLEX64, BV_COMPLEX128, BV_OPAQUE
+
+    ctypedef struct bv_array:
+        char *data
+        ptrdiff_t *shape
+        ptrdiff_t *strides
+        ptrdiff_t itemsize
+        int ndim, kind, swap, bit_offset
+
+    ctypedef struct bv_summary:
+        int64_t count, nan, posinf, neginf, zeros
+        double min, max, mean, std
+        uint64_t exact_min, exact_max
+
+    int bv_kind(int, ptrdiff_t)
+    bint bv_bit(const char *, ptrdiff_t)
+    long bv_int8(const char *)
+    long bv_int16(const char *)
+    long bv_int32(const char *)
+    long long bv_int64(const char *)
+    long bv_uint8(const char *)
+    long bv_uint16(const char *)
+    long long bv_uint32(const char *)
+    unsigned long long bv_uint64(const char *)
+    double bv_float8(int, const char *)
+    double bv_float16(const char *)
+    double bv_bfloat16(const char *)
+    double bv_float32(const char *)
+    double bv_float64(const char *)
+
+    void bv_init()
+    const char *bv_variant_name(int)
+    void bv_use_variant(int)
+    void bv_copy(char *, const ptrdiff_t *, const bv_array *)
+    void bv_swap_bytes(char *, ptrdiff_t, int)
+    void bv_unpack(char *, const ptrdiff_t *, const bv_array *)
+    void bv_pack(char *, const char *, ptrdiff_t)
+    void bv_stats(const bv_array *, bv_summary *)
+
+
+# DLPack's device types and flags.
+cdef enum:
+    CPU = 1
+    CUDA = 2
+    CUDA_HOST = 3
+    ROCM = 10
+    ROCM_HOST = 11
+    CUDA_MANAGED = 13
+    ONE_API = 14
+    READ_ONLY = 1
+    COPIED = 2

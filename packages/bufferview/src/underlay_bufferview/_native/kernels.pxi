@@ -1,0 +1,204 @@
+# Copies, bits and statistics: the checks around each kernel, and the GIL.
+
+cdef enum:
+    # Below this many bytes, taking the GIL back can cost more than the work.
+    LARGE = 1 << 16
+
+
+cdef inline void *leave_python(ptrdiff_t nbytes) noexcept:
+    return <void *>PyEval_SaveThread() if nbytes >= LARGE else NULL
+
+
+cdef inline void enter_python(void *thread) noexcept:
+    if thread != NULL:
+        PyEval_RestoreThread(<PyThreadState *>thread)
+
+
+cdef void transfer(BufferView v, BufferView dest) noexcept:
+    """Copy to a separate view of the same shape; bits arrive as one byte each."""
+    if v.size == 0:
+        return
+    cdef void *thread = leave_python(v.size * v.a.itemsize)
+    if v.a.kind == BV_BIT:
+        bv_unpack(dest.a.data, dest.a.strides, &v.a)
+    else:
+        bv_copy(dest.a.data, dest.a.strides, &v.a)
+    if v.a.swap != dest.a.swap:  # only ever with a contiguous destination
+        bv_swap_bytes(dest.a.data, v.size * v.a.itemsize, v.a.swap | dest.a.swap)
+    enter_python(thread)
+
+
+cdef BufferView copied_as(BufferView v, dtype):
+    check_readable(v)
+    cdef BufferView out = allocate(dtype, v.a.ndim, v.a.shape)
+    transfer(v, out)
+    return out
+
+
+cdef BufferView unpacked(BufferView v):
+    return copied_as(v, BOOL)
+
+
+cdef BufferView packed(BufferView v):
+    check_readable(v)
+    if v.a.kind == BV_BIT or not is_contiguous(v):
+        v = copied_as(v, BOOL)
+    cdef BufferView out = allocate(BIT, v.a.ndim, v.a.shape)
+    cdef void *thread = leave_python(v.size)
+    if v.size:
+        bv_pack(out.a.data, v.a.data, v.size)
+    enter_python(thread)
+    return out
+
+
+cdef BufferView copied(BufferView v):
+    if v.a.kind == BV_BIT:
+        return packed(v)
+    return copied_as(v, _dtypes.named(v._type.name) if v.a.swap else v._type)
+
+
+def unpacked_copy(BufferView v not None):
+    """As `v.copy()`, but bits become bools."""
+    return unpacked(v) if v.a.kind == BV_BIT else copied(v)
+
+
+cdef bytes to_bytes(BufferView v):
+    check_readable(v)
+    if v.a.kind == BV_BIT or v.a.swap or not is_contiguous(v):
+        v = copied(v)
+    return PyBytes_FromStringAndSize(v.a.data, byte_count(v))
+
+
+cdef bint is_bytes(BufferView v) noexcept:
+    return v.a.kind in (BV_UINT8, BV_INT8, BV_OPAQUE) and v.a.itemsize == 1
+
+
+cdef bint overlap(BufferView a, BufferView b) noexcept:
+    cdef uintptr_t a_low, a_high, b_low, b_high
+    if a.size == 0 or b.size == 0:
+        return False
+    bounds(a, &a_low, &a_high)
+    bounds(b, &b_low, &b_high)
+    return a_low < b_high and b_low < a_high
+
+
+cdef int check_writable(BufferView dest) except -1:
+    cdef int d
+    check_readable(dest)
+    if dest.locked:
+        raise BufferError("the destination is read-only; pass a writable one, such as a bytearray")
+    for d in range(dest.a.ndim):
+        if dest.size and dest.a.shape[d] > 1 and dest.a.strides[d] == 0:
+            raise BufferError("the destination is broadcast, so its elements share memory")
+    return 0
+
+
+cdef ptrdiff_t copy_to(BufferView v, BufferView dest) except -1:
+    cdef bint same_type = v._type.name == dest._type.name
+    check_readable(v)
+    check_writable(dest)
+    if dest.a.kind == BV_BIT:
+        raise BufferError("cannot copy into packed bits; copy into bytes, or use unpack_bits_into")
+    if not same_type and not is_bytes(dest):
+        raise TypeError(f"cannot copy {v.dtype} into {dest.dtype}; nothing is converted")
+    if v.a.kind == BV_BIT:
+        v = bytes_of_bits(packed(v))
+    if not same_type or v.shape != dest.shape:
+        if dest.a.ndim != 1 or not is_contiguous(dest) or byte_count(dest) < byte_count(v):
+            raise ValueError(
+                f"the destination is {dest.dtype} of shape {dest.shape}; expected {v.dtype} of "
+                f"shape {v.shape}, or a flat, contiguous buffer of at least {v.nbytes} bytes"
+            )
+        dtype = dest._type if same_type else _dtypes.named(v._type.name)
+        dest = reshaped(flat(dest, dtype, v.size), v.shape)
+    if overlap(v, dest) or (v.a.swap != dest.a.swap and not is_contiguous(dest)):
+        v = copied_as(v, dest._type)
+    transfer(v, dest)
+    return byte_count(v)
+
+
+cdef BufferView bit_range(BufferView v, offset, length):
+    """Part of a view of bits or bytes, as a flat view of bits."""
+    cdef BufferView bits
+    cdef ptrdiff_t size = v.size, stride = 1
+    check_readable(v)
+    if v.a.kind != BV_BIT and not is_bytes(v):
+        raise TypeError(f"only bits and bytes can be unpacked, not {v.dtype}; cast('uint8') first")
+    if v.a.kind == BV_BIT and v.a.ndim == 1:
+        stride = v.a.strides[0]
+    elif not is_contiguous(v):
+        v = copied(v)
+    if v.a.kind != BV_BIT:
+        size = bv_product(size, 8)
+    bits = derive(v, BIT, 1)
+    bits.a.shape[0], bits.a.strides[0] = range_length(offset, length, size), stride
+    advance(bits, <ptrdiff_t>offset * stride)
+    return seal(bits)
+
+
+cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -1:
+    check_writable(dest)
+    if dest.a.kind != BV_BOOL and not is_bytes(dest):
+        raise TypeError(f"bits unpack into bools or bytes, not {dest.dtype}")
+    if dest.a.ndim != 1:
+        dest = reshaped(dest, (-1,))
+    range_length(dest_offset, bits.size, dest.size)
+    cdef BufferView part = derive(dest, BOOL, 1)
+    part.a.shape[0], part.a.strides[0] = bits.size, dest.a.strides[0]
+    advance(part, <ptrdiff_t>dest_offset * dest.a.strides[0])
+    transfer(unpacked(bits) if overlap(bits, seal(part)) else bits, part)
+    return bits.size
+
+
+def pack_bits(bools):
+    """A new `"bit"` view of the same shape, with a bit set for each value that is not zero.
+
+    `bools` is a list, or anything that `view` takes with one byte for each element. The first
+    value goes to the lowest bit, as in Arrow.
+
+    >>> bits = pack_bits([True, False, True])
+    >>> len(bits), bits.cast("uint8").tolist()
+    (3, [5])
+    """
+    if isinstance(bools, (list, tuple)):
+        bools = _encode.truth_bytes(bools)
+    cdef BufferView v = view_of(bools)
+    if v.a.kind != BV_BOOL and v.a.kind != BV_BIT and not is_bytes(v):
+        raise TypeError(f"pack_bits takes bools or bytes, not {v.dtype}; pass x != 0")
+    return packed(v)
+
+
+cdef object measured(BufferView v):
+    cdef bv_summary s
+    cdef void *thread
+    check_readable(v)
+    if v.a.kind >= BV_COMPLEX32:
+        raise TypeError(f"stats() needs real numbers, not {v.dtype}; cast to one, or use summarize")
+    if v.size == 0:
+        return _stats.without_finite_values(0, 0, 0)
+    thread = leave_python(v.size * v.a.itemsize)
+    bv_stats(&v.a, &s)
+    enter_python(thread)
+    if s.count == 0:
+        return _stats.without_finite_values(s.nan, s.posinf, s.neginf)
+    cdef object least = s.min, most = s.max
+    if v.a.kind == BV_UINT64:
+        least, most = s.exact_min, s.exact_max
+    elif v.a.kind == BV_INT64:
+        least, most = <int64_t>s.exact_min, <int64_t>s.exact_max
+    elif v.a.kind < BV_FLOAT16:
+        least, most = <int64_t>s.min, <int64_t>s.max
+    return _stats.BufferStats(s.count, least, most, s.mean, s.std, s.nan, s.posinf, s.neginf, s.zeros)
+
+
+def kernel_variants():
+    """The names of the kernel variants that this CPU can run. The last is the one used."""
+    names = []
+    while bv_variant_name(len(names)) != NULL:
+        names.append(bv_variant_name(len(names)).decode())
+    return names
+
+
+def use_kernel_variant(name):
+    """Switch variants for the whole process, so that tests and benchmarks can run each."""
+    bv_use_variant(kernel_variants().index(name))

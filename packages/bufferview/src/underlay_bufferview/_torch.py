@@ -1,0 +1,127 @@
+"""torch tensors, in and out. Plain CPU tensors take a short cut in _native/entry.pxi."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+from . import _core, _devices, _dtypes
+from ._copying import must_copy
+
+
+def is_tensor(source: object) -> bool:
+    # With getattr, since another thread may be halfway through importing torch.
+    return isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def has_own_memory(tensor: Any) -> bool:
+    """False for what only stands for other tensors, as under vmap, DTensor or FakeTensor."""
+    torch = sys.modules["torch"]
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return False
+    try:
+        return bool(tensor.untyped_storage().data_ptr() or not tensor.numel())
+    except RuntimeError:
+        return False
+
+
+def _refusal(tensor: Any) -> str | None:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad:
+        return "it requires a gradient; use x.detach()"
+    if tensor.is_nested:
+        return "it is nested; use x.unbind() or x.to_padded_tensor(0)"
+    if tensor.layout != torch.strided:
+        return f"its layout is {tensor.layout}; use x.to_dense()"
+    if tensor.is_quantized:
+        return "it is quantized; use x.dequantize(), or x.int_repr() for the integers"
+    if tensor.is_meta:
+        return "a meta tensor has no memory; use torch.empty_like(x, device='cpu')"
+    if tensor.is_conj():
+        return "its conjugate bit is set; use x.resolve_conj()"
+    if tensor.is_neg():
+        return "its negative bit is set; use x.resolve_neg()"
+    if str(tensor.dtype).removeprefix("torch.") not in _dtypes.BY_NAME:
+        return f"{tensor.dtype} is not supported; use x.view(torch.uint8) for the bytes"
+    if not has_own_memory(tensor):
+        return "it has no memory of its own; pass the plain tensor that it stands for"
+    return None
+
+
+def borrow(tensor: Any) -> _core.BufferView:
+    """A view of a CPU tensor that leaves its storage free to grow."""
+    storage, dtype = tensor.untyped_storage(), _dtypes.named(tensor.dtype)
+    strides = [stride * dtype.itemsize for stride in tensor.stride()]
+    whole = storage.data_ptr(), storage.nbytes()
+    v = _core.describe(
+        tensor.data_ptr(), tensor.shape, strides, dtype, storage, False, within=whole
+    )
+    return _core.attach(v, storage=storage)
+
+
+def import_tensor(tensor: Any) -> _core.BufferView:
+    torch = sys.modules["torch"]
+    _core.learn_tensor_type(torch.Tensor)
+    if refusal := _refusal(tensor):
+        raise BufferError(f"cannot view this tensor: {refusal}")
+    storage = tensor.untyped_storage()
+    if tensor.device.type != "cpu":
+        # A tensor of our own, which nobody can point at another storage.
+        return _core.attach(_devices.import_dlpack(_OnDevice(tensor.detach())), storage=storage)
+    v = borrow(tensor)
+    if v.n_elements and storage.resizable():
+        # Only numpy() can fix a storage's size, and it raises if NumPy is missing.
+        with suppress(RuntimeError):
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+    return v
+
+
+class _OnDevice:
+    """torch exports a CUDA tensor only while its device is the current one."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> object:
+        with sys.modules["torch"].cuda.device_of(self._tensor):
+            return self._tensor.__dlpack__(**options)
+
+
+def export(v: _core.BufferView, copy: bool | None, allow_readonly: bool) -> Any:
+    import torch
+
+    dtype = getattr(torch, "bool" if v.dtype == "bit" else v.dtype, None)
+    if not isinstance(dtype, torch.dtype):
+        raise BufferError(f"torch has no {v.dtype} type; use v.cast('uint8') for the bytes")
+    obstacle = _core.dlpack_obstacle(v)
+    if obstacle and v.device != "cpu":
+        raise BufferError(
+            f"cannot share this memory with torch: {obstacle}; "
+            f"copy it in the library that made it, since it is on {v.device}"
+        )
+    if not obstacle and v.readonly and not allow_readonly:
+        obstacle = "it is read-only, which torch ignores (allow_readonly=True shares it even so)"
+    copying = must_copy(copy, obstacle, "torch")
+    if copying and v.device == "cpu":
+        v, copying = _core.unpacked_copy(v), False
+    if v._type.code >= _dtypes.FLOAT8:  # which older releases do not take through DLPack
+        v = v.cast("uint8")
+    tensor = torch.from_dlpack(_core.to_capsule(v, False) if v.device == "cpu" else _Writable(v))
+    if tensor.dtype is not dtype:
+        tensor = tensor.view(dtype)
+    return tensor.clone() if copying else tensor
+
+
+class _Writable:
+    """A device view as torch must see it, to name its own stream: in any DLPack, and writable."""
+
+    def __init__(self, v: _core.BufferView) -> None:
+        self._view = v
+        self.__dlpack_device__ = v.__dlpack_device__
+
+    def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
+        if self._view._producer:
+            self._view._producer.order_before(stream)
+        return _core.to_capsule(self._view, False)
