@@ -1,0 +1,31 @@
+"""From a call to its key.
+
+`call.Keyer` binds the arguments, and has a `walker.Walker` digest them. Functions, classes and
+modules count there by name only. What they hold is the business of a `plan.Plan`, which follows the
+user's code once and keeps cheap guards, so that a later call need only check that nothing moved.
+"""
+
+from .arguments import signature_of
+from .call import Key, Keyer, digest_of
+from .definitions import Transparent, look_up, name_of, unwrapped
+from .ignore import Ignore, below
+from .promises import freeze, register_key
+from .tokens import digest
+from .walker import step
+
+__all__ = [
+    "Ignore",
+    "Key",
+    "Keyer",
+    "Transparent",
+    "below",
+    "digest",
+    "digest_of",
+    "freeze",
+    "look_up",
+    "name_of",
+    "register_key",
+    "signature_of",
+    "step",
+    "unwrapped",
+]

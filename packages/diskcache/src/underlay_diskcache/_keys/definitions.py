@@ -1,0 +1,164 @@
+"""Functions, classes and modules: their names, their owners, and the wrappers that we see through."""
+
+import functools
+import sys
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+from .ignore import Ignore
+from .libraries import Library, library_named, library_of, library_of_globals
+
+NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
+_LRU_CACHE = functools._lru_cache_wrapper
+_IMMUTABLE_TYPE = 1 << 8
+
+
+class Transparent:
+    """A wrapper that returns what `__wrapped__` would: the base of memoized functions."""
+
+    __slots__ = ()
+    __wrapped__: Any
+    _version: object
+    _ignore: Ignore
+
+
+def is_definition(value: Any) -> bool:
+    """Tell whether `value` is code, which a plan follows, and not data."""
+    cls = type(value)  # Not `isinstance`, which a proxy can answer falsely.
+    if cls is BuiltinFunctionType:
+        owner = value.__self__
+        unbound = ("PyCapsule", "pybind11_")
+        return owner is None or isinstance(owner, ModuleType) or _starts(type(owner), unbound)
+    if issubclass(cls, ModuleType):
+        return not hasattr(cls, "__cache_key__")
+    kinds = (FunctionType, type, Transparent, _LRU_CACHE, *NATIVE_METHODS)
+    return issubclass(cls, kinds) or _is_span(value)
+
+
+def _starts(cls: type, prefixes: tuple[str, ...]) -> bool:
+    return cls.__name__.startswith(prefixes)
+
+
+def _is_span(value: Any) -> bool:
+    is_function = type(value) is FunctionType
+    home = value.__globals__.get("__name__") if is_function else type(value).__module__
+    return str(home).startswith("underlay_profiling") and hasattr(value, "__wrapped__")
+
+
+def see_through(definition: Any) -> Any:
+    """Return what a wrapper that cannot change a result wraps; `None` for anything else."""
+    if isinstance(definition, Transparent | _LRU_CACHE) or _is_span(definition):
+        return definition.__wrapped__
+    if type(definition) is FunctionType and "recursive_repr." in definition.__code__.co_qualname:
+        return getattr(definition, "__wrapped__", None)
+    return None
+
+
+def unwrapped(function: Any) -> Any:
+    """Return what is inside all the wrappers that `see_through` knows."""
+    while (inner := see_through(function)) is not None:
+        function = inner
+    return function
+
+
+def module_name(name: object) -> str:
+    """Return a module's name as it is at home: a spawned process calls its script `__mp_main__`."""
+    return "__main__" if name == "__mp_main__" else str(name)
+
+
+def name_of(definition: Any) -> tuple[str, str]:
+    """Return the module and the qualified name of any callable, or of a module."""
+    while isinstance(definition, functools.partial):
+        definition = definition.func
+    if isinstance(definition, ModuleType):
+        return module_name(vars(definition).get("__name__")), ""
+    if not isinstance(getattr(definition, "__qualname__", None), str):
+        definition = type(definition)
+    home = definition.__objclass__ if isinstance(definition, NATIVE_METHODS) else definition
+    return module_name(getattr(home, "__module__", None)), definition.__qualname__
+
+
+def look_up(module: object, qualname: str) -> Any:
+    """Return what a loaded module has under a dotted name, or `None`."""
+    found = sys.modules.get(str(module))
+    for name in qualname.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def is_mutable(cls: type) -> bool:
+    """Tell whether a class's attributes can be assigned."""
+    return not cls.__flags__ & _IMMUTABLE_TYPE
+
+
+def is_native(cls: type) -> bool:
+    """Tell whether a class is compiled, so that its instances hold more than their attributes."""
+    makers = (vars(cls).get("__new__"), vars(cls).get("__init__"))
+    kinds = ("builtin_function", "wrapper_descriptor", "instancemethod", "nb_")
+    return not is_mutable(cls) or any(_starts(type(maker), kinds) for maker in makers)
+
+
+def owner_of(definition: Any) -> Library | None:
+    """Return the library whose version stands for a definition; `None` if it must be walked."""
+    if isinstance(definition, ModuleType):
+        return library_of(definition)
+    if isinstance(definition, FunctionType):
+        return library_of_globals(definition.__globals__)
+    module, qualname = name_of(definition)
+    library = library_named(module)
+    if isinstance(definition, type) and not is_native(definition):
+        # `make_dataclass` and the like put their own module's name on the user's class.
+        return library if library and look_up(module, qualname) is definition else None
+    return library or library_named("builtins")
+
+
+def is_exported(function: FunctionType) -> bool:
+    """Tell whether a library's function is all that its name says, and not one made to order."""
+    module, qualname = name_of(function)
+    if library_named(module) is None:
+        return False
+    if qualname == function.__code__.co_qualname and "<" not in qualname:
+        return True
+    found = (look_up(module, name) for name in (qualname, function.__name__))
+    return any(function is getattr(each, "__func__", each) for each in found)
+
+
+def is_foreign(value: Any) -> bool:
+    """Tell whether something found in a library was put there by the user."""
+    for _ in range(100):  # Wrappers can form a ring.
+        cls = type(value)
+        if cls in (staticmethod, classmethod, MethodType):
+            value = value.__func__
+        elif cls in (functools.partial, functools.partialmethod):
+            value = value.func
+        elif cls is property:
+            value = value.fget
+        elif not callable(value):
+            return False
+        elif not is_definition(value):
+            return cls.__module__ == "unittest.mock" or _is_users(cls)
+        elif (inner := see_through(value)) is not None:
+            value = inner
+        elif _is_users(value):
+            return True
+        else:
+            value = vars(value).get("__wrapped__") if cls is FunctionType else None
+    return False
+
+
+def _is_users(definition: Any) -> bool:
+    """Tell the user's code from what a library generated, which has no owner either."""
+    if owner_of(definition) is not None:
+        return False
+    if isinstance(definition, FunctionType):
+        generated = definition.__code__.co_filename.startswith("<")
+        return not generated or definition.__globals__.get("__name__") in sys.modules
+    return library_named(definition.__module__) is None

@@ -1,0 +1,187 @@
+"""Following code: what each function and class holds, and so on to all that they reach."""
+
+import dataclasses
+import inspect
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from .definitions import (
+    Transparent,
+    is_definition,
+    is_exported,
+    is_foreign,
+    is_mutable,
+    name_of,
+    owner_of,
+    see_through,
+)
+from .ignore import NOTHING, Paths, below
+from .libraries import library_named
+from .namespaces import Resolver, add_namespace
+from .plan import Draft, Plan, ignored_by
+from .reads import reads_of
+
+# What describes a definition, or is derived from the rest, or appears once it is used or pickled.
+_FUNCTION_NOISE = frozenset(
+    "__module__ __name__ __qualname__ __doc__ __annotations__ __type_params__ __signature__ "
+    "cache_parameters".split()
+)
+_CLASS_NOISE = frozenset(
+    "__module__ __qualname__ __doc__ __dict__ __weakref__ __firstlineno__ __static_attributes__ "
+    "__slotnames__ __abstractmethods__ _abc_impl __dataclass_params__ __signature__ "
+    "__parameters__ __orig_bases__ __type_params__ __protocol_attrs__ _is_protocol "
+    "__non_callable_proto_members__ _value2member_map_ _hashable_values_ _unhashable_values_ "
+    "_unhashable_values_map_ _new_member_ _use_args_ _value_repr_ __new_member__".split()
+)
+
+
+def make_plan(root: Any, scope: Paths) -> tuple[Plan, tuple[Any, ...]]:
+    """Read all that `root` reaches. Return the plan, and its live values as they are now."""
+    for _ in range(2):  # An import in one helper can change what an earlier one saw.
+        draft = Draft(root)
+        draft.refer(root, scope)
+        while draft.pending:
+            _add_definition(draft, *draft.pending.popleft())
+        plan = draft.finish()
+        if plan.read() is not None:
+            break
+    return plan, tuple(draft.values)
+
+
+def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
+    if (inner := see_through(definition)) is not None:
+        _add_wrapper(draft, definition, inner, scope)
+    elif library := owner_of(definition):
+        draft.use(library)
+        if isinstance(definition, type):
+            _add_library_class(draft, definition, scope)
+        elif isinstance(definition, FunctionType):
+            draft.use(library_named(definition.__module__))
+            if not is_exported(definition):
+                _add_library_closure(draft, definition, scope)
+    else:
+        draft.definitions.append(definition)
+        if isinstance(definition, ModuleType):
+            add_namespace(draft, vars(definition), scope)
+        elif isinstance(definition, type):
+            _add_class(draft, definition, scope)
+        else:
+            _add_function(draft, definition, scope)
+
+
+def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
+    name, scope = name_of(wrapper)[1], scope | ignored_by(wrapper)
+    if isinstance(wrapper, Transparent):
+        draft.ignored_defaults[id(inspect.unwrap(inner))] = wrapper._ignore.arguments
+        if wrapper._version is not None:
+            draft.add(f"version {name}", wrapper._version, scope)
+    if not is_definition(inner):
+        draft.add(f"function {name}", inner, scope)
+    _add_attributes(draft, wrapper, scope)
+
+
+def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
+    name, code = function.__qualname__, function.__code__
+    reads = reads_of(code)
+    kind = "method" if "." in name.rpartition("<locals>.")[2] else "helper"
+    if isinstance(draft.root, Transparent) and name == name_of(draft.root)[1]:
+        kind = "function"
+    draft.parts.append((f"{kind} {name}", (reads.digest, function.__name__)))
+    draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
+    draft.names |= reads.names
+    _add_defaults(draft, function, scope)
+    _add_attributes(draft, function, scope)
+    Resolver(draft, function, scope).add(reads)
+
+
+def _add_defaults(draft: Draft, function: FunctionType, scope: Paths) -> None:
+    guards, code = draft.guards, function.__code__
+    positional, keyword = function.__defaults__, function.__kwdefaults__
+    guards.same(f"{guards.name(function)}.__defaults__", positional)
+    guards.same(f"{guards.name(function)}.__kwdefaults__", keyword)
+    names = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(names, reversed(positional or ()), strict=False))
+    if keyword is not None:
+        guards.require(f"len({guards.name(keyword)}) == {len(keyword)}")
+        for name, value in list(keyword.items()):
+            guards.same(guards.item(keyword, name), value)
+            defaults[name] = value
+    ignored = draft.ignored_defaults.get(id(function), NOTHING)
+    for name, value in defaults.items():
+        label = f"default {function.__qualname__}({name})"
+        draft.add(label, value, scope, skip=below(ignored, name))
+
+
+def _add_attributes(draft: Draft, function: Any, scope: Paths) -> None:
+    guards, attributes = draft.guards, getattr(function, "__dict__", None)
+    if attributes is None:
+        return
+    current = f"{guards.name(function)}.__dict__"
+    guards.require(f"len({current}) == {len(attributes)}" if attributes else f"not {current}")
+    qualname = name_of(function)[1]
+    ignored = below(scope, qualname.rpartition(".")[2])
+    for name, value in sorted(attributes.copy().items()):
+        # A wrapper reaches what it wraps through its closure, unless it asks for `__wrapped__`.
+        if name not in _FUNCTION_NOISE and (name != "__wrapped__" or name in draft.names):
+            label, at = f"attribute {qualname}.{name}", f"{current}[{name!r}]"
+            draft.add(label, value, scope, at, below(ignored, name))
+
+
+def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
+    """Key a function that a library made to order, as its decorators do around the user's."""
+    name, code = function.__qualname__, function.__code__
+    draft.parts.append((f"wrapper {name}", code.co_qualname))
+    if code.co_qualname.startswith("singledispatch."):
+        draft.add(f"attribute {name}.registry", function.registry, scope)
+    elif str(function.__globals__.get("__name__")).startswith("torch._dynamo") and (
+        source := getattr(function, "_torchdynamo_orig_callable", None)
+    ):
+        draft.add(f"attribute {name}.__wrapped__", source, scope)
+    else:
+        draft.parts.append((f"wrapper {name}", reads_of(code).digest))
+        _add_defaults(draft, function, scope)
+        Resolver(draft, function, scope).add_closure()
+
+
+def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
+    """Key the methods that the user has assigned to a library's class, if there are any."""
+    for base in cls.__bases__:
+        draft.refer(base, scope)
+    if is_mutable(cls):
+        attributes = vars(cls).copy()
+        before = draft.guards.name(tuple(attributes.values()))
+        draft.guards.require(f"tuple({draft.guards.name(vars(cls))}.values()) == {before}")
+        for name, value in attributes.items():
+            if is_foreign(value):
+                draft.add(f"attribute {cls.__qualname__}.{name}", value, scope)
+
+
+def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
+    guards, namespace, qualname = draft.guards, vars(cls), cls.__qualname__
+    draft.add(f"class {qualname}", cls.__bases__, scope, f"{guards.name(cls)}.__bases__")
+    draft.add(f"class {qualname}", type(cls), scope)
+    attributes = namespace.copy()
+    # The names, since one can go as another comes.
+    guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(attributes))}")
+    ignored = below(scope, cls.__name__)
+    for name, value in sorted(attributes.items()):  # cloudpickle does not keep their order.
+        derived = name.startswith("__pydantic_") and name != "__pydantic_fields__"
+        is_slot = isinstance(value, MemberDescriptorType | GetSetDescriptorType)
+        if name in _CLASS_NOISE or derived or is_slot:
+            continue
+        label, at = f"attribute {qualname}.{name}", guards.item(namespace, name)
+        if name in ("__annotations__", "__dataclass_fields__") and isinstance(value, dict):
+            # Fixed with the class, so they need not be walked on each call.
+            guards.same(at, value)
+            if value:
+                draft.add(label, tuple((key, _declared(v)) for key, v in value.items()), scope)
+        else:
+            draft.add(label, value, scope, at, below(ignored, name))
+
+
+def _declared(field: Any) -> Any:
+    if not isinstance(field, dataclasses.Field):
+        return field
+    defaults = (field.default, field.default_factory)
+    given = tuple(() if each is dataclasses.MISSING else (each,) for each in defaults)
+    return (given, field.init, field.repr, field.compare, tuple(field.metadata.items()))

@@ -1,0 +1,231 @@
+"""Resolving the names that a function reads, through modules, to the values that they lead to."""
+
+import builtins
+import importlib
+import re
+import sys
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from .definitions import is_definition, is_foreign, module_name, name_of, owner_of
+from .ignore import WHOLE, Paths, below
+from .libraries import library_named, library_of
+from .plan import Draft
+from .reads import NO_MODULE, OWN_MODULE, Import, Read, Reads
+from .tokens import ATOMS
+
+_ABSENT = object()
+_SEES_GLOBALS = frozenset({"globals", "eval", "exec"})
+_NOTEBOOK_HISTORY = re.compile(r"_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|open|get_ipython")
+
+
+def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None:
+    """Key all of a module's globals, as there is no telling which are read."""
+    guards, entries = draft.guards, namespace.copy()
+    guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(entries))}")
+    module = module_name(entries.get("__name__"))
+    ignored = scope | below(scope, module.rpartition(".")[2])
+    for name, value in sorted(entries.items()):
+        is_dunder = name.startswith("__") and name not in ("__getattr__", "__version__")
+        is_history = "get_ipython" in entries and _NOTEBOOK_HISTORY.fullmatch(name)
+        if name.isidentifier() and not is_dunder and not is_history:
+            at = guards.item(namespace, name)
+            draft.add(f"global {module}.{name}", value, scope, at, below(ignored, name))
+
+
+class Resolver:
+    """Adds to a draft what one function reads."""
+
+    def __init__(self, draft: Draft, function: FunctionType, scope: Paths) -> None:
+        self.draft, self.guards = draft, draft.guards
+        self.function, self.scope = function, scope
+        self.cells = dict(
+            zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        )
+
+    def add(self, reads: Reads) -> None:
+        """Add the globals, closure variables and imports of a function of the user's."""
+        for read in reads.globals:
+            self._global(read)
+        for read in reads.cells:
+            self._cell(read)
+        for statement in reads.imports:
+            self._import(statement)
+        if not reads.names.isdisjoint({"__globals__", "f_globals"}):
+            add_namespace(self.draft, self.function.__globals__, self.scope)
+
+    def add_closure(self) -> None:
+        """Add the whole closure of a library's function."""
+        for name in self.cells:
+            self._cell(Read(name))
+
+    def _global(self, read: Read) -> None:
+        name, namespace = read.name, self.function.__globals__
+        skip = below(self.scope, name)
+        if WHOLE in skip:
+            return
+        value, at = namespace.get(name, _ABSENT), self.guards.item(namespace, name)
+        if name == "__name__":
+            self.draft.add("global __name__", module_name(value), self.scope)
+        elif value is not _ABSENT:
+            self._follow(f"global {name}", value, at, read, skip)
+        else:
+            self.guards.lacks(namespace, name)
+            self._builtin(read)
+
+    def _builtin(self, read: Read) -> None:
+        name, namespace = read.name, self.function.__builtins__
+        value = namespace.get(name, _ABSENT)
+        if value is _ABSENT:
+            self.guards.lacks(namespace, name)
+            return
+        at = self.guards.item(namespace, name)
+        if is_foreign(value) or not callable(value):
+            self.draft.add(f"global {name}", value, self.scope, at)
+        else:
+            self.guards.same(at, value)
+        if name in _SEES_GLOBALS:
+            add_namespace(self.draft, self.function.__globals__, self.scope)
+        elif name == "__import__":
+            self._module_lookup(name, read)
+
+    def _cell(self, read: Read) -> None:
+        skip = below(self.scope, read.name)
+        if WHOLE in skip:
+            return
+        cell = self.cells[read.name]
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            self.guards.require(f"{self.guards.name(cell)} == {self.guards.name(CellType())}")
+        else:
+            at = f"{self.guards.name(cell)}.cell_contents"
+            self._follow(f"closure {read.name}", value, at, read, skip)
+
+    def _import(self, statement: Import) -> None:
+        name, level, names, use = statement
+        label = f"import {'.' * level}{name}"
+        skip = below(self.scope, use.name if use else name)
+        if WHOLE in skip:
+            return
+        library = None if level else library_named(name)
+        self.draft.use(library)
+        # A hit should not pay for importing a library. One that declares options or patches must
+        # be imported, though, or we could not see them.
+        lazy = library is not None and not any("underlay" in each for each in library.reaches)
+        if lazy and library and not library.standard:
+            module = self._loaded(name if names else name.partition(".")[0])
+        else:
+            module = self._imported(label, statement)
+        if module is not None and use:
+            label = f"global {name_of(module)[0]}"
+            self._follow(label, module, None, use, skip, only_foreign=lazy)
+
+    def _loaded(self, name: str) -> Any:
+        module = sys.modules.get(name)
+        self.guards.same(f"{self.guards.name(sys.modules)}.get({name!r})", module)
+        return module
+
+    def _imported(self, label: str, statement: Import) -> Any:
+        name, level, names, _ = statement
+        try:
+            module = __import__(name, self.function.__globals__, None, names, level)
+        except Exception as error:  # The function will meet the same error, and may handle it.
+            self.draft.parts.append((label, type(error).__name__))
+            self.guards.require("False")  # It can be installed or mended at any moment.
+            return None
+        self._loaded(name_of(module)[0])
+        return module
+
+    def _follow(
+        self,
+        label: str,
+        value: Any,
+        at: str | None,
+        read: Read,
+        skip: Paths,
+        only_foreign: bool = False,
+    ) -> None:
+        """Go from a variable along its attributes, for as long as they are those of modules."""
+        guards, holder = self.guards, None
+        for name in read.attributes:
+            if not issubclass(type(value), ModuleType) or WHOLE in skip:
+                break
+            if at:
+                guards.same(at, value)
+            label, skip, module = f"{label}.{name}", below(skip, name), value
+            if hasattr(type(module), "__cache_key__"):
+                # `patch` writes options, and reads none.
+                if name in getattr(module, "__cache_ignore__", ()) or name == "patch":
+                    return
+                holder = "config"
+            else:
+                skip |= below(self.scope, name)
+                library = library_of(module)
+                self.draft.use(library)
+                holder = "library" if library else None
+                if library and not only_foreign:
+                    self.draft.parts.append((label, name_of(module)[0]))
+            value, at = self._attribute(label, module, name, holder, only_foreign)
+            if value is _ABSENT:
+                return
+        if WHOLE in skip:
+            return
+        if value is sys.modules or value is importlib.import_module or value is builtins.__import__:
+            self._module_lookup(label.partition(" ")[2], read)
+        elif holder == "config" and at:
+            self.draft.add_live(f"option {label.partition(' ')[2]}", value, at, skip)
+        elif only_foreign:
+            if is_foreign(value):
+                self.draft.add(label, value, self.scope, at, skip)
+            elif at:
+                guards.same(at, value)
+        elif holder == "library" and at:
+            self._library_attribute(label, value, at, skip)
+        else:
+            self.draft.add(label, value, self.scope, at, skip)
+
+    def _attribute(
+        self, label: str, module: Any, name: str, holder: str | None, only_loaded: bool
+    ) -> tuple[Any, str]:
+        """Return an attribute of a module, or `_ABSENT`, and the expression that reads it."""
+        namespace, guards = vars(module), self.guards
+        computed = f"getattr({guards.name(module)}, {name!r})"
+        try:
+            value = namespace[name] if only_loaded else getattr(module, name)
+        except Exception:  # Lazy modules raise what they like.
+            guards.lacks(namespace, name)
+            value = _ABSENT
+        if holder is None and "__getattr__" in namespace:
+            at = guards.item(namespace, "__getattr__")
+            self.draft.add(label, namespace["__getattr__"], self.scope, at)
+        stored = holder != "config" and namespace.get(name, _ABSENT) is value
+        return value, guards.item(namespace, name) if stored else computed
+
+    def _library_attribute(self, label: str, value: Any, at: str, skip: Paths) -> None:
+        """Key `library.name`, unless it is an object with a life of its own, like `os.environ`."""
+        cls = type(value)
+        is_plain = cls in ATOMS or (cls in (list, tuple, dict, set) and value is not sys.path)
+        if is_plain or hasattr(cls, "__cache_key__") or is_foreign(value):
+            self.draft.add(label, value, self.scope, at, skip)
+        elif cls is FunctionType:
+            self.guards.same(at, value)
+            self.draft.use(owner_of(value))
+            self.draft.parts.append((label, name_of(value)))
+        elif is_definition(value):
+            self.draft.add(label, value, self.scope, at)
+        else:
+            self.guards.same(at, value)
+
+    def _module_lookup(self, name: str, read: Read) -> None:
+        subject = read.subject
+        if subject == OWN_MODULE:
+            add_namespace(self.draft, self.function.__globals__, self.scope)
+        elif subject and subject != NO_MODULE and not subject.startswith("."):
+            self._import(Import(subject, 0, ("__name__",), Read(subject)))
+        elif subject != NO_MODULE:
+            self.draft.blind_spot = (
+                f"`{self.function.__qualname__}` picks a module at run time with `{name}`, so no "
+                "key can tell which code runs. Import the module by its name or pass it as an "
+                f"argument, or accept the risk with ignore={name!r}"
+            )

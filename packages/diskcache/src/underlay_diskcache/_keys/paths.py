@@ -1,0 +1,54 @@
+"""The key of a `Path`: its name as given, and what is there."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from .tokens import Fields, Unkeyable, digest_buffers, digest_parts
+
+
+def file_digest(path: Path) -> str:
+    """Digest a file's content. Sizes and times would miss an edit within one tick of the clock."""
+    with path.open("rb", buffering=0) as file:
+        return digest_buffers(iter(lambda: file.read(1 << 20), b""))
+
+
+def describe_path(path: Path, home: str | None) -> Fields:
+    """Describe a path. A folder that holds the file `home` counts by its name alone."""
+    try:
+        return {"<name>": str(path), "<content>": _content(path, home)}
+    except OSError as error:  # The function will meet the same error, and may handle it.
+        return {"<name>": str(path), "<error>": error.errno}
+
+
+def _content(path: Path, home: str | None) -> str | None:
+    mode = path.stat().st_mode
+    if stat.S_ISREG(mode):
+        return file_digest(path)
+    if stat.S_ISDIR(mode):
+        if home and Path(home).resolve().is_relative_to(path.resolve()):
+            return None
+        return digest_parts("folder", sorted(_listing(path))).hex()
+    if str(path) == os.devnull:
+        return None
+    raise Unkeyable(f"{path} is a pipe or a device, which cannot be read twice")
+
+
+def _listing(top: Path) -> Iterator[tuple[str, int, int]]:
+    visited = set()  # Links are followed, so a folder can lead back to itself.
+    for folder, folders, files in os.walk(top, followlinks=True):
+        relative = Path(folder).relative_to(top).as_posix()
+        yield relative, -1, 0
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in files:
+            try:
+                status = os.stat(os.path.join(folder, name))
+            except OSError:  # A broken link, or a file that has just gone.
+                yield f"{relative}/{name}", -2, 0
+            else:
+                yield f"{relative}/{name}", status.st_size, status.st_mtime_ns

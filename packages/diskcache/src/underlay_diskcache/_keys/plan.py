@@ -1,0 +1,162 @@
+"""A plan: all that one function, class or module reaches, read once and then only checked.
+
+What cannot change in place (code, numbers, strings, tuples of them) goes into the plan's digest,
+under a guard that the same object is still there. Everything else is *live*: the plan only says
+where to find it, and the walker digests it on each call.
+"""
+
+import re
+import sys
+import typing
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import GenericAlias, UnionType
+from typing import Any
+
+from .definitions import is_definition, name_of, see_through
+from .guards import Guards
+from .ignore import NOTHING, WHOLE, Paths
+from .libraries import Library, spec_of
+from .tokens import ATOMS, Token, digest, flat_token, in_order
+
+VARIES: Token = object()
+_WRAPPERS = (staticmethod, classmethod, property)
+_NESTING = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a definition adds to a key. A label is a kind and a name, such as `global SCALE`."""
+
+    root: Any
+    digest: bytes
+    parts: list[tuple[str, Token]]
+    live: list[tuple[str, Paths]]  # The label of each value that `read` gives, and what to skip.
+    read: Callable[[], tuple[Any, ...] | None]  # Gives `None` once the plan is out of date.
+    libraries: frozenset[Library]
+    names: frozenset[str]  # That the user's code mentions.
+    definitions: list[Any]  # The user's.
+    blind_spot: str | None  # Why no key can cover this code.
+
+
+class Draft:
+    """A plan being written. `scope` is what the memoized functions on the way here ignore."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.guards = Guards()
+        self.parts: list[tuple[str, Token]] = []
+        self.live: list[tuple[str, Paths]] = []
+        self.values: list[Any] = []
+        self.libraries: set[Library] = set()
+        self.names: set[str] = set()
+        self.definitions: list[Any] = []
+        self.blind_spot: str | None = None
+        self.ignored_defaults: dict[int, Paths] = {}
+        self.pending: deque[tuple[Any, Paths]] = deque()
+        self._references: dict[tuple[int, Paths], Token] = {}
+        self._namesakes: Counter[tuple[str, str]] = Counter()
+
+    def refer(self, definition: Any, scope: Paths) -> Token:
+        """Return a token that names a definition, and see to it that the definition is read."""
+        known = self._references.get((id(definition), scope))
+        if known is None:
+            self.guards.name(definition)  # Keeps it alive, and so its id unique.
+            self.pending.append((definition, scope))
+            inner = see_through(definition)
+            if inner is not None and is_definition(inner):
+                known = self.refer(inner, scope | ignored_by(definition))
+            else:
+                name = name_of(definition)
+                known = ["definition", *name, self._namesakes[name]]
+                self._namesakes[name] += 1
+            self._references[id(definition), scope] = known
+        return known
+
+    def constant(self, value: Any, scope: Paths, depth: int = 0) -> Token:
+        """Return the token of a value that cannot change in place, or else `VARIES`."""
+        cls = type(value)
+        if cls in ATOMS:
+            return value
+        if is_definition(value):
+            return self.refer(value, scope)
+        if cls in (bytes, tuple, frozenset) and (flat := flat_token(value)):
+            return flat
+        members = _members(value) if depth < _NESTING else None
+        if members is None:
+            return VARIES
+        tokens = []
+        for member in members:
+            tokens.append(self.constant(member, scope, depth + 1))
+            if tokens[-1] is VARIES:
+                return VARIES
+        return (cls.__name__, digest(in_order(tokens) if cls is frozenset else tokens))
+
+    def add(
+        self, label: str, value: Any, scope: Paths, at: str | None = None, skip: Paths = NOTHING
+    ) -> None:
+        """Put a value in the key. `at` is the expression that reads it, if it can be rebound."""
+        if WHOLE in skip:
+            return
+        token = self.constant(value, scope)
+        if at and (token is not VARIES or type(value) in (tuple, frozenset, *_WRAPPERS)):
+            self.guards.same(at, value)
+        elif at:  # Not its identity, or we would keep alive a tensor that the user has let go.
+            self.guards.same(f"type({at})", type(value))
+        if token is VARIES:
+            self.add_live(label, value, at or self.guards.name(value), skip)
+        else:
+            self.parts.append((label, token))
+
+    def add_live(self, label: str, value: Any, at: str, skip: Paths = NOTHING) -> None:
+        """Put in the key whatever the expression `at` gives on each call."""
+        self.guards.read(at)
+        self.live.append((label, skip))
+        self.values.append(value)
+
+    def use(self, library: Library | None) -> None:
+        """Put a library's version in the key."""
+        if library is None or library.top == "builtins" or library in self.libraries:
+            return
+        self.libraries.add(library)
+        if not library.standard:
+            module = f"{self.guards.name(sys.modules)}.get({library.top!r})"
+            self.guards.same(f"getattr({module}, '__spec__', None)", spec_of(library.top))
+
+    def finish(self) -> Plan:
+        """Return the plan."""
+        return Plan(
+            self.root,
+            digest((self.parts, [label for label, _ in self.live])),
+            self.parts,
+            self.live,
+            self.guards.compile(),
+            frozenset(self.libraries),
+            frozenset(self.names),
+            self.definitions,
+            self.blind_spot,
+        )
+
+
+def ignored_by(wrapper: Any) -> Paths:
+    """Return the variables that a memoized function ignores; nothing for any other wrapper."""
+    return wrapper._ignore.variables if hasattr(type(wrapper), "_ignore") else NOTHING
+
+
+def _members(value: Any) -> tuple[Any, ...] | None:
+    """Return the parts of an object that never changes."""
+    cls = type(value)
+    if cls is tuple:
+        return typing.cast(tuple[Any, ...], value)
+    if cls is frozenset:  # Functions in it would be numbered in the order of their addresses.
+        return tuple(value) if all(map(flat_token, value)) else None
+    if cls is staticmethod or cls is classmethod:
+        return (value.__func__,)
+    if cls is property:
+        return (value.fget, value.fset, value.fdel)
+    if cls is re.Pattern:
+        return (value.pattern, value.flags)
+    if cls is GenericAlias or cls is UnionType:
+        return (getattr(value, "__origin__", None), value.__args__)
+    return None

@@ -1,0 +1,108 @@
+"""Objects of the standard library whose pickles are missing, unstable or beside the point."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .reads import reads_of
+from .state import attributes, pickled_state
+from .tokens import Fields, digest_buffers
+
+
+def left_out(_value: Any) -> Fields:
+    """Describe something that has no bearing on a result."""
+    return {}
+
+
+def _named(*names: str) -> Callable[[Any], Fields]:
+    return lambda value: {name: getattr(value, name) for name in names}
+
+
+def _with_attributes(describer: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
+    return lambda value: {**describer(value), **getattr(value, "__dict__", {})}
+
+
+def _method(method: Any) -> Fields:
+    owner, name = method.__self__, method.__name__
+    home = sys.modules.get(type(owner).__module__)
+    # `from random import random` is the library's function, though it is a generator's method.
+    if type(owner).__module__ in ("random", "numpy.random.mtrand"):
+        if getattr(home, name, None) is method:
+            return {"<name>": name, "<module>": home}
+    return {"<function>": getattr(method, "__func__", name), "<self>": owner}
+
+
+def _stream(stream: Any) -> Fields:
+    standard = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    return {} if any(stream is each for each in standard) else pickled_state(stream)
+
+
+def _buffer(value: Any) -> Fields:
+    with memoryview(value) as view:
+        content = digest_buffers([view if view.c_contiguous else view.tobytes()])
+        return {"<layout>": (view.format, view.shape), "<content>": content}
+
+
+def _member(member: Any) -> Fields:
+    own = {name: part for name, part in vars(member).items() if not name.endswith("_")}
+    return {"name": member._name_, "value": member._value_, **own}
+
+
+def _variable(variable: Any) -> Fields:
+    try:
+        return {"<name>": variable.name, "<value>": variable.get()}
+    except LookupError:
+        return {"<name>": variable.name}
+
+
+def _items(mapping: Any) -> Fields:
+    return {"<items>": dict(mapping)}
+
+
+def _listed(values: Any) -> Fields:
+    return {"<items>": list(values)}
+
+
+DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+    **dict.fromkeys(
+        "logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger _thread.lock "
+        "_thread.RLock threading._RLock threading.Condition threading.Semaphore asyncio.Lock "
+        "asyncio.Condition asyncio.Semaphore multiprocessing.SemLock multiprocessing.Condition "
+        "filelock.BaseFileLock tqdm.tqdm IPython.InteractiveShell ipykernel.OutStream".split(),
+        left_out,
+    ),
+    **dict.fromkeys(
+        ("builtins.method", "builtins.builtin_function_or_method", "builtins.method-wrapper"),
+        _method,
+    ),
+    **dict.fromkeys(("builtins.dict_keys", "builtins.dict_values", "builtins.dict_items"), _listed),
+    **dict.fromkeys(("builtins.mappingproxy", "os._Environ"), _items),
+    **dict.fromkeys(("weakref.WeakKeyDictionary", "weakref.WeakValueDictionary"), _items),
+    **dict.fromkeys(("builtins.memoryview", "mmap.mmap"), _buffer),
+    **dict.fromkeys(("builtins.bytearray", "array.array"), _with_attributes(_buffer)),
+    **dict.fromkeys(("builtins.staticmethod", "builtins.classmethod"), _named("__func__")),
+    **dict.fromkeys(
+        ("builtins.set", "builtins.frozenset"),
+        lambda members: {"<members>": set(members), **attributes(members)},
+    ),
+    **dict.fromkeys(
+        ("functools.partial", "functools.partialmethod"),
+        _with_attributes(_named("func", "args", "keywords")),
+    ),
+    "builtins.property": _with_attributes(_named("fget", "fset", "fdel")),
+    "builtins.code": lambda code: {"<code>": reads_of(code).digest},
+    "functools.cached_property": _named("func"),
+    "functools.singledispatchmethod": _named("dispatcher"),
+    "collections._tuplegetter": lambda getter: {"<index>": getter.__reduce__()[1][0]},
+    "_collections._tuplegetter": lambda getter: {"<index>": getter.__reduce__()[1][0]},
+    "enum.Enum": _member,
+    "typing.ForwardRef": _named("__forward_arg__"),
+    "typing.TypeVar": _named("__name__"),
+    "typing.ParamSpec": _named("__name__"),
+    "_struct.Struct": _named("format"),
+    "_io.TextIOWrapper": _stream,
+    "_thread._local": lambda local: dict(vars(local)),
+    "_contextvars.ContextVar": _variable,
+    "weakref.ReferenceType": lambda reference: {"<referent>": reference()},
+    "_weakrefset.WeakSet": lambda members: {"<members>": set(members)},
+}

@@ -1,0 +1,95 @@
+"""The `memoize` decorator."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from .._cache import Cache
+from .._units import Duration
+from .memoized import Memoized, memoized
+from .options import check_options
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Decorator(Protocol):
+    """What `memoize` returns when it is given options and no function."""
+
+    def __call__(self, fn: Callable[P, R], /) -> Memoized[P, R]: ...
+
+
+@overload
+def memoize(
+    fn: Callable[P, R],
+    *,
+    cache: Cache | None = ...,
+    ignore: str | Iterable[str] = ...,
+    version: object = ...,
+    ttl: Duration | None = ...,
+    each: str | None = ...,
+    batch_size: int | None = ...,
+    progress: bool = ...,
+) -> Memoized[P, R]: ...
+@overload
+def memoize(
+    fn: None = None,
+    *,
+    cache: Cache | None = ...,
+    ignore: str | Iterable[str] = ...,
+    version: object = ...,
+    ttl: Duration | None = ...,
+    each: str | None = ...,
+    batch_size: int | None = ...,
+    progress: bool = ...,
+) -> Decorator: ...
+def memoize(
+    fn: Any = None,
+    *,
+    cache: Cache | None = None,
+    ignore: str | Iterable[str] = (),
+    version: object = None,
+    ttl: Duration | None = None,
+    each: str | None = None,
+    batch_size: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """Keep a function's results on disk, and recompute only when a result could have changed.
+
+    The key covers the arguments, the function's code and all of your code that it reaches, the
+    globals and options that this code reads, and the versions of the libraries that it uses. It
+    does not cover files opened by name, the environment, clocks, randomness or the network.
+    Exceptions are not cached. A result that cannot be stored is returned, with one warning.
+
+    Args:
+        fn: A function, method or coroutine function.
+        cache: Where results go; by default, the `default_cache()` at the time of each call.
+        ignore: Arguments, globals and closure variables that do not affect the result, or
+            attribute paths in them, such as `"model.step"`.
+        version: Any value. Change it when something changes that no key can see.
+        ttl: How long a result lasts: seconds, a `timedelta`, or text such as `"12h"`.
+        each: The parameter whose items are cached one by one. The function is called on the missing
+            items only, and must return a list, array or tensor with one row for each. A row must
+            not depend on the other items in its batch.
+        batch_size: With `each`, the most items in one call. Each batch is stored as it finishes.
+        progress: With `each`, draw a bar while items are computed.
+
+    >>> @memoize(each="words", cache=Cache("lengths"))
+    ... def lengths(words):
+    ...     print("computing", words)
+    ...     return [len(word) for word in words]
+    >>> lengths(["a", "bb"])
+    computing ['a', 'bb']
+    [1, 2]
+    >>> lengths(["bb", "ccc", "a"])
+    computing ['ccc']
+    [2, 3, 1]
+    """
+
+    def decorate(function: Any) -> Memoized[..., Any]:
+        options = check_options(function, cache, ignore, version, ttl, each, batch_size, progress)
+        return memoized(function, options)
+
+    return decorate if fn is None else decorate(fn)
+
+
+diskcache = memoize

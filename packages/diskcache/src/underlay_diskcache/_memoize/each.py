@@ -1,0 +1,177 @@
+"""`each=`: one entry for each item of an argument."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from typing import Any
+
+from .._errors import MISSING
+from .._keys import below, digest
+from . import rows
+from .autograd import autograd_error
+from .explain import CacheExplanation
+from .job import Job, Steps, Wait
+from .manifest import encode, manifest_of
+
+
+class Items:
+    """The items of one call, and their keys."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.name = job, job.subject.options.each or ""
+        self._bound = job.subject.keyer.signature().bind(*job.args, **job.kwargs)
+        given = self._bound.signature.parameters[self.name].default
+        given = self._bound.arguments.get(self.name, given)
+        is_table = hasattr(given, "columns")  # It would yield its columns, not its rows.
+        if (
+            isinstance(given, str | bytes | Mapping | Set)
+            or is_table
+            or not isinstance(given, Iterable)
+        ):
+            raise TypeError(
+                f"`{job.subject.qualname}` caches each item of `{self.name}`, which must be a list "
+                f"or an array of them, not a {type(given).__name__}"
+            )
+        self.items: Any = given if hasattr(given, "take") or type(given) is tuple else list(given)
+        self.key = job.key()
+        self._skip = below(job.subject.options.ignore.arguments, self.name)
+        self.digests = self.digests_of(self.items)
+
+    def digests_of(self, items: Any) -> list[bytes]:
+        """Return the keys of the entries for these items."""
+        return self.key.of_items(items, self.name, self._skip)
+
+    def digest(self) -> bytes:
+        """Return one digest for the whole call."""
+        return digest((self.key.digest, self.digests))
+
+    def pick(self, positions: list[int]) -> Any:
+        """Return some of the items, in the kind of container that they came in."""
+        items = self.items
+        if type(items) in (list, tuple):
+            return type(items)(items[position] for position in positions)
+        return (
+            items[positions]
+            if hasattr(items, "__dlpack__") and hasattr(items, "ndim")
+            else items.take(positions)
+        )
+
+    def call_with(self, items: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the arguments of the call, with other items."""
+        job, parameters = self.job, self._bound.signature.parameters
+        position = list(parameters).index(self.name)
+        parameter = parameters[self.name]
+        if parameter.kind is not parameter.KEYWORD_ONLY and position < len(job.args):
+            return (*job.args[:position], items, *job.args[position + 1 :]), job.kwargs
+        return job.args, {**job.kwargs, self.name: items}
+
+    def explain(self, absent: list[bytes]) -> CacheExplanation:
+        """Say why the items with these digests have no entries."""
+        if self.key.blind_spot:
+            return CacheExplanation(False, [self.key.blind_spot])
+        if not absent:
+            return CacheExplanation(True, [])
+        total = len(set(self.digests))
+        changes = self.job.changes(self.key) if len(absent) == total else None
+        count = f"no entry for {len(absent):,} of {total:,} items in `{self.name}`"
+        return CacheExplanation(False, changes or [count])
+
+
+def run_each(job: Job) -> Steps:
+    """Return a row for each item, computing those that are not stored."""
+    with job.span("lookup"):
+        items = Items(job)
+        distinct = list(dict.fromkeys(items.digests))
+        found = job.store.load_many(distinct)
+    job.args, job.kwargs = items.call_with(items.items)  # They may have come from an iterator.
+    if items.key.blind_spot:
+        return (yield from job.run_blind(items.key.blind_spot))
+    if not items.digests:  # Only the function knows what kind of nothing it returns.
+        return (yield job.args, job.kwargs)
+    absent = [each for each, row in zip(distinct, found, strict=True) if row is MISSING]
+    if absent and job.required:
+        raise job.refuse(items.explain(absent))
+    if len(absent) < len(distinct):
+        with job.span("hit", items=len(distinct) - len(absent)):
+            pass
+    if absent or len(distinct) < len(items.digests):
+        by_digest = dict(zip(distinct, found, strict=True))
+        if absent:
+            with job.span("miss", items=len(absent)):
+                yield from _Batches(items, by_digest).compute(absent)
+        found = [by_digest[each] for each in items.digests]
+    return rows.join(found, job.subject.qualname)
+
+
+class _Batches:
+    """Computes the missing rows, and stores each batch as it finishes."""
+
+    def __init__(self, items: Items, by_digest: dict[bytes, Any]) -> None:
+        self.items, self.job, self.by_digest = items, items.job, by_digest
+        self.positions = dict(
+            zip(reversed(items.digests), reversed(range(len(items.digests))), strict=True)
+        )
+        self.manifest = encode(manifest_of(items.key))
+        self.stored: list[bytes] = []
+        self.calls = 0
+        self.key_holds = True
+
+    def compute(self, absent: list[bytes]) -> Steps:
+        size = self.job.subject.options.batch_size or len(absent)
+        try:
+            with self._bar(len(absent)) as advance:
+                for start in range(0, len(absent), size):
+                    batch = absent[start : start + size]
+                    yield from self._claim(batch)
+                    advance(len(batch))
+        finally:
+            # The key is checked after the first batch and the last, as hashing a model after each
+            # one could take longer than running it.
+            if self.calls > 1 and self.key_holds and not self.job.still_holds(self.items.key):
+                for each in self.stored:
+                    self.job.forget(each)
+
+    def _claim(self, batch: list[bytes]) -> Steps:
+        """Take the batch's lock, so that ranks that run the same call share the work."""
+        name, store = digest(batch), self.job.store
+        claim = store.lock(name)
+        try:
+            yield Wait(name, claim)
+            self.by_digest.update(zip(batch, store.load_many(batch), strict=True))
+            if batch := [each for each in batch if self.by_digest[each] is MISSING]:
+                yield from self._call(batch)
+        finally:
+            claim.release()
+
+    def _call(self, batch: list[bytes]) -> Steps:
+        items, job = self.items, self.job
+        positions = [self.positions[each] for each in batch]
+        started = time.perf_counter()
+        with job.span("compute", items=len(batch)):
+            result = yield items.call_with(items.pick(positions))
+        seconds = (time.perf_counter() - started) / len(batch)
+        self.calls += 1
+        if self.calls == 1:
+            self.key_holds = job.still_holds(items.key)
+        error = autograd_error(result)
+        new = rows.split(result, len(batch), job.subject.qualname, keep_graph=error is not None)
+        self.by_digest.update(zip(batch, new, strict=True))
+        if error:
+            job.warn_unstored(error)
+        elif items.digests_of(items.pick(positions)) != batch:
+            job.warn_changed([f"an item of `{items.name}` changed"])
+        elif self.key_holds:
+            job.save(batch, new, seconds, self.manifest)
+            self.stored += batch
+
+    @contextmanager
+    def _bar(self, missing: int) -> Iterator[Any]:
+        if not self.job.subject.options.progress:
+            yield lambda _count: None
+            return
+        from tqdm.auto import tqdm
+
+        total = len(self.by_digest)
+        name = self.job.subject.qualname
+        with tqdm(desc=name, total=total, initial=total - missing, unit="item") as bar:
+            yield bar.update

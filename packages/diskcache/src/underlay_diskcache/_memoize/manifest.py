@@ -1,0 +1,79 @@
+"""A manifest: what went into a key, by name, so that `explain` can tell two keys apart.
+
+It holds short digests and library versions, and never a value, as caches are shared. Stored, it is
+a version byte and then deflated JSON: an object of nodes by label. A node is a digest, or a list of
+a digest and an object of the nodes of its parts, by their steps (`.weight`, `[0]`).
+"""
+
+import json
+import zlib
+from collections import deque
+from typing import Any, TypeAlias
+
+from .._keys import Key, digest, step
+
+Manifest: TypeAlias = dict[str, Any]
+
+_VERSION = b"\x01"
+_MAX_NODES = 20_000
+_MAX_DEPTH = 40
+_MAX_SIZE = 1 << 24
+
+
+def _short(token: Any) -> str:
+    return digest(token)[:6].hex()
+
+
+def manifest_of(key: Key) -> Manifest:
+    """Describe a key, outermost parts first, as far as the limits allow."""
+    parts, details, versions = key.contents()
+    by_label: dict[str, dict[str, Any]] = {}
+    for label, token in parts:  # Several helpers can read one global, or two of the same name.
+        by_label.setdefault(label, {})[_short(token)] = token
+    manifest: Manifest = {f"library {name}": version for name, version in versions}
+    pending: deque[tuple[Manifest, str, Any, int]] = deque()
+    for label, tokens in by_label.items():
+        manifest[label] = "".join(sorted(tokens))
+        if len(tokens) == 1:
+            pending.append((manifest, label, *tokens.values(), 0))
+    room = _MAX_NODES
+    while pending and room > 0:
+        parent, name, token, depth = pending.popleft()
+        if depth < _MAX_DEPTH and type(token) is tuple and token in details:
+            kind, names, members = details[token]
+            children: Manifest = {}
+            parent[name] = [parent[name], children]
+            for each, member in zip(names or range(len(members)), members, strict=True):
+                # A part with no name of its own keeps its brackets, and so shows in no path.
+                way = step(kind, each)[:80] or str(each)
+                children[way] = children.get(way, "") + _short(member)
+                if len(children[way]) == 12:
+                    pending.append((children, way, member, depth + 1))
+            room -= len(members)
+    return manifest
+
+
+def encode(manifest: Manifest) -> bytes:
+    """Return a manifest as it is stored."""
+    return _VERSION + zlib.compress(json.dumps(manifest, separators=(",", ":")).encode(), 1)
+
+
+def decode(stored: bytes) -> Manifest | None:
+    """Return a stored manifest, or `None` if it is damaged or of another version."""
+    if not stored.startswith(_VERSION):
+        return None
+    try:
+        manifest = json.loads(zlib.decompressobj().decompress(stored[1:], _MAX_SIZE))
+    except (zlib.error, ValueError, RecursionError):
+        return None
+    return manifest if _is_sound(manifest, 0) else None
+
+
+def _is_sound(nodes: Any, depth: int) -> bool:
+    def is_node(node: Any) -> bool:
+        match node:
+            case [str(), children]:
+                return depth < _MAX_DEPTH and _is_sound(children, depth + 1)
+        return isinstance(node, str)
+
+    return isinstance(nodes, dict) and all(map(is_node, nodes.values()))
