@@ -12,29 +12,31 @@ from ._reach import namespace
 Place = tuple[ModuleType, str]
 
 
-def holders(value: object) -> list[Place]:
-    """Every attribute of a loaded module that is `value`."""
-    modules = {id(module): module for module in list(sys.modules.values())}
-    return [
-        (module, name)
-        for module in modules.values()
-        for name, held in namespace(module).copy().items()
-        if held is value
-    ]
+def holders(*values: object) -> list[Place]:
+    """Every attribute of a loaded module that is one of `values`."""
+    wanted = set(map(id, values))
+    found = []
+    for module in {id(module): module for module in list(sys.modules.values())}.values():
+        if not wanted.isdisjoint(map(id, list(namespace(module).values()))):
+            found += [
+                (module, k) for k, held in namespace(module).copy().items() if id(held) in wanted
+            ]
+    return found
 
 
-def is_copy(place: Place, of: Place, original: object, *, late: bool = False) -> bool:
+def is_copy(place: Place, of: Place, original: object, homes: list[Place] | None = None) -> bool:
     """Whether an attribute that holds the same object as `of` was imported from it.
 
     Holding it is not enough. `saved = module.name` is kept on purpose, and a module that took
-    `sqrt` from `math` has no say over `math.sqrt`. With `late`, the object is a replacement,
-    which may as well have come from its own module.
+    `sqrt` from `math` has no say over `math.sqrt`. With `homes`, the object is a replacement,
+    which may as well have been imported from one of those.
     """
+    late = homes is not None
     target, name = of
     home = getattr(original, "__module__", None) or ""
     # A package speaks for what its own submodules define.
     is_home = f"{home}.".startswith(f"{target.__name__}.")
-    pending, seen = [place], set()
+    pending, seen = [place], set(homes or ())
     for module, attribute in pending:
         if (module, attribute) in seen:
             continue

@@ -1,6 +1,5 @@
 """Entry points that log the reason and return a flag where `patch` raises."""
 
-import inspect
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from ._imports import Missing, load
 from ._patch import Patch, active_patches, commit, withdraw
 from ._plans import make_plan
 from ._requests import Variants, request
-from ._signatures import shells
+from ._signatures import VARIADIC, shells
 
 _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`
 
@@ -190,12 +189,11 @@ def get_function_fingerprint(fn: Callable[..., Any]) -> list[dict[str, Any]]:
     [('a', True), ('b', False), ('c', False)]
     """
     shell = shells(fn)[-1]
-    variadic = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
     return [
         {
             "name": p.name,
             "kind": p.kind,
-            "is_required": p.default is p.empty and p.kind not in variadic,
+            "is_required": p.default is p.empty and p.kind not in VARIADIC,
             "annotation": canonical(p.annotation, namespace_of(shell.function)),
         }
         for p in shell.signature.parameters.values()

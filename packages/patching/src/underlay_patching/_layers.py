@@ -12,7 +12,7 @@ from . import _torch
 
 ABSENT: Any = object()
 
-# Never import or run the user's code while holding it: a module that patches as it is imported
+# Never import while holding it: a module that patches as it is imported
 # takes the import lock first and this one second.
 _lock = threading.RLock()
 _stacks: dict[tuple[int, str], "Stack"] = {}
@@ -32,6 +32,11 @@ class Layer:
     owner: object
     value: Any
     beneath: Any  # what the attribute held before; ABSENT if it was inherited or computed
+    base: Any  # the library's own, which a layer hides from `getattr`
+
+
+def is_replacement(value: object) -> bool:
+    return any(layer.value is value for stack in _stacks.values() for layer in stack.layers)
 
 
 class Stack:
@@ -84,8 +89,8 @@ class Stack:
     def layer_of(self, owner: object) -> Layer:
         return next(layer for layer in self.layers if layer.owner is owner)
 
-    def push(self, owner: object, value: Any) -> None:
-        layer = Layer(owner, value, self.read())
+    def push(self, owner: object, value: Any, base: Any) -> None:
+        layer = Layer(owner, value, self.read(), base)
         self._write(value)
         self.record(layer)
 

@@ -1,12 +1,13 @@
 """Storing and removing planned patches, with their copies. Call everything here under the lock."""
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
 from . import _aliases
-from ._layers import ABSENT, Layer, Stack
-from ._members import Member, declared, label, stored_member
+from ._layers import ABSENT, Stack
+from ._members import Member, label, stored_member
 from ._plans import Plan
 from ._reach import namespace, reached
 
@@ -31,7 +32,7 @@ class Entry:
         def read(stack: Stack) -> Any:
             return own.layer_of(self).beneath if stack is own else stack.read()
 
-        member: Member = stored_member(base.target, base.name, read) or base
+        member = stored_member(base.target, base.name, read) or base
         return member.callable(self.plan.with_receiver)
 
 
@@ -44,10 +45,10 @@ def install(plan: Plan) -> Entry:
     stack = Stack.of(base.target, base.name)
     copies = []
     if entry.has_copies:
-        entry.homes = _aliases.holders(plan.stored)
+        entry.homes = [p for p in _aliases.holders(plan.stored) if not Stack.of(*p).layers]
         copies = _copies(entry, stack)
     for each in stack, *copies:  # only the first can fail, on a metaclass that forbids it
-        each.push(entry, plan.stored)
+        each.push(entry, plan.stored, base.stored)
         entry.stacks.append(each)
     _entries.append(entry)
     return entry
@@ -62,46 +63,36 @@ def remove(entry: Entry) -> list[str]:
 
 def _copies(entry: Entry, stack: Stack) -> list[Stack]:
     base = entry.plan.base
-    lower = [other for other in _entries if stack in other.stacks]
-    homes = [home for other in (*lower, entry) for home in other.homes]
-    values = {id(v): v for v in (base.stored, *(other.plan.stored for other in lower))}
-    source = base.target, base.name
-    places = [
-        place
-        for value in values.values()
-        for place in _aliases.holders(value)
-        if place != source
-        and place not in homes
-        and (
-            any(Stack.of(*place) in other.stacks for other in lower)
-            or _aliases.is_copy(place, source, base.stored, late=value is not base.stored)
-        )
-    ]
-    if not places:
+    lower = [other for other in _entries if other.stacks[0] is stack]
+    # Those that the layers beneath have rebound, and those that still hold the original.
+    copies = {each: None for other in lower for each in other.stacks if each.read() is stack.read()}
+    for place in _aliases.holders(base.stored):
+        if place not in entry.homes and _aliases.is_copy(
+            place, (base.target, base.name), base.stored
+        ):
+            copies[Stack.of(*place)] = None
+    found = [each for each in copies if (each.target, each.name) != (base.target, base.name)]
+    if not found:
         return []
     # Rebinding a name through which any layer calls the original would make it call itself.
-    replacements = [declared(other.plan.replacement)[1] for other in (*lower, entry)]
-    used = reached(replacements, base.stored)
-    return [Stack.of(m, name) for m, name in places if (id(namespace(m)), name) not in used]
+    used = reached([other.plan.replacement for other in (*lower, entry)], base.stored)
+    return [each for each in found if (id(namespace(each.target)), each.name) not in used]
 
 
 def _adopt_late_copies(changing: Member) -> None:
     """Record the copies that were imported while a patch was in force, so that they are undone."""
-    if not isinstance(changing.target, ModuleType):
+    entries = [e for e in _entries if e.has_copies and e.plan.base.name == changing.name]
+    if not entries or not isinstance(changing.target, ModuleType):
         return
-    for entry in _entries:
-        base = entry.plan.base
-        if base.name != changing.name or not entry.has_copies:
+    places = _aliases.holders(*(entry.plan.stored for entry in entries))
+    for entry, place in itertools.product(entries, places):
+        base, own, stack = entry.plan.base, entry.stacks[0], Stack.of(*place)
+        if stack.layers or stack.read() is not entry.plan.stored:
             continue
-        own = entry.stacks[0]
-        for place in _aliases.holders(entry.plan.stored):
-            stack = Stack.of(*place)
-            if stack.layers or place in entry.homes:
-                continue
-            if not _aliases.is_copy(place, (base.target, base.name), base.stored, late=True):
-                continue
-            for layer in own.layers[: own.layers.index(own.layer_of(entry)) + 1]:
-                assert isinstance(layer.owner, Entry)
-                beneath = base.stored if layer.beneath is ABSENT else layer.beneath
-                stack.record(Layer(layer.owner, layer.value, beneath))
-                layer.owner.stacks.append(stack)
+        if not _aliases.is_copy(place, (base.target, base.name), base.stored, entry.homes):
+            continue
+        for layer in own.layers[: own.layers.index(own.layer_of(entry)) + 1]:
+            assert isinstance(layer.owner, Entry)
+            beneath = layer.base if layer.beneath is ABSENT else layer.beneath
+            stack.record(replace(layer, beneath=beneath))
+            layer.owner.stacks.append(stack)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from . import _torch
 from ._errors import PatchError
-from ._layers import ABSENT, Stack, lock
+from ._layers import ABSENT, Stack, is_replacement, lock
 
 Kind = Literal["function", "method", "static method", "class method", "property"]
 _IMMUTABLE_TYPE = 1 << 8
@@ -153,8 +153,10 @@ def find(target: Any, name: str) -> tuple[Member, Member]:
     """The attribute as the library wrote it and as it is now, or `PatchError` with the reason."""
     with lock():
         base, now = stored_member(target, name, Stack.unpatched), stored_member(target, name)
-    if base is None or now is None:
-        base = now = Member.of(target, name, _computed(target, name), in_class=False)
+        layers = Stack.of(target, name).layers[:1]
+    if base is None:
+        stored = layers[0].base if layers else _computed(target, name)
+        base = Member.of(target, name, stored, in_class=False)
     if not callable(base.function):
         raise PatchError(f"it is a {type(base.stored).__name__}, not a function or a property")
     if isinstance(target, type):
@@ -167,11 +169,13 @@ def find(target: Any, name: str) -> tuple[Member, Member]:
             raise PatchError("Python looks this up on the class, not the instance; patch the class")
         if not hasattr(target, "__dict__"):
             raise PatchError("the instance has no __dict__ to hold a patch; patch the class")
-    return base, now
+    return base, now or base
 
 
 def _computed(target: Any, name: str) -> Any:
-    """An attribute that comes from `__getattr__`, as in a lazy module, or from a metaclass."""
+    """An attribute that comes from `__getattr__`, as in a lazy module."""
+    if isinstance(target, type) and inspect.getattr_static(type(target), name, None):
+        raise PatchError(f"it belongs to the metaclass, {type(target).__qualname__}; patch that")
     try:
         value = getattr(target, name)
     except AttributeError as error:
@@ -181,8 +185,10 @@ def _computed(target: Any, name: str) -> Any:
         hint = f"; did you mean {close[0]!r}?" if close else ""
         raise PatchError(f"there is no such attribute ({error}){hint}") from error
     if isinstance(target, ModuleType):
-        with lock():  # a lazy module has now stored it, and looking must change nothing
-            if vars(target).get(name) is value and not Stack.of(target, name).layers:
+        # A lazy module has now stored it, and looking must change nothing. A replacement that it
+        # fetched from elsewhere stays, to be undone with that patch.
+        with lock():
+            if vars(target).get(name) is value and not is_replacement(value):
                 del vars(target)[name]
     return value
 

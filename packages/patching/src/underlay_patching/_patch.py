@@ -1,7 +1,6 @@
 """`patch`, the handle that it returns, and the list of patches in force."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from types import ModuleType
 from typing import Any, Literal, Self
 
@@ -67,6 +66,10 @@ class Patch:
 
     def __exit__(self, *exc_info: object) -> None:
         self.undo()
+
+    def __cache_key__(self) -> tuple[object, ...]:
+        """For underlay-diskcache: a replacement holds its patch only to call the original."""
+        return self.module, self.name, self.original
 
     def __repr__(self) -> str:
         chosen = "" if self.replacement is None else f" with {name_of(self.replacement)}"
@@ -220,8 +223,7 @@ def _postponed(handle: Patch, asked: Request) -> bool:
     if missing and "." not in missing:
         problems.append(f"no module named {missing!r} is installed")
     if problems:
-        report = PatchTargetReport(asked.target, asked.name)
-        raise PatchError(str(replace(report, problems=tuple(problems))))
+        raise PatchError(str(PatchTargetReport(asked.target, asked.name, None, tuple(problems))))
     if missing:  # its package may yet provide it by other means
         warn(f"there is no file for the module {missing!r}, so this patch may never apply")
     return _deferred.when_imported(module, handle._imported)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ._layers import ABSENT, Stack
 from ._members import declared
 from ._requests import Request
 
@@ -64,13 +65,16 @@ def _twin(function: FunctionType) -> FunctionType:
 
 
 def _lookup(found: object, qualname: str) -> object:
+    """What was defined under a name, even if a patch is there now."""
     for name in qualname.split("."):
-        found = getattr(found, name, None)
+        found = declared(Stack.of(found, name).unpatched())[1]
     return found
 
 
 def _find(module: str, qualname: str, whole: bytes | None) -> object:
     found = _lookup(importlib.import_module(module), qualname)
-    if found is None and whole is None:
+    if found is not ABSENT:
+        return found
+    if whole is None:
         raise pickle.UnpicklingError(f"this process has no replacement {module}:{qualname}")
-    return found or pickle.loads(whole or b"")
+    return pickle.loads(whole)

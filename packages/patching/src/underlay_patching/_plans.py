@@ -100,6 +100,11 @@ def _judged(request: Request, base: Member, given: object) -> tuple[bool, Verdic
     function = declared(given)[1]
     if problems := tuple(kind_problems(base, given)):
         return base.has_receiver, Verdict(problems)
+    if isinstance(given, property) and isinstance(base.stored, property):
+        for part, role in ("fset", "setter"), ("fdel", "deleter"):
+            old, new = getattr(base.stored, part), getattr(given, part)
+            if old and not (verdict := judge(old, new, request.annotations, request.allow, True)):
+                return True, Verdict(tuple(f"in the {role}, {p}" for p in verdict.problems))
     forms = [base.has_receiver]
     if base.receiver and not isinstance(base.target, type) and not _names_receiver(function):
         # On an instance it may be written as in the class, or as it is called.

@@ -4,13 +4,23 @@ import dis
 import functools
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._signatures import closure_of
 
-_ENTRY_POINTS = frozenset({"__call__", "__init__", "__wrapped__", "apply", "backward", "forward"})
+_INERT = (str, bytes, int, float, bool, type(None))
+_HOLDERS = (
+    FunctionType,
+    MethodType,
+    functools.partial,
+    staticmethod,
+    classmethod,
+    dict,
+    list,
+    tuple,
+)
 
 
 def namespace(module: object) -> dict[str, Any]:
@@ -22,11 +32,12 @@ def namespace(module: object) -> dict[str, Any]:
 
 
 def reached(callables: Iterable[object], original: object) -> set[tuple[int, str]]:
-    """Each attribute as (id of its module's namespace, name). It errs toward too many."""
+    """Each attribute as (id of its module's namespace, name)."""
     found: set[tuple[int, str]] = set()
-    # With each value go the attribute names in the code that mentions it.
-    pending: list[tuple[Any, frozenset[str]]] = [(value, frozenset()) for value in callables]
-    seen: dict[tuple[int, frozenset[str]], object] = {}
+    # A value, the attribute names in the code that mentions it, and the `self` of a method.
+    pending: list[tuple[Any, Set[str], object]] = [(value, set(), None) for value in callables]
+    tried: dict[tuple[int, int], tuple[object, set[str]]] = {}  # holds each value, for its id
+    mentions = functools.cache(_mentions)
 
     def read(names: Iterable[str], space: dict[str, Any]) -> list[Any]:
         present = [name for name in names if name in space]
@@ -34,37 +45,51 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
         return [space[name] for name in present]
 
     while pending:
-        value, attributes = pending.pop()
+        value, attributes, receiver = pending.pop()
         kind = type(value)
-        key = id(value), frozenset() if kind is FunctionType else attributes
-        if value is original or key in seen or kind in (str, int, float, bool, type(None)):
+        if value is original or kind in _INERT:
             continue
-        seen[key] = value
-        if kind is FunctionType:
-            names, attributes, imports = _mentions(value.__code__)
-            further = read(names, value.__globals__) + list(_imported(imports, value.__globals__))
-            further += [*closure_of(value).values(), *(value.__defaults__ or ())]
-            further += (value.__kwdefaults__ or {}).values()
-        elif issubclass(kind, ModuleType):
-            further = read(attributes, namespace(value))
-        elif kind is MethodType:
-            further = [value.__func__, *_attributes(value.__self__, None)]
-        elif kind in (staticmethod, classmethod):
-            further = [value.__func__]
+        key = id(value), id(receiver)
+        is_new, done = key not in tried, tried.setdefault(key, (value, set()))[1]
+        further: Iterable[object]
+        if issubclass(kind, ModuleType):
+            further, receiver = read(attributes - done, namespace(value)), None
+            done |= attributes
+        elif kind not in _HOLDERS:
+            names = {*attributes, *_entry_points(value, attributes)} - done
+            further, receiver = [inspect.getattr_static(value, n, None) for n in names], value
+            done |= names
+        elif not is_new:
+            continue
+        elif kind is FunctionType:
+            globals_, attributes, imports = mentions(value.__code__)
+            further = [
+                *read(globals_, value.__globals__),
+                *_imported(imports, value.__globals__),
+                *closure_of(value).values(),
+                *(value.__defaults__ or ()),
+                *(value.__kwdefaults__ or {}).values(),
+            ]
+            pending.append((receiver, attributes, None))
+            receiver = None
         elif kind is functools.partial:
             further = [value.func, *value.args, *value.keywords.values()]
-        else:
-            # A callable object may reach any method of its own through `self`.
-            further = list(_attributes(value, attributes if key[1] else None))
-        pending += [(item, attributes or _ENTRY_POINTS) for item in further]
+        elif kind in (MethodType, staticmethod, classmethod):
+            further, receiver = [value.__func__], getattr(value, "__self__", receiver)
+        else:  # a table of functions, or of such tables
+            items = list(value.values() if kind is dict else value)
+            further = [item for item in items if callable(item) or type(item) in _HOLDERS]
+        pending += [(item, attributes, receiver) for item in further]
     return found
 
 
-def _attributes(value: object, names: frozenset[str] | None) -> Iterator[object]:
-    """The named attributes and entry points of an object; with `None`, all that its class adds."""
-    cls = value if issubclass(type(value), type) else type(value)
-    for name in _ENTRY_POINTS | (vars(cls).keys() if names is None else names):
-        yield inspect.getattr_static(value, name, None)
+def _entry_points(value: object, attributes: Set[str]) -> tuple[str, ...]:
+    """What calling it runs. A class is often only named, so its other methods must be too."""
+    if not issubclass(type(value), type):
+        return "__call__", "__wrapped__"
+    if "apply" in attributes:  # a torch.autograd.Function
+        return "forward", "backward"
+    return "__init__", "__new__", *(vars(value).keys() & {"__call__"})
 
 
 def _imported(names: Iterable[str], space: dict[str, Any]) -> Iterator[object]:

@@ -1,0 +1,127 @@
+"""One set of patches for Llama that holds across releases of transformers.
+
+python llama_patches.py                          # generate with and without them
+underlay patch check llama_patches:patches       # would they apply to what is installed?
+"""
+
+from types import SimpleNamespace
+
+import torch
+from torch.nn import functional as F
+from transformers.models.llama import modeling_llama as llama
+from transformers.utils.deprecation import deprecate_kwarg
+
+from underlay_patching import PatchSet
+
+
+def norm(self, hidden_states):
+    wide = hidden_states.float()
+    normed = F.rms_norm(wide, wide.shape[-1:], eps=self.variance_epsilon)
+    return self.weight * normed.to(hidden_states.dtype)
+
+
+def mlp(self, x):
+    # In place, which saves one tensor of the intermediate size.
+    return self.down_proj(self.up_proj(x).mul_(self.act_fn(self.gate_proj(x))))
+
+
+def rotate(states, cos, sin):
+    return torch.addcmul(states * cos.unsqueeze(1), llama.rotate_half(states), sin.unsqueeze(1))
+
+
+def attend(self, hidden_states, position_embeddings, mask, cache, kwargs, /, *extra, **named):
+    """The work, written once. Each variant below only says what its release calls things."""
+    query, key, value = (
+        project(hidden_states).unflatten(-1, (-1, self.head_dim)).transpose(1, 2)
+        for project in (self.q_proj, self.k_proj, self.v_proj)
+    )
+    query, key = rotate(query, *position_embeddings), rotate(key, *position_embeddings)
+    if cache is not None:
+        key, value = cache.update(key, value, self.layer_idx, *extra, **named)
+    kind = self.config._attn_implementation
+    kernel = llama.ALL_ATTENTION_FUNCTIONS.get(kind, llama.eager_attention_forward)
+    dropout = self.attention_dropout if self.training else 0.0
+    output, weights = kernel(
+        self, query, key, value, mask, dropout=dropout, scaling=self.scaling, **kwargs
+    )
+    return self.o_proj(output.flatten(-2)), weights
+
+
+# A patch replaces the original's decorators too. This one keeps the older keyword working.
+@deprecate_kwarg("past_key_values", new_name="cache", version="5.40.0")
+def attention_5(
+    self, hidden_states, position_embeddings=None, attention_mask=None, cache=None, **kwargs
+):
+    inputs = hidden_states, position_embeddings, attention_mask
+    return attend(self, *inputs, cache, kwargs, kwargs=kwargs)
+
+
+@deprecate_kwarg("past_key_value", new_name="past_key_values", version="4.58")
+def attention_4_57(
+    self,
+    hidden_states,
+    position_embeddings,
+    attention_mask,
+    past_key_values=None,
+    cache_position=None,
+    **kwargs,
+):
+    inputs = hidden_states, position_embeddings, attention_mask
+    return attend(self, *inputs, past_key_values, kwargs, {"cache_position": cache_position})
+
+
+def attention_4_53(
+    self,
+    hidden_states,
+    position_embeddings,
+    attention_mask,
+    past_key_value=None,
+    cache_position=None,
+    **kwargs,
+):
+    inputs = hidden_states, position_embeddings, attention_mask
+    return attend(self, *inputs, past_key_value, kwargs, {"cache_position": cache_position})
+
+
+ATTENTION = [attention_5, attention_4_57, attention_4_53]
+
+patches = PatchSet("llama")
+patches.add(llama.LlamaAttention, "forward", ATTENTION, requires="transformers>=4.53")
+# This signature has never changed, and would not if the formula did. So pin the body.
+patches.add(llama.LlamaMLP, "forward", mlp, pin="d71d807ca864d239")
+# Or let the two prove that they agree.
+layer = SimpleNamespace(weight=torch.linspace(0.5, 2, 8), variance_epsilon=0.1)
+states = torch.linspace(-3, 3, 24).view(3, 8)
+patches.add(llama.LlamaRMSNorm, "forward", norm, examples=[((layer, states), {})])
+
+
+def tiny_model(attention="sdpa"):
+    torch.manual_seed(0)
+    config = llama.LlamaConfig(
+        vocab_size=256,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        initializer_range=0.2,
+        pad_token_id=0,
+        eos_token_id=None,
+        attn_implementation=attention,
+    )
+    return llama.LlamaForCausalLM(config).eval()
+
+
+def generate(model, **options):
+    prompts = torch.tensor([[0, 0, 5, 17, 99], [8, 200, 31, 4, 77]])
+    tokens = model.generate(prompts, attention_mask=prompts != 0, max_new_tokens=12, **options)
+    return tokens[:, prompts.shape[1] :].tolist()
+
+
+if __name__ == "__main__":
+    print(patches.check())
+    model = tiny_model()
+    expected = generate(model)
+    with patches:
+        assert generate(model) == expected
+    print("The same tokens with and without:", expected[0])
