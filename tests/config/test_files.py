@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 TOML = """\
-unroll = 8  # A comment.
+unroll = 8e0  # A comment.
 rate = 1
 names = ["é", "b"]
 shape = [3, 4]
@@ -39,7 +39,7 @@ def load(config, tmp_path):
     ("name", "text"), [("a.toml", TOML), ("A.JSON", JSON)], ids=["toml", "json"]
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_gives_values_in_each_options_type(config, load, name, text, encoding, newline):
     config.limit = 1
     load(name, text.replace("\n", newline).encode(encoding))
@@ -84,6 +84,9 @@ def test_items_and_keys_take_the_types_that_a_file_lacks(make, load):
     [
         ("a.toml", "[triton]\ncudagraph = true", KeyError, "did you mean 'triton.cudagraphs'"),
         ("a.toml", "rate = '1'", TypeError, "sample.rate: expected float, got str '1'"),
+        ("a.toml", "limit = 2.5", TypeError, "expected int | None, got float 2.5"),
+        ("a.toml", "rate =\xa01", ValueError, r"at 'rate =\xa01'"),
+        ("a.json", "```json\n{}\n```", ValueError, "at '```json'"),
         ("a.toml", "verbose = 1", TypeError, "sample.verbose: expected bool"),
         ("a.toml", "precision = 'x'", ValueError, "sample.precision: expected one of"),
         ("a.toml", "mode = 'x'", ValueError, "expected a Mode (FAST, EXACT)"),

@@ -73,6 +73,8 @@ def test_sections_are_followed_to_any_depth(config, compiled):
         (lambda c: c.shape[1], "shape", (1, 2), (1, 3)),
         (lambda c: "a" in c.tags, "tags", {"a"}, {"b"}),
         (lambda c: "a" in c.tags, "tags", set(), {"a"}),
+        (lambda c: sum(c.anything) if c.anything else 9, "anything", set(), {1}),
+        (lambda c: c.anything["a"][0], "anything", {"a": [1]}, {"a": [2]}),
         (lambda c: c.weights["a"], "weights", {"a": 1.0}, {"a": 2.0}),
         (lambda c: c.weights.get("b", 0), "weights", {"a": 1.0}, {"b": 2.0}),
         (lambda c: sum(v for _, v in c.weights.items()), "weights", {"a": 1}, {"a": 1, "b": 2}),
@@ -84,6 +86,32 @@ def test_containers_and_none_give_the_changed_result(config, compiled, read, nam
     for value in (first, second, first):
         with config.patch(name, value):
             assert call() == read(config)
+
+
+@pytest.mark.parametrize(
+    "operate",
+    [
+        lambda x, sizes: x.expand(6).reshape(sizes).size(0),
+        lambda x, sizes: torch.ones(sizes).sum(0)[0],
+        lambda x, sizes: torch.arange(6)[sizes][0],
+    ],
+)
+def test_a_list_can_be_passed_to_an_operator(config, compiled, operate):
+    call = compiled(lambda x: x * operate(x, config.anything))
+    config.anything = [2, 3]
+    assert call() == 2
+    with config.patch(anything=[3, 2]):
+        assert call() == 3
+
+
+def test_an_edit_in_place_is_refused_in_compiled_code_too(config, compiled):
+    def function(x):
+        config.names.append("b")
+        return x + 1
+
+    with pytest.raises(TypeError, match="edited in place"):
+        compiled(function, fullgraph=False)()
+    assert config.names == ["a"]
 
 
 def test_enums_aliases_and_deprecated_names_compile(make, compiled):

@@ -1,5 +1,6 @@
 """Reading a TOML or JSON file into a table, within limits of size and nesting."""
 
+import io
 import json
 import os
 import re
@@ -30,7 +31,7 @@ def read_table(path: str, table: str | None) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise ValueError(f"a config file may be at most {MAX_BYTES >> 20} MiB")
     try:
-        found = parse_json(data) if suffix == ".json" else _parse_toml(data.decode("utf-8-sig"))
+        found = parse_json(data) if suffix == ".json" else _parse_toml(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
@@ -64,7 +65,7 @@ def _json_hint(error: json.JSONDecodeError) -> str:
         return "; JSON has no comments, but TOML has"
     if before.endswith(",") and after.startswith(("}", "]")):
         return "; JSON allows no comma after the last item"
-    return ""
+    return _quote(error.doc[error.pos :], 1)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -76,7 +77,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _parse_toml(text: str) -> dict[str, Any]:
+def _parse_toml(data: bytes) -> dict[str, Any]:
+    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     if _LONG_KEY.search(_STRING_OR_COMMENT.sub("s", text)):
         raise ValueError(f"a key is {TOO_DEEP}")
     try:
@@ -84,4 +86,13 @@ def _parse_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise ValueError(f"the TOML is {TOO_DEEP}") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"not valid TOML: {error}") from None
+        line = re.search(r"at line (\d+)", str(error))
+        raise ValueError(
+            f"not valid TOML: {error}{_quote(text, int(line[1])) if line else ''}"
+        ) from None
+
+
+def _quote(text: str, number: int) -> str:
+    """The line at fault, with invisible and look-alike characters spelled out."""
+    line = text.split("\n", number)[number - 1]
+    return f", at {line[:80]!a}"

@@ -57,10 +57,10 @@ class Namespace:
         self._visit(f"{name}.", members, notes)
 
     def _is_section(self, value: object) -> bool:
-        """Whether this is a plain class of the module's own, not an import or one with instances."""
+        """Whether this is a plain class of the module's own, with no constructor."""
         if type(value) is not type or hasattr(value, "__dataclass_fields__"):
             return False
-        if (value.__new__, value.__init__) != (object.__new__, object.__init__):  # type: ignore[misc]
+        if any("__new__" in vars(base) or "__init__" in vars(base) for base in value.__mro__[:-1]):
             return False
         home = sys.modules.get(value.__module__)
         own = value.__module__ == self._module.__name__

@@ -17,6 +17,20 @@ MAX_ITEMS = 1_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
+class _LikeList(type):
+    """Makes a class equal to `list`, so that a table keyed by type finds the entry for lists.
+
+    torch.compile has such a table, and breaks the graph when any other subclass of `list` reaches
+    an operator, as in `x.reshape(config.shape)`. It follows dicts and sets as they are.
+    """
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is list
+
+    def __hash__(cls) -> int:
+        return hash(list)
+
+
 class _ReadOnly:
     """Refuses edits, so that a stored value can be shared and its hash remembered.
 
@@ -41,7 +55,7 @@ class _ReadOnly:
         return thaw(self)
 
 
-class ReadOnlyList(_ReadOnly, list[Any]):
+class ReadOnlyList(_ReadOnly, list[Any], metaclass=_LikeList):
     __slots__ = ()
     append = clear = extend = insert = pop = remove = reverse = sort = _ReadOnly._refuse
     __setitem__ = __delitem__ = _ReadOnly._refuse

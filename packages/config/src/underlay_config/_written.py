@@ -40,6 +40,8 @@ def from_text(text: str, kind: Kind) -> Any:
 def _convert(value: Any, form: Form) -> Any:
     if issubclass(form.cls, Enum):
         return value if value is None else _member(form.cls, value)
+    if form.cls is int and isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)  # Such as 1e6.
     if isinstance(value, list) and form.cls in COLLECTIONS:
         return form.cls(_hashable(item) if form.cls is not tuple else item for item in value)
     if isinstance(value, str):
