@@ -5,10 +5,11 @@ import pickle
 import struct
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from hmac import compare_digest
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_64, xxh3_64_digest, xxh3_128
+from xxhash import xxh3_64_digest, xxh3_128
 
 from .._errors import DamagedEntry, StoreError, UnusableEntry
 from ._layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
@@ -33,8 +34,9 @@ _HASH_SIZE = 16
 _UNSIGNED = bytes(16)
 
 
-class Entry(NamedTuple):
-    """An entry that is ready to be written. Its chunks may be views of the value's own memory."""
+@dataclass(slots=True)
+class Entry:
+    """An entry that is ready to be written: the sealed part, then views of the value's memory."""
 
     digest: bytes
     function: str
@@ -98,47 +100,40 @@ def pack(
     digest: bytes, value: object, function: str, seconds: float, expires: float, signer: Signer
 ) -> Entry:
     """The entry for `value`. Raises `StoreError` if there can be none."""
-    kind, body, table, data = _serialize(value)
     name = function.encode()
+    kind, body, table, data = (BYTES, value, b"", []) if type(value) is bytes else _serialize(value)
     data_size = sum(map(len, data)) if data else 0
     fields = _FIELDS.pack(
         digest, expires, seconds, data_size, len(body), len(table), len(name), kind
     )
-    head_size = HEADER_SIZE + len(name) + len(table) + len(body)
-    gap = _gap(head_size, data_size)
-    sealed: list[Chunk] = [fields, name, table, body]
+    parts: list[Chunk] = [fields, name, table, body]
     payload: list[Chunk] = []
-    if data_size >= PAYLOAD_SIZE:
-        payload, hasher = data, payload_hasher(kind)
-        for chunk in payload:
-            hasher.update(chunk)
-        sealed.append(hasher.digest()[:_HASH_SIZE].rjust(gap, b"\0"))
-    elif data:
-        sealed += [bytes(gap), *data]
-    size = head_size + gap + data_size
-    if size < PAYLOAD_SIZE:
-        sealed = [b"".join(sealed)]
+    if data_size:
+        gap = _gap(HEADER_SIZE + len(name) + len(table) + len(body), data_size)
+        if data_size < PAYLOAD_SIZE:
+            parts += [bytes(gap), *data]
+        else:
+            payload, hasher = data, payload_hasher(kind)
+            for chunk in payload:
+                hasher.update(chunk)
+            parts.append(hasher.digest()[:_HASH_SIZE].rjust(gap, b"\0"))
+    rest = b"".join(parts)
 
-    signature = None
     # On plain data a signature only lets us use the fast unpickler: not worth hashing much more.
-    if kind == OBJECT or (kind == PLAIN and (payload or data_size < 64 * len(body))):
-        signature = signer.sign(*sealed)
-    if signature is None and kind == OBJECT:
+    wanted = kind == OBJECT or (kind == PLAIN and (payload or data_size < 64 * len(body)))
+    signature = signer.sign(rest) if wanted else b""
+    if not signature and kind == OBJECT:
         raise StoreError(
             f"cannot store a value of type {type(value).__qualname__}: objects are signed, and "
             f"the secret cannot be kept in {secret_path()}; set {VARIABLE}"
         )
-    signature = signature or _UNSIGNED
-    checksum = xxh3_64(signature)
-    for chunk in sealed:
-        checksum.update(chunk)
-    chunks = [MAGIC + checksum.digest() + signature, *sealed, *payload]
-    return Entry(digest, function, expires, size, chunks)
+    rest = (signature or _UNSIGNED) + rest
+    sealed = MAGIC + xxh3_64_digest(rest) + rest
+    size = len(sealed) + (data_size if payload else 0)
+    return Entry(digest, function, expires, size, [sealed, *payload])
 
 
 def _serialize(value: object) -> tuple[int, bytes, bytes, list[Chunk]]:
-    if type(value) is bytes:
-        return BYTES, value, b"", []
     try:
         body, arrays, plain = dump(value)
         table, data = lay_out(arrays) if arrays else (b"", [])
@@ -148,7 +143,7 @@ def _serialize(value: object) -> tuple[int, bytes, bytes, list[Chunk]]:
         raise StoreError(
             f"cannot store a value of type {type(value).__qualname__}: {error}"
         ) from error
-    if plain and arrays and hasattr(value, "shape"):
+    if plain and arrays and hasattr(value, "shape"):  # the value is its one array
         return ARRAY, b"", table, data
     return PLAIN if plain else OBJECT, body, table, data
 
@@ -189,13 +184,15 @@ def unpack(
     function = sealed[HEADER_SIZE:table_start]
     if kind == BYTES:
         return sealed[body_start:] if build else None, function, seconds
-    signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]) or b"")
+    signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]))
     if not signed and kind not in (PLAIN, ARRAY):
         raise UnusableEntry("not signed with our secret")
     if not build:
         return None, function, seconds
     body = view[body_start : body_start + body_size]
     try:
+        if signed and not table_size:
+            return pickle.loads(body), function, seconds
         arrays = []
         if table_size:
             if payload is None:

@@ -1,9 +1,9 @@
 """A value as a pickle and a list of arrays, which stay where they are in memory."""
 
-import io
 import pickle
 from collections import OrderedDict
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 from ._builders import PLAIN, build
@@ -16,16 +16,26 @@ _ATOMS = frozenset([type(None), bool, int, float, str])
 _LIBRARIES = {"torch": "._torch", "numpy": "._numpy", "pyarrow": "._arrow"}
 _PLACEHOLDER = pickle.PickleBuffer(bytearray())
 
+_idle: "list[_Pickler]" = []  # making one costs more than pickling a small value
+
 
 def dump(value: object) -> tuple[bytes, list[Array], bool]:
     """The pickle, the arrays that it leaves out, and whether it is plain: names no class."""
     if type(value) in _ATOMS:
         return pickle.dumps(value, _PROTOCOL), [], True
-    file = io.BytesIO()
-    pickler = _Pickler(file, _PROTOCOL, buffer_callback=_is_in_band)
-    pickler.arrays = []
+    try:
+        pickler = _idle.pop()
+    except IndexError:
+        pickler = _Pickler()
+    pickler.arrays, pickler.plain = [], True
     pickler.dump(value)
-    return file.getvalue(), pickler.arrays, pickler.plain
+    result = b"".join(pickler.written), pickler.arrays, pickler.plain
+    if len(result[0]) < 4096 and pickler.plain:  # after a large value, its memo is slow to clear
+        pickler.clear_memo()
+        pickler.written.clear()
+        pickler.arrays = []
+        _idle.append(pickler)
+    return result
 
 
 def _is_in_band(buffer: pickle.PickleBuffer) -> bool:
@@ -34,8 +44,12 @@ def _is_in_band(buffer: pickle.PickleBuffer) -> bool:
 
 
 class _Pickler(pickle.Pickler):
-    arrays: list[Array]
-    plain = True
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self.plain = True
+        self.written: list[bytes] = []
+        file = SimpleNamespace(write=self.written.append)
+        super().__init__(file, _PROTOCOL, buffer_callback=_is_in_band)
 
     def reducer_override(self, value: Any) -> Any:
         """Called for every object but the built-in atoms and containers."""

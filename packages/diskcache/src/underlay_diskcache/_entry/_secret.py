@@ -17,13 +17,12 @@ class Signer:
     def __init__(self) -> None:
         self._from_environment = os.fsencode(os.environ.get(VARIABLE, "").strip())
 
-    def sign(self, *parts: bytes | memoryview) -> bytes | None:
-        """A 16-byte signature, or None if there is no secret and none can be made."""
-        if self._keyed is None:
-            return None
-        signature = self._keyed.copy()
-        for part in parts:
-            signature.update(part)
+    def sign(self, message: bytes | memoryview) -> bytes:
+        """A 16-byte signature, or nothing if there is no secret and none can be made."""
+        if (keyed := self._keyed) is None:
+            return b""
+        signature = keyed.copy()
+        signature.update(message)
         return signature.digest()
 
     @cached_property

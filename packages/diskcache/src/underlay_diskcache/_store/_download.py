@@ -103,7 +103,7 @@ class _Sink:
         if self._file is None:
             loaded, entry = _accept(bytes(self._held), self._digest, self._local)
             with suppress(StoreError):
-                self._local.put([entry])
+                self._local.put_one(entry)
             return loaded
         self._file.flush()
         sealed, payload = read_entry(self._file, verify=False)

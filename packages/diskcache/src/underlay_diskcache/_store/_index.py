@@ -40,16 +40,17 @@ class Index:
         self.readonly = readonly
         self.replacements = 0  # how often this process has replaced a damaged index
         self.is_new = False  # made by this process, so files from before it are orphans
+        self.log_pages = 4000  # between checkpoints, each of which waits for the disk twice
         self._mutex = threading.RLock()
         self._connection: apsw.Connection | None = None
-        self._cursor: Any = None  # None also while `_frozen`, so that `row` takes the long way
+        self._cursor: Any = None  # None also while `_frozen`, so that `cell` takes the long way
         self._inode: int | None = None
         self._frozen: object = None
         self._by_thread = threading.local()
         self._lent: weakref.WeakSet[apsw.Connection] = weakref.WeakSet()
 
-    def row(self, sql: str, bindings: tuple[Any, ...]) -> Any:
-        """The one row of a query, or None, also if anything is wrong. The path of every hit."""
+    def cell(self, sql: str, bindings: tuple[Any, ...]) -> Any:
+        """The one value of a query, or None, also if anything is wrong. The path of every hit."""
         with self._mutex:
             try:
                 if self._cursor is not None and (found := self._cursor.execute(sql, bindings).get):
@@ -58,7 +59,7 @@ class Index:
                 pass
             # A miss may be in an index that has been replaced since we opened it.
             rows = self.rows(sql, bindings)
-            return rows[0] if rows else None
+            return rows[0][0] if rows else None
 
     def rows(self, sql: str, bindings: tuple[Any, ...] = ()) -> list[Any]:
         """The rows of a query; none if the index is absent or cannot be read."""
@@ -77,10 +78,17 @@ class Index:
     def exists(self) -> bool:
         return _inode(self.path) is not None
 
-    def change(self, sql: str, bindings: tuple[Any, ...]) -> bool:
-        """Run one statement, as a transaction of its own. Returns whether it changed a row."""
-        self.require_writable()
-        return self._run(lambda db: bool(db.execute(sql, bindings) and db.changes()))
+    def try_change(self, sql: str, bindings: tuple[Any, ...]) -> bool:
+        """Whether one statement changed a row. If not, `write` has the remedies and the errors."""
+        with self._mutex:
+            try:
+                if self._cursor is not None and self._inode == os.lstat(self.path).st_ino:
+                    return bool(self._cursor.execute(sql, bindings).connection.changes())
+            except apsw.BusyError as error:
+                raise StoreError(f"cannot use the index {self.path}: {error}") from error
+            except _FAULTS:
+                pass
+            return False
 
     def write(self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE) -> _T:
         """Run `work` in one transaction."""
@@ -196,7 +204,8 @@ class Index:
                 raise apsw.CorruptError("its header forbids writing")
             db.execute(
                 "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; "
-                "PRAGMA journal_size_limit = 4194304; PRAGMA cell_size_check = ON"
+                f"PRAGMA wal_autocheckpoint = {self.log_pages}; PRAGMA cell_size_check = ON; "
+                f"PRAGMA journal_size_limit = {self.log_pages * 5000}"
             )
         except BaseException:
             db.close(True)

@@ -26,9 +26,10 @@ _MANIFEST_SIZE = 4 << 20
 _BATCH = 500
 
 split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
+_id_of = struct.Struct(">q").unpack_from
 join_digest = struct.Struct(">qq").pack
 
-_SELECT = "SELECT entry, file FROM entries WHERE id = ? AND tail = ?"
+_SELECT = "SELECT ifnull(entry, file) FROM entries WHERE id = ?"
 _SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
 _INSERT = "INSERT INTO entries SELECT ?1, ?3, ?4, ?5, ?5, ?6, ?2, ?7, ?8 WHERE {} ON CONFLICT DO "
 _REPLACE = "UPDATE SET (tail, function, size, created, used, expires, file, entry) = "
@@ -52,30 +53,31 @@ class Local:
         self.signer = Signer()
         self.usage = shared_usage(os.path.join(os.path.realpath(directory), FOLDER), readonly)
         self.index = self.usage.index
+        # The log is not counted in the size, so beside a small limit it must be small too.
+        self.index.log_pages = min(self.index.log_pages, max(32, size_limit // 100 // 4096))
         self.files = Files(self.index.root, self.index.lock_path)
         self._swept = False
 
     def load(self, digest: bytes, build: bool = True) -> Loaded | None:
         """None for a miss. A damaged entry is removed."""
-        row_id = split_digest(digest)
-        for _ in range(3):  # a file may be replaced between our reading its row and opening it
-            row = self.index.row(_SELECT, row_id)
-            if row is None:
-                return None
+        id = _id_of(digest)
+        failed = None
+        while (content := self.index.cell(_SELECT, id)) != failed and content is not None:
             try:
-                if type(row[0]) is bytes:
-                    return unpack(row[0], None, digest, self.signer, build)
-                with self.files.open(row_id[0], row[1]) as file:
+                if type(content) is bytes:
+                    return unpack(content, None, digest, self.signer, build)
+                with self.files.open(id[0], content) as file:
                     return unpack(*read_entry(file, self.verify), digest, self.signer, build)
-            except DamagedEntry:
+            except DamagedEntry:  # or a file that was replaced since we read its row: look again
+                failed = content
                 with suppress(StoreError):
-                    self.discard(row_id[0], *row)
+                    self.discard(digest, content)
             except (UnusableEntry, OSError, MemoryError):
-                return None
+                break
         return None
 
-    def load_many(self, digests: Sequence[bytes]) -> tuple[list[Loaded | None], list[int]]:
-        """What `load` gives for each, and the ids of their rows."""
+    def load_many(self, digests: Sequence[bytes]) -> list[Loaded | None]:
+        """What `load` gives for each."""
         ids = list(struct.unpack(f">{'q8x' * len(digests)}", b"".join(digests)))
         loaded: list[Loaded | None] = [None] * len(ids)
         order = sorted(range(len(ids)), key=ids.__getitem__)  # so that each page is read once
@@ -96,22 +98,22 @@ class Local:
                         pass
                 if id in entries:
                     loaded[position] = self.load(digests[position])
-        return loaded, ids
+        return loaded
 
     def start_of(self, digest: bytes, size: int) -> bytes | None:
         """The first bytes of an entry, unchecked."""
-        row_id = split_digest(digest)
-        if row := self.index.row(_SELECT, row_id):
-            if type(row[0]) is bytes:
-                return row[0][:size]
-            with suppress(DamagedEntry, OSError), self.files.open(row_id[0], row[1]) as file:
-                return file.read(size)
+        id = _id_of(digest)
+        content = self.index.cell(_SELECT, id)
+        if type(content) is bytes:
+            return content[:size]
+        with suppress(DamagedEntry, OSError), self.files.open(id[0], content) as file:
+            return file.read(size)
         return None
 
-    def discard(self, id: int, entry: object, token: object) -> bool:
-        """Remove a row that was found wanting, unless it has been written again since."""
-        where = "id = ? AND entry IS ? AND file IS ?"
-        return bool(self.index.write(lambda db: remove(db, self.files, where, (id, entry, token))))
+    def discard(self, digest: bytes, content: object) -> bool:
+        """Remove a row whose entry or file was found wanting, unless it has been written since."""
+        where, found = "id = ? AND ifnull(entry, file) IS ?", (*_id_of(digest), content)
+        return bool(self.index.write(lambda db: remove(db, self.files, where, found)))
 
     def delete(self, digest: bytes) -> bool:
         """Whether there was an entry that had not expired."""
@@ -124,14 +126,17 @@ class Local:
         self.index.require_writable()
         return self.index.exists() and self.index.write(work)
 
+    def put_one(self, entry: Entry) -> None:
+        if (
+            entry.size > INLINE_SIZE
+            or self.index.is_new
+            or not self._swept
+            or not self.index.try_change(_PUT_IF_SIMPLE, _row(entry, time.time(), self.size_limit))
+        ):
+            self.put([entry])
+
     def put(self, entries: Sequence[Entry], manifest: bytes | None = None) -> None:
         """Store all of `entries` or none. `manifest` belongs to the first one's function."""
-        if len(entries) == 1 and entries[0].size <= INLINE_SIZE and manifest is None:
-            row = _row(entries[0], None, time.time())
-            if self._swept and self.index.change(_PUT_IF_SIMPLE, (*row, self.size_limit)):
-                if self.index.is_new:
-                    self.sweep()
-                return
         self.index.require_writable()
         for entry in entries:
             self.require_room(entry.size)
@@ -165,7 +170,7 @@ class Local:
         """Index `entries`, with the published drafts of those at some positions, and make room."""
         now = time.time()
         by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
-        rows = sorted(_row(entries[at], drafts.get(at), now) for at in by_id.values())
+        rows = sorted(_row(entries[at], now, draft=drafts.get(at))[:-1] for at in by_id.values())
         incoming = sum(row[3] for row in rows)
         # A little extra room, so that a full cache does not evict for every small write.
         target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
@@ -210,10 +215,11 @@ class Local:
         ]
 
 
-def _row(entry: Entry, draft: Draft | None, now: float) -> tuple[Any, ...]:
-    content = (draft.token, None) if draft else (None, b"".join(entry.chunks))
-    size, expires = footprint(entry.size), entry.expires or None
-    return *split_digest(entry.digest), entry.function, size, now, expires, *content
+def _row(entry: Entry, now: float, limit: int = 0, draft: Draft | None = None) -> tuple[Any, ...]:
+    id, tail = split_digest(entry.digest)
+    token, content = (draft.token, None) if draft else (None, entry.chunks[0])
+    size = footprint(entry.size)
+    return id, tail, entry.function, size, now, entry.expires or None, token, content, limit
 
 
 def _keep_manifest(db: apsw.Connection, function: str, manifest: bytes, now: float) -> None:

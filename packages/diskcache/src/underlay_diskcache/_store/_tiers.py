@@ -13,7 +13,7 @@ from .._records import CacheStats, FunctionStats
 from ._claim import Claim
 from ._download import download, download_many
 from ._inventory import Inventory, matches
-from ._local import INLINE_SIZE, Local, split_digest
+from ._local import INLINE_SIZE, Local
 from ._mount import SharedFolder
 from ._network import network_filesystem, node_directory
 from ._upkeep import Upkeep
@@ -62,14 +62,14 @@ class Store:
         if loaded is None:
             return MISSING
         usage, now = self._usage, time.time()
-        usage.hits.append((split_digest(digest)[0], now, loaded[1], loaded[2]))
+        usage.hits.append((digest, now, loaded[1], loaded[2]))
         if not 0 <= now - usage.last_tick < INTERVAL:
             usage.tick(now)
         return loaded[0]
 
     def load_many(self, digests: Sequence[bytes]) -> list[Any]:
         """What `load` gives for each."""
-        found, ids = self.local.load_many(digests)
+        found = self.local.load_many(digests)
         for tier in self._tiers:
             if missing := [digest for digest, hit in zip(digests, found, strict=True) if not hit]:
                 fetched = download_many(tier, self.local, list(dict.fromkeys(missing)))
@@ -77,7 +77,7 @@ class Store:
                 self._count_remote(hits=len(fetched))
         now = time.time()
         self._usage.hits += [
-            (id, now, hit[1], hit[2]) for id, hit in zip(ids, found, strict=True) if hit
+            (d, now, hit[1], hit[2]) for d, hit in zip(digests, found, strict=True) if hit
         ]
         if not 0 <= now - self._usage.last_tick < INTERVAL:
             self._usage.tick(now)
@@ -148,9 +148,9 @@ class Store:
         if self.readonly:
             raise self._refusal()
         expires = 0.0 if ttl is None else time.time() + ttl
-        entries = [pack(digest, value, function and _name(function), 0, expires, self.local.signer)]
-        self.local.put(entries)
-        if self._tiers and not self._upload(entries):
+        entry = pack(digest, value, function and _name(function), 0.0, expires, self.local.signer)
+        self.local.put_one(entry)
+        if self._tiers and not self._upload([entry]):
             raise StoreError(f"cannot write to {self.directory}, which is on a network mount")
 
     def _upload(self, entries: list[Entry]) -> bool:

@@ -16,7 +16,9 @@ from ._inventory import ENTRY_COLUMNS, entry_record
 from ._local import Local, join_digest
 from ._usage import apply_uses
 
-_PAGE = f"SELECT {ENTRY_COLUMNS}, entry, file FROM entries WHERE id >= ? ORDER BY id LIMIT 256"
+_PAGE = (
+    f"SELECT {ENTRY_COLUMNS}, ifnull(entry, file) FROM entries WHERE id >= ? ORDER BY id LIMIT 256"
+)
 
 
 class Upkeep:
@@ -86,7 +88,7 @@ class Upkeep:
             self._index.read(_check_structure)
             start = -(2**63)
             while rows := self._page(start):
-                bad += [entry_record(row[:-2]) for row in rows if self._remove_if_bad(row)]
+                bad += [entry_record(row[:-1]) for row in rows if self._remove_if_bad(row)]
                 start = rows[-1][0] + 1
             if not self._index.readonly and self._index.exists():
                 self._index.write(recount)
@@ -107,17 +109,18 @@ class Upkeep:
         return self._index.read(lambda db: db.execute(_PAGE, (start,)).fetchall())
 
     def _remove_if_bad(self, row: Any) -> bool:
-        id, tail, *_, entry, token = row
+        id, tail, *_, content = row
+        digest = join_digest(id, tail)
         try:
-            if type(entry) is bytes:
-                check(entry, join_digest(id, tail))
+            if type(content) is bytes:
+                check(content, digest)
             else:
-                with self._local.files.open(id, token) as file:
-                    check_file(file, join_digest(id, tail))
+                with self._local.files.open(id, content) as file:
+                    check_file(file, digest)
         except (UnusableEntry, PermissionError):
             pass  # of a newer format, or another user's: not ours to judge
         except (DamagedEntry, OSError):
-            return self._index.readonly or self._local.discard(id, entry, token)
+            return self._index.readonly or self._local.discard(digest, content)
         return False
 
 

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections import Counter, defaultdict
 from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 import apsw
 
@@ -16,9 +17,10 @@ from ._index import Index
 INTERVAL = 2.0  # seconds between writes, at least
 _MOST_PENDING = 1_000_000
 _MOST_BATCHES = 256
-_USE = struct.Struct("<qd")  # an entry's id, and when it was hit
+_USE = struct.Struct(">qd")  # an entry's id, and when it was hit
+_USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start of a digest
 
-Hit = tuple[int, float, bytes, float]  # id, time, function, seconds saved
+Hit = tuple[bytes, float, bytes, float]  # digest, time, function, seconds saved
 
 _shared: "weakref.WeakValueDictionary[tuple[str, bool], Usage]" = weakref.WeakValueDictionary()
 
@@ -142,7 +144,7 @@ def _write(
         list(totals.items()),
     )
     if hits:
-        _append_uses(db, {hit[0]: hit[1] for hit in hits})
+        _append_uses(db, _USE_BY_DIGEST, {hit[0]: hit[1] for hit in hits})
         batches, size, entries = db.execute(
             "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) "
             "FROM uses"
@@ -153,11 +155,11 @@ def _write(
                 uses = {
                     id: uses[id] for (id,) in db.execute("SELECT id FROM entries") if id in uses
                 }
-            _append_uses(db, uses)
+            _append_uses(db, _USE, uses)
 
 
-def _append_uses(db: apsw.Connection, uses: dict[int, float]) -> None:
-    db.execute("INSERT INTO uses VALUES (?)", (b"".join(map(_USE.pack, uses, uses.values())),))
+def _append_uses(db: apsw.Connection, record: struct.Struct, uses: dict[Any, float]) -> None:
+    db.execute("INSERT INTO uses VALUES (?)", (b"".join(map(record.pack, uses, uses.values())),))
 
 
 def read_uses(db: apsw.Connection) -> dict[int, float]:
