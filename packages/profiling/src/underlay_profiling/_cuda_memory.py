@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
-from ._wrapping import around
+from ._decorate import wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -90,4 +90,4 @@ def cuda_empty_cache(fn: F) -> F:
     >>> evaluate()
     0.93
     """
-    return around(fn, _emptying_cache)
+    return wrap(fn, _emptying_cache, whole=True)

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast, overload
 
+from ._decorate import is_coroutine, like, name_of
 from ._tensors import FEW_VALUES, describe, describe_array
-from ._wrapping import is_coroutine, like, name_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

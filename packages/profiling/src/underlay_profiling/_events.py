@@ -4,6 +4,21 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from ._recorder import now
+
+
+def microseconds(nanoseconds: int) -> Decimal:
+    return Decimal(f"{nanoseconds}e-3")  # Arithmetic would round to the context's precision.
+
+
+def perf_counter_us() -> Decimal:
+    """Return `time.perf_counter_ns()` in microseconds, exactly. Events are timed by this clock.
+
+    >>> perf_counter_us() <= perf_counter_us()
+    True
+    """
+    return microseconds(now())
+
 
 class ProfileEvent:
     """The base class of events.
@@ -27,3 +42,19 @@ class ProfilePointEvent(ProfileEvent):
     key: Any
     arg: dict[str, Any]
     ts: Decimal
+
+
+@dataclass
+class ProfileRangeEvent(ProfileEvent):
+    """A span in the lane `device`, from `st` to `en`, which is None until it ends.
+
+    >>> with cpu_profile("upload", "GPU:0", is_copy=True) as event:
+    ...     print(event.device, event.name, event.en, event.is_copy)
+    GPU:0 upload None True
+    """
+
+    device: str
+    name: Any
+    st: Decimal
+    en: Decimal | None = None
+    is_copy: bool = False

@@ -113,13 +113,13 @@ class ModuleWatcher(Generic[State]):
 
     def __exit__(self, *error: object) -> None:
         self._unwind(0)
-        for holder in (self, *self._graphs):
-            while holder.handles:
-                holder.handles.pop().remove()
+        for handles in (self.handles, *(graph.handles for graph in self._graphs)):
+            while handles:
+                handles.pop().remove()
         self.modules = {}
 
     def watches(self, module: Any) -> bool:
-        # Inside compiled code there are no separate calls to see, and looking would break the graph.
+        # Compiled code makes no separate calls to see, and looking would break its graph.
         return not self.torch.compiler.is_compiling() and id(module) in self.modules
 
     def current(self, module: Any) -> Call[State] | None:

@@ -164,7 +164,7 @@ class _Finder(ModuleWatcher[Inputs]):
 
 
 def find_nonfinite(model: Any) -> AbstractContextManager[object]:
-    """Raise `NonFiniteError` at the first submodule that makes a NaN or infinity from finite inputs.
+    """Raise `NonFiniteError` at the first submodule to make NaN or infinity from finite inputs.
 
     Both passes are checked, as long as they run inside the `with` block. The error gives the
     submodule's name and the counts, for a backward pass the operation, and any parameter that is

@@ -1,0 +1,173 @@
+"""What changed between two runs, and whether it is more than noise.
+
+A significance test over all calls finds a difference between any two long runs, since calls are not
+independent: clock speed, caches and neighbours drift. So a run is cut into a few stretches of time,
+which count as its samples, and an allowance is made on top for the drift that no one run can show.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from ._comparison import ProfileComparison, SpanChange
+from ._model import SpanStats
+from ._report import ProfileReport
+
+_STRETCHES = 8
+_FEWEST_CALLS = 4
+_MOST_SAMPLES = 50_000
+# Student's t at 97.5%, by degrees of freedom. Two runs give twice the degrees used here, so the
+# level is nearer 99%, which a table of many spans needs.
+_T = {3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36}
+# Cold caches alone move a span by this many seconds from one run to the next.
+_JITTER = 10e-6
+# A busy machine can hold a thread up for nearly this many seconds.
+_STALL = 0.1
+_TICK = 1e-9
+
+
+def _quantile(ordered: Sequence[float], share: float) -> float:
+    place = (len(ordered) - 1) * share
+    return (ordered[math.floor(place)] + ordered[math.ceil(place)]) / 2
+
+
+def _log_ratio(new: float, old: float) -> float:
+    return math.log(max(new, _TICK) / max(old, _TICK))
+
+
+def _variance(samples: Sequence[float]) -> float:
+    """Estimate the variance of the logarithm of a run's median."""
+    count = min(_STRETCHES, len(samples))
+    size = len(samples) / count
+    stretches = (sorted(samples[round(i * size) : round((i + 1) * size)]) for i in range(count))
+    levels = sorted(_log_ratio(_quantile(stretch, 0.5), 1) for stretch in stretches)
+    # The slowest stretch is often the warm-up, which the median does not feel.
+    levels[-1] = levels[-2]
+    mean = sum(levels) / count
+    variance = sum((level - mean) ** 2 for level in levels) / (count - 1)
+    return variance / count * math.pi / 2  # A median is that much less steady than a mean.
+
+
+def _noise(old: Sequence[float], new: Sequence[float]) -> float | None:
+    """Return how far the logarithm of the ratio of medians may be off, if there is any telling."""
+    fewest = min(len(old), len(new))
+    if fewest < _FEWEST_CALLS:
+        return None
+    return _T[min(fewest, _STRETCHES) - 1] * math.sqrt(_variance(old) + _variance(new))
+
+
+class _Run:
+    def __init__(self, stats: SpanStats, nanoseconds: Sequence[int]) -> None:
+        self.stats = stats
+        self.median = stats.p50
+        self.cut = len(nanoseconds) < stats.count
+        # Picked at random, since every nth call might be the one that logs or saves.
+        places: Sequence[int] = range(len(nanoseconds))
+        if len(places) > _MOST_SAMPLES:
+            import random
+
+            places = sorted(random.Random(0).sample(places, _MOST_SAMPLES))
+        self.samples = [nanoseconds[place] / 1e9 for place in places]
+
+    def quick(self, least: float) -> float:
+        """Return the time of its quick calls, among those that take at least `least`."""
+        # Past the limit of the timeline only the start of a run has samples. Scaled to the median
+        # of all its calls, they still give its shape.
+        ordered = sorted(self.samples)
+        scale = self.median / max(_quantile(ordered, 0.5), _TICK) if self.cut else 1
+        return _quantile([t * scale for t in ordered if t * scale >= least] or [0], 0.1)
+
+
+def _exceeds(slow: _Run, fast: _Run, noise: float | None, threshold: float) -> bool:
+    if slow.median <= fast.median * (1 + threshold):
+        return False
+    if slow.stats.min > 2 * fast.stats.max and slow.stats.min > fast.stats.max + _STALL:
+        return True  # However few and scattered the calls are.
+    drift = math.log1p(threshold / 2)
+    least = fast.median / 5  # Below it, calls are of another kind, such as hits in a cache.
+    return (
+        noise is not None
+        and slow.median - fast.median > min(_JITTER, fast.median)
+        and _log_ratio(slow.median, fast.median) > max(noise, drift + noise / 2)
+        # Slower code slows the quick calls too. A busier machine lets some through untouched.
+        and slow.quick(least) > fast.quick(least) * (1 + threshold)
+    )
+
+
+def _change(name: str, old: _Run, new: _Run, threshold: float) -> SpanChange:
+    noise = _noise(old.samples, new.samples)
+    ratio = _log_ratio(new.median, old.median)
+    verdict: Literal["slower", "faster", "unsure", "same"] = "same"
+    if _exceeds(new, old, noise, threshold):
+        verdict = "slower"
+    elif _exceeds(old, new, noise, threshold):
+        verdict = "faster"
+    elif abs(ratio) > math.log1p(threshold) or (
+        # The usual call is as it was, but a few take far more or less time.
+        abs(_log_ratio(new.stats.mean, old.stats.mean)) > math.log1p(max(0.5, threshold))
+    ):
+        verdict = "unsure"
+    return SpanChange(
+        name,
+        verdict,
+        change=math.expm1(ratio),
+        noise=None if noise is None else math.expm1(noise),
+        old_median=old.median,
+        new_median=new.median,
+        old_total=old.stats.total,
+        new_total=new.stats.total,
+        old_calls=old.stats.count,
+        new_calls=new.stats.count,
+    )
+
+
+def compare(old: ProfileReport, new: ProfileReport, threshold: float = 0.1) -> ProfileComparison:
+    """Tell which spans of `new` are slower or faster than in `old`, by their median call.
+
+    A span is `"slower"` when its median grew by more than `threshold` (0.1 is 10%), and the samples
+    show that this is neither noise nor a busier machine. A change that they cannot vouch for is
+    `"unsure"`, and is not among the `regressions`.
+
+    >>> old, new = ProfileReport(), ProfileReport()
+    >>> for ms in (10, 11, 10, 10, 11, 10, 10, 11):
+    ...     old.record("load", ms / 1000), new.record("load", ms / 1000 * 1.02)
+    ...     old.record("step", ms / 1000), new.record("step", ms / 1000 * 1.2)
+    (...)
+    >>> compare(old, new).regressions
+    ['step']
+    """
+    for report in (old, new):
+        if not isinstance(report, ProfileReport):
+            raise TypeError(
+                f"compare() takes two reports, got {type(report).__name__}; "
+                "open a saved profile with load_report(path)"
+            )
+    if not 0 <= threshold < math.inf:
+        raise ValueError(f"threshold must be a fraction from 0 up, as 0.1 is 10%; got {threshold}")
+    before, after = old._profile(), new._profile()
+    runs = [(profile.stats, profile.all_durations()) for profile in (before, after)]
+    rows = []
+    for name in {**before.stats, **after.stats}:
+        was, now = (
+            _Run(stats[name], durations.get(name, ())) if name in stats else None
+            for stats, durations in runs
+        )
+        if was and now:
+            rows.append(_change(name, was, now, threshold))
+        elif now:
+            total, calls = now.stats.total, now.stats.count
+            rows.append(
+                SpanChange(name, "added", new_median=now.median, new_total=total, new_calls=calls)
+            )
+        elif was:
+            total, calls = was.stats.total, was.stats.count
+            rows.append(
+                SpanChange(name, "removed", old_median=was.median, old_total=total, old_calls=calls)
+            )
+    order = ["slower", "faster", "unsure", "added", "removed", "same"]
+    rows.sort(key=lambda row: (order.index(row.verdict), -abs(row.new_total - row.old_total)))
+    notes = [f"old run: {note}" for note in before.notes]
+    notes += [f"new run: {note}" for note in after.notes]
+    if not before.stats.keys() & after.stats.keys():
+        notes.append("the runs have no span in common, so nothing was compared")
+    return ProfileComparison(tuple(rows), threshold, tuple(notes))
