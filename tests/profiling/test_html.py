@@ -1,0 +1,269 @@
+"""The HTML report, driven in a real browser."""
+
+import contextlib
+import math
+import re
+import shutil
+import threading
+
+import pytest
+
+from underlay_profiling import ProfileReport, counter, profile_marker, span
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+PATIENCE = 180_000
+HOSTILE = ["</script>", "<img src=x onerror=alert(1)>", '"><b>&amp;', "<!--", "$payload", "名前 🙂"]
+LEVELS = [37, 55, 73]  # The middle of each level of the first lane, in pixels from the top.
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if executable is None:
+        pytest.skip(f"needs one of {', '.join(BROWSERS)} on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=executable, args=["--disable-background-networking"], timeout=PATIENCE
+        )
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Open a report. Any error, dialog or request for another file fails the test."""
+    context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
+    context.set_default_timeout(PATIENCE)
+    page, file, trouble = context.new_page(), tmp_path / "run.html", []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url != file.as_uri() and trouble.append(request.url))
+
+    def show(report):
+        report.save(file)
+        page.goto(file.as_uri())
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        return page
+
+    yield show
+    context.close()
+    assert not trouble
+
+
+@pytest.fixture
+def steps(clock, report):
+    """Four steps of 250 ms. The third has the slowest load, and its compute raises."""
+    for step, load in enumerate([50, 50, 150, 50]):
+        profile_marker(f"mark {step}", color="teal")
+        counter("loss", [4, 2, math.nan, 0.5][step])
+        with span("step", batch=step):
+            with span("load"):
+                clock.advance(load / 1000)
+            with contextlib.suppress(ZeroDivisionError), span("compute"):
+                clock.advance((250 - load) / 1000)
+                1 / (step - 2)
+    return report
+
+
+def at(page, share, y, canvas="#lanes"):
+    """Return the point that is `share` of the way across the times on show."""
+    box = page.locator(canvas).bounding_box()
+    return box["x"] + 160 + share * (box["width"] - 170), box["y"] + y
+
+
+def pixel(page, share, y):
+    script = """(canvas, [share, y]) => new Promise(done => requestAnimationFrame(() => done(
+        [...canvas.getContext("2d").getImageData(160 + share * (canvas.width - 170), y, 1, 1).data]
+    )))"""
+    return tuple(page.locator("#lanes").evaluate(script, [share, y])[:3])
+
+
+def hover(page, *where, **options):
+    page.mouse.move(*at(page, *where, **options))
+    return " ".join(page.locator("#tooltip").inner_text().split())
+
+
+def drag(page, start, end):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=4)
+    page.mouse.up()
+
+
+def names(page):
+    return page.locator("#tables tbody .name").all_text_contents()
+
+
+def expect_range(page, text):
+    expect(page.locator("#range")).to_have_text(re.compile(f"^{text}"))
+
+
+def test_hovering_tells_of_spans_counters_and_markers(show, steps):
+    page = show(steps)
+    assert re.fullmatch(
+        r"step duration 250 ms self 0 ns start 500 ms thread MainThread of main batch 2",
+        hover(page, 0.6, LEVELS[0]),
+    )
+    assert hover(page, 0.6, LEVELS[1]).startswith(
+        "load duration 150 ms self 150 ms start 500 ms inside step"
+    )
+    assert hover(page, 0.7, LEVELS[1]).startswith("compute ended with an exception duration 100 ms")
+    assert hover(page, 0.3, 90).startswith("loss value 2 ")
+    assert hover(page, 0.6, 90).startswith("loss value NaN ")
+    assert hover(page, 0.25, 12, canvas="#ruler").startswith("mark 1 at 250 ms")
+
+
+def test_the_wheel_zooms_around_the_pointer_and_dragging_pans(show, steps):
+    page = show(steps)
+    expect_range(page, "0.00 s to 1.00 s")
+    page.mouse.move(*at(page, 0.8, LEVELS[0]))
+    page.mouse.wheel(0, -math.log(4) / 0.003)
+    expect_range(page, r"600 ms to 850 ms \(250 ms\)")
+    assert hover(page, 0.1, LEVELS[0]).endswith("batch 2")
+    drag(page, at(page, 0.1, LEVELS[0]), at(page, 0.9, LEVELS[0]))
+    expect_range(page, "400 ms to 650 ms")
+    assert hover(page, 0.1, LEVELS[0]).endswith("batch 1")
+    page.click("#fit")
+    expect_range(page, "0.00 s to 1.00 s")
+
+
+def test_buttons_keys_the_overview_and_a_double_click_choose_the_view(show, steps):
+    page = show(steps)
+    page.click("#zoom-in")
+    expect_range(page, "250 ms to 750 ms")
+    page.keyboard.press("0")
+    expect_range(page, "0.00 s to 1.00 s")
+    drag(page, at(page, 0.2, 10, "#overview"), at(page, 0.1, 10, "#overview"))
+    expect_range(page, "100 ms to 200 ms")
+    page.mouse.dblclick(*at(page, 0.5, LEVELS[1]))
+    expect_range(page, "44 ms to 256 ms")
+    expect(page.locator("#selection")).to_contain_text("compute")
+
+
+def test_search_dims_the_rest_filters_the_table_and_visits_the_slowest_first(show, steps):
+    page = show(steps)
+    load, compute = pixel(page, 0.64, LEVELS[1]), pixel(page, 0.2, LEVELS[1])
+    page.keyboard.press("/")
+    page.keyboard.type("LOA")
+    expect(page.locator("#found")).to_contain_text("4 spans")
+    assert names(page) == ["step", "load"]
+    assert pixel(page, 0.64, LEVELS[1]) == load
+    assert sum(pixel(page, 0.2, LEVELS[1])) > sum(compute) + 50
+    page.keyboard.press("Enter")
+    expect_range(page, "425 ms to 725 ms")
+    page.keyboard.press("Enter")
+    expect(page.locator("#found")).to_contain_text("2 of 4")
+    page.fill("#search", "batch=3")
+    expect(page.locator("#found")).to_contain_text("1 span")
+    page.fill("#search", "nothing")
+    expect(page.locator("#found")).to_have_text("no span")
+
+
+def test_the_table_sorts_within_the_tree_or_flat_and_folds(show, steps):
+    page = show(steps)
+    assert names(page) == ["step", "compute", "load"]
+    self_time = page.get_by_role("button", name="self")
+    self_time.click()
+    self_time.click()
+    assert names(page) == ["step", "load", "compute"]
+    page.click("#flat")
+    self_time.click()
+    assert names(page) == ["compute", "load", "step"]
+    page.get_by_role("button", name="span", exact=True).click()
+    assert names(page) == ["compute", "load", "step"]
+    page.click("#tree")
+    page.get_by_role("button", name="Fold").click()
+    assert names(page) == ["step"]
+
+
+def test_a_row_shows_the_figures_and_leads_to_its_slowest_call(show, steps):
+    page = show(steps)
+    row = page.locator("tbody tr", has_text="load").filter(has_not_text="compute")
+    figures = ["4", "300 ms", "300 ms", "75.0 ms", "50.0 ms"]
+    assert row.locator("td").all_text_contents()[:5] == figures
+    expect(page.locator(".raised")).to_have_text("1 raised")
+    row.click()
+    expect_range(page, "425 ms to 725 ms")
+
+
+def test_it_follows_the_systems_theme_and_the_button(show, steps):
+    page = show(steps)
+    assert pixel(page, 0.95, 72) == (255, 255, 255)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert max(pixel(page, 0.95, 72)) < 60
+    page.click("#theme")
+    assert pixel(page, 0.95, 72) == (255, 255, 255)
+
+
+def test_names_stay_text_everywhere(show, clock, report):
+    def work():
+        for name in HOSTILE:
+            counter(name, 1)
+            profile_marker(name, color=name)
+            with span(name, note=name):
+                clock.advance(1)
+
+    thread = threading.Thread(target=work, name="</script>")
+    thread.start()
+    thread.join()
+    page = show(report)
+    assert sorted(names(page)) == sorted(HOSTILE)
+    for place, name in enumerate(HOSTILE):
+        text = hover(page, (place + 0.5) / len(HOSTILE), LEVELS[0])
+        assert text.startswith(f"{name} duration 1.00 s")
+        assert text.endswith(f"thread </script> of main note {name}")
+    page.fill("#search", "</script>")
+    expect(page.locator("#found")).to_contain_text("1 span")
+    assert page.locator("img").count() == 0
+
+
+def test_a_notebook_gets_the_same_table_with_no_script(show, report):
+    for name in [*HOSTILE, "\udc80"]:
+        report.record(name, 1)
+    page, text = show(report), report._repr_html_()
+    expected = names(page)
+    page.goto("about:blank")
+    page.set_content(text)
+    assert page.locator(".name").all_text_contents() == expected
+    assert len(expected) == len(HOSTILE) + 1
+    assert page.locator("script, img").count() == 0
+
+
+def test_an_empty_report_says_so(show):
+    expect(show(ProfileReport()).locator("#tables")).to_contain_text("No span was recorded")
+
+
+def test_a_million_spans_can_be_searched_and_drawn_by_the_pixel(show, clock, report, tmp_path):
+    outer, inner = span("outer"), span("inner")
+    for step in range(1000):
+        with outer:
+            for _ in range(999):
+                with inner:
+                    clock.advance(1e-6)
+        if step == 700:
+            with span("needle"):
+                clock.advance(2e-7)
+    page = show(report)
+    assert (tmp_path / "run.html").stat().st_size < 15e6
+    expect(page.locator("#facts")).to_contain_text("1,000,001 spans")
+    assert pixel(page, 0.5, LEVELS[1]) != (255, 255, 255)
+    page.fill("#search", "inner")
+    expect(page.locator("#found")).to_contain_text("999,000 spans")
+    boxes = page.evaluate("""() => new Promise(done => {
+        const pen = CanvasRenderingContext2D.prototype, fillRect = pen.fillRect;
+        let calls = 0;
+        pen.fillRect = function (...box) { calls++; fillRect.apply(this, box); };
+        document.getElementById("fit").click();
+        requestAnimationFrame(() => done(calls));
+    })""")
+    assert 1000 < boxes < 10_000
+    page.fill("#search", "needle")
+    page.keyboard.press("Enter")
+    expect_range(page, r"700\.2989\d+ ms to .* \(400 ns\)")
+    assert hover(page, 0.5, LEVELS[0]).startswith("needle duration 200 ns")
