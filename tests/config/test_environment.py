@@ -56,6 +56,7 @@ def test_text_is_read_as_the_defaults_type(monkeypatch, text, default, expected)
         ("[a, b]", ["x"]),
         ("[" * 20_000 + "]" * 20_000, []),
         ("a=1", {}),
+        ("{1.5: 1}", {1: 1}),
         ("slow", Mode.FAST),
     ],
     ids=lambda value: repr(value)[:12],

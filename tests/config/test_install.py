@@ -43,6 +43,8 @@ def test_imports_functions_and_dunder_names_are_left_alone(make):
     config = make("""
         import dataclasses, functools, logging
         from math import inf
+        from string import *
+        from errno import *
         from os import environ, sep as separator
         from collections import OrderedDict
         from underlay_config import ContextVar

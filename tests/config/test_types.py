@@ -29,7 +29,7 @@ FUTURE = "from __future__ import annotations\n"
         ("a: Sequence[str] = ()", [["x"], ("x",)], ["xy", [1]]),
         ("a: Mapping[str, int] = {}", [{"k": 1}], [{1: 1}, {"k": "x"}]),
         ("a: list[int] | list[str] = []", [[1], ["x"]], [[1, "x"]]),
-        ("Tree = Union[int, List['Tree']]\na: Tree = 1", [[[[[1]]]]], ["x", ["x"]]),
+        ("Tree = Union[int, List['Tree']]\na: Tree = 1", [[[[[1]]]]], ["x", (1,)]),
         ("a: Literal['x', 1] = 1", ["x", 1], [True, 1.0]),
         ("a = Option('auto', choices=('auto', 1, None))", [1, None], [True]),
         ("a = Option(None, choices=('x',))", ["x", None], []),

@@ -28,13 +28,22 @@ def imported_names(module: ModuleType) -> set[str]:
     code: CodeType = frame.f_code if frame else compile(_source_of(module), "", "exec")
     imported: set[str] = set()
     assigned: set[str] = set()
-    previous = ""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("STORE_NAME", "STORE_GLOBAL"):
-            (imported if previous == "IMPORT_FROM" else assigned).add(instruction.argval)
-        if instruction.opname != "EXTENDED_ARG":
-            previous = instruction.opname
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for at, step in enumerate(steps):
+        if step.opname in ("STORE_NAME", "STORE_GLOBAL"):
+            (imported if steps[at - 1].opname == "IMPORT_FROM" else assigned).add(step.argval)
+        elif step.opname == "IMPORT_NAME" and steps[at - 1].argval == ("*",):
+            imported |= _exports("." * steps[at - 2].argval + step.argval, module.__package__)
     return imported - assigned
+
+
+def _exports(name: str, package: str | None) -> set[str]:
+    """What `from name import *` brought, if that statement ran."""
+    from importlib.util import resolve_name
+
+    origin = sys.modules.get(resolve_name(name, package)) if package or name[0] != "." else None
+    public = [key for key in getattr(origin, "__dict__", ()) if not key.startswith("_")]
+    return set(getattr(origin, "__all__", public))
 
 
 def get_assignments_with_compile_ignored_comments(module: ModuleType) -> set[str]:

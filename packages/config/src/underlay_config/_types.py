@@ -126,6 +126,8 @@ def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
     An int becomes a float where only that fits. `convert` may turn a value into a form's class, or
     return it unchanged. A form that fits as it is wins over one that needs either.
     """
+    if Form(type(value)) in kind:
+        return value
     cls = base_type(value)
     failure: Exception | None = None
     for form in sorted(kind, key=lambda form: (not _is_instance(cls, form), preference(form))):
@@ -183,4 +185,9 @@ def _conform_contents(value: Any, form: Form, convert: Convert | None) -> Any:
 
 def _number_key(convert: Convert) -> Convert:
     """TOML and JSON have only strings for keys, so there alone a string may be a number."""
-    return lambda key, form: form.cls(key) if form.cls in (int, float) else convert(key, form)
+
+    def convert_key(key: Any, form: Form) -> Any:
+        is_number = isinstance(key, str) and form.cls in (int, float)
+        return form.cls(key) if is_number else convert(key, form)
+
+    return convert_key
