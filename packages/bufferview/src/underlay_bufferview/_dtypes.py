@@ -80,7 +80,9 @@ def _binary(size: int, letter: str = "V") -> DType | None:
     if not 0 < size < 2**31:
         return None
     name, format = f"fixed_size_binary[{size}]", f"{size}s" if size > 1 else "c"
-    return DType(OPAQUE, size, 0, name, format, f"|{letter}{size}", f"w:{size}", "binary", Bytes(size))
+    return DType(
+        OPAQUE, size, 0, name, format, f"|{letter}{size}", f"w:{size}", "binary", Bytes(size)
+    )
 
 
 def _decimal(bits: int, precision: int, scale: int) -> DType | None:

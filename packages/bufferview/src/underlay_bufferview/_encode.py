@@ -13,11 +13,6 @@ from ._dtypes import BFLOAT, BIT, BOOL, COMPLEX, FLOAT8, DType
 _ERRORS = (struct.error, ArithmeticError, TypeError, ValueError)
 
 
-def truth_bytes(values: Iterable[Any]) -> bytes:
-    # Only numbers count: "False", None and nested lists all have a truth that nobody meant.
-    return bytes([v if v is True or v is False else _number(v) != 0 for v in values])
-
-
 def encode(values: Iterable[Any], dtype: DType) -> bytes:
     """Bits come back as one byte each."""
     values = list(values)
@@ -35,7 +30,7 @@ def encode(values: Iterable[Any], dtype: DType) -> bytes:
         raise
 
 
-def _number(value: Any) -> complex:
+def number(value: Any) -> complex:
     if isinstance(value, str):
         raise TypeError(f"expected a number, not {value!r}")
     return complex(value)
@@ -45,7 +40,7 @@ def _packer(dtype: DType) -> Callable[[list[Any]], bytes]:
     if codec := dtype.codec:
         return lambda values: b"".join(map(codec.encode, values))
     if dtype.code in (BIT, BOOL):
-        return truth_bytes
+        return _core.truth_bytes
     if dtype.code == BFLOAT:
         return lambda values: _pack("H", [_bfloat16(value) for value in values])
     if dtype.code >= FLOAT8:
@@ -53,7 +48,7 @@ def _packer(dtype: DType) -> Callable[[list[Any]], bytes]:
     if dtype.code == COMPLEX:
         part = {4: "e", 8: "f", 16: "d"}[dtype.itemsize]
         return lambda values: _pack(
-            part, [x for z in map(_number, values) for x in (z.real, z.imag)]
+            part, [x for z in map(number, values) for x in (z.real, z.imag)]
         )
     return lambda values: _pack(str(dtype.format), values)
 

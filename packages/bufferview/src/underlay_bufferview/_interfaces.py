@@ -20,7 +20,9 @@ def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferV
     if isinstance(data, tuple):
         # The dictionary too: some producers make the memory afresh, and keep it only there.
         return _core.describe(data[0], *layout, (source, interface), data[1])
-    whole = _core.raw_bytes(_core.view(data))
+    whole = _core.view(data)
+    if not whole.contiguous:
+        raise BufferError("the array interface's data must be a contiguous buffer")
     offset, within = interface.get("offset") or 0, (whole.address, whole.nbytes)
     owner = source, whole
     return _core.describe(

@@ -57,7 +57,7 @@ def import_array(source: Any) -> _core.BufferView:
         )
     dtype = element_type(source.dtype)
     if isinstance(source, numpy.generic):
-        raw = _core.from_buffer(source, _dtypes.named("uint8") if dtype.itemsize == 1 else dtype)
+        raw = _core.from_buffer(source, _dtypes.named("uint8"))
         return _core.describe(raw.address, (), None, dtype, raw, True)
     return _core.from_buffer(source, dtype)
 

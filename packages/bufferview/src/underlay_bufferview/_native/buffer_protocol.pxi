@@ -6,11 +6,6 @@ cdef BufferView import_buffer(source, dtype):
     cdef Py_buffer *buffer = &v.buffer
     cdef int d
     PyObject_GetBuffer(source, buffer, PyBUF_RECORDS_RO if dtype is None else PyBUF_STRIDES)
-    # Holding the buffer's reference as `owner` shows it to the cycle collector. Not for a
-    # memoryview, which some Pythons crash on collecting while it is exported.
-    if <PyObject *>buffer.obj == <PyObject *>source and type(source) is not memoryview:
-        v.owner, v.buffer_is_owner = source, True
-        Py_DECREF(source)
     if dtype is not None:
         set_type(v, dtype)
     elif buffer.format != NULL and (
@@ -24,6 +19,11 @@ cdef BufferView import_buffer(source, dtype):
         v.a.strides[d] = 0 if buffer.strides == NULL else buffer.strides[d]
     if buffer.strides == NULL:
         set_dense_strides(&v.a, v.a.strides)
+    if type(source) is memoryview:
+        # Before Python 3.12.7, collecting a cycle with an exported memoryview in it crashes.
+        # A second memoryview holds the memory just as well, and exports nothing.
+        v.owner = memoryview(source)
+        PyBuffer_Release(buffer)
     return seal(v)
 
 

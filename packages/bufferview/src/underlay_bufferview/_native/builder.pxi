@@ -89,6 +89,14 @@ cdef class BufferBuilder:
         self.used, self.spare_bits = (at + 7) >> 3, -at & 7
         return 0
 
+    cdef int check_whole_elements(self) except -1:
+        if self.used % self.element_type.itemsize:
+            raise ValueError(
+                f"the {self.used} bytes so far end inside a {self.element_type.name} element; "
+                "write the rest of its bytes first"
+            )
+        return 0
+
     def reserve_bytes(self, additional_bytes):
         """Make room, so that writing this many more bytes moves nothing."""
         self.make_room(index(additional_bytes))
@@ -106,6 +114,8 @@ cdef class BufferBuilder:
                 f"cannot write {v.dtype} to a builder of {self.element_type.name}; write_elements "
                 "converts values, and view(x).cast('uint8') gives raw bytes"
             )
+        if not is_bytes(v):
+            self.check_whole_elements()
         if v.a.swap or not is_contiguous(v):
             v = copied(v)
         self.append(v.a.data, 0, byte_count(v))
@@ -123,6 +133,7 @@ cdef class BufferBuilder:
         Floats round to the nearest value of the type, and any value that it cannot hold raises.
         """
         cdef bytes data = _encode.encode(values, self.element_type)
+        self.check_whole_elements()
         if self.element_type is BIT:
             self.append_bits(data)
         else:
@@ -133,6 +144,7 @@ cdef class BufferBuilder:
         """Hand over what was written as a writable `BufferView`, with no copy, and start afresh."""
         cdef ptrdiff_t nothing = 0
         self.make_room(0)
+        self.check_whole_elements()
         cdef BufferView out = recast(flat(self.block, UINT8, self.used), self.element_type)
         if self.spare_bits:
             out = flat(out, BIT, out.size - self.spare_bits)

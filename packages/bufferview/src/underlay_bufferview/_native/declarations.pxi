@@ -10,9 +10,8 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
 from cpython.number cimport PyNumber_AsSsize_t
-from cpython.object cimport PyObject
 from cpython.pycapsule cimport (
-    PyCapsule_CheckExact, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+    PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
@@ -29,7 +28,11 @@ cdef extern from "Python.h":
     ctypedef struct PyThreadState
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *) nogil
-    object PyComplex_FromDoubles(double, double)
+
+
+cdef extern from "_native/boxing.h":
+    object bv_box(int, const char *)
+    int bv_box_all(object, int, const char *, ptrdiff_t) except -1
 
 
 cdef extern from "_native/platform.h" nogil:
@@ -69,10 +72,8 @@ cdef extern from "_native/dlpack_abi.h" nogil:
 cdef extern from "_kernels/kernels.h" nogil:
     enum:
         BV_MAX_DIMS
-        BV_BIT, BV_BOOL, BV_INT8, BV_INT16, BV_INT32, BV_INT64
-        BV_UINT8, BV_UINT16, BV_UINT32, BV_UINT64
-        BV_FLOAT16, BV_FLOAT32, BV_FLOAT64, BV_BFLOAT16
-        BV_COMPLEX32, BV_COMPLEX64, BV_COMPLEX128, BV_OPAQUE
+        BV_BIT, BV_BOOL, BV_INT8, BV_INT64, BV_UINT8, BV_UINT64, BV_FLOAT16, BV_BFLOAT16
+        BV_COMPLEX32, BV_OPAQUE
 
     ctypedef struct bv_array:
         char *data
@@ -88,19 +89,6 @@ cdef extern from "_kernels/kernels.h" nogil:
 
     int bv_kind(int, ptrdiff_t)
     bint bv_bit(const char *, ptrdiff_t)
-    long bv_int8(const char *)
-    long bv_int16(const char *)
-    long bv_int32(const char *)
-    long long bv_int64(const char *)
-    long bv_uint8(const char *)
-    long bv_uint16(const char *)
-    long long bv_uint32(const char *)
-    unsigned long long bv_uint64(const char *)
-    double bv_float8(int, const char *)
-    double bv_float16(const char *)
-    double bv_bfloat16(const char *)
-    double bv_float32(const char *)
-    double bv_float64(const char *)
 
     void bv_init()
     const char *bv_variant_name(int)

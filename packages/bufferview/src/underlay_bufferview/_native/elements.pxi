@@ -1,42 +1,5 @@
 # Elements as Python objects.
 
-cdef inline object box_native(int kind, const char *at):
-    if kind == BV_FLOAT32:
-        return bv_float32(at)
-    elif kind == BV_FLOAT64:
-        return bv_float64(at)
-    elif kind == BV_FLOAT16:
-        return bv_float16(at)
-    elif kind == BV_BFLOAT16:
-        return bv_bfloat16(at)
-    elif kind == BV_BOOL:
-        return at[0] != 0
-    elif kind == BV_INT8:
-        return bv_int8(at)
-    elif kind == BV_INT16:
-        return bv_int16(at)
-    elif kind == BV_INT32:
-        return bv_int32(at)
-    elif kind == BV_INT64:
-        return bv_int64(at)
-    elif kind == BV_UINT8:
-        return bv_uint8(at)
-    elif kind == BV_UINT16:
-        return bv_uint16(at)
-    elif kind == BV_UINT32:
-        return bv_uint32(at)
-    elif kind == BV_UINT64:
-        return bv_uint64(at)
-    elif kind == BV_COMPLEX32:
-        return PyComplex_FromDoubles(bv_float16(at), bv_float16(at + 2))
-    elif kind == BV_COMPLEX64:
-        return PyComplex_FromDoubles(bv_float32(at), bv_float32(at + 4))
-    elif kind == BV_COMPLEX128:
-        return PyComplex_FromDoubles(bv_float64(at), bv_float64(at + 8))
-    else:
-        return bv_float8(kind, at)
-
-
 cdef inline bint is_plain(BufferView v) noexcept:
     return v.a.kind != BV_BIT and v.a.kind != BV_OPAQUE and not v.a.swap
 
@@ -49,27 +12,23 @@ cdef object box_other(BufferView v, ptrdiff_t offset):
         return v._type.codec.decode(PyBytes_FromStringAndSize(v.a.data + offset, v.a.itemsize))
     memcpy(native, v.a.data + offset, v.a.itemsize)
     bv_swap_bytes(native, v.a.itemsize, v.a.swap)
-    return box_native(v.a.kind, native)
+    return bv_box(v.a.kind, native)
 
 
 cdef inline object read(BufferView v, ptrdiff_t offset):
     check_readable(v)
-    return box_native(v.a.kind, v.a.data + offset) if is_plain(v) else box_other(v, offset)
+    return bv_box(v.a.kind, v.a.data + offset) if is_plain(v) else box_other(v, offset)
 
 
 cdef list listed(BufferView v, int axis, ptrdiff_t offset):
     cdef ptrdiff_t i, count = v.a.shape[axis], stride = v.a.strides[axis]
-    cdef bint innermost = axis == v.a.ndim - 1, plain = innermost and is_plain(v)
-    cdef int kind = v.a.kind
-    cdef const char *data = v.a.data
+    cdef bint innermost = axis == v.a.ndim - 1
     cdef list items = PyList_New(count)
+    if innermost and count and is_plain(v):
+        bv_box_all(items, v.a.kind, v.a.data + offset, stride)
+        return items
     for i in range(count):
-        if plain:
-            item = box_native(kind, data + offset)
-        elif innermost:
-            item = box_other(v, offset)
-        else:
-            item = listed(v, axis + 1, offset)
+        item = box_other(v, offset) if innermost else listed(v, axis + 1, offset)
         Py_INCREF(item)
         PyList_SET_ITEM(items, i, item)
         offset += stride

@@ -5,6 +5,7 @@ cdef object tensor_type = None
 cdef const DLExchange *tensor_exchange = NULL
 # NumPy dtype -> (that very object, our type): dtypes can be equal and yet mean different things.
 cdef dict numpy_types = {}
+cdef tuple last_numpy_type = (None, None)
 
 
 def learn_ndarray_type(cls):
@@ -25,12 +26,16 @@ def learn_tensor_type(cls):
 
 
 cdef BufferView import_ndarray(array):
+    global last_numpy_type
+    cdef tuple known = last_numpy_type
     dtype = array.dtype
-    cdef tuple known = numpy_types.get(dtype)
-    if known is None or known[0] is not dtype:
-        if len(numpy_types) > 256:
-            numpy_types.clear()
-        known = numpy_types[dtype] = dtype, _numpy.element_type(dtype)
+    if known[0] is not dtype:
+        known = numpy_types.get(dtype)
+        if known is None or known[0] is not dtype:
+            if len(numpy_types) > 256:
+                numpy_types.clear()
+            known = numpy_types[dtype] = dtype, _numpy.element_type(dtype)
+        last_numpy_type = known
     return import_buffer(array, known[1])
 
 

@@ -150,6 +150,22 @@ cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -
     return bits.size
 
 
+def truth_bytes(values):
+    """A byte for each value: 1 unless it is zero."""
+    cdef tuple items = tuple(values)  # which no callback can resize
+    cdef bytes out = PyBytes_FromStringAndSize(NULL, len(items))
+    cdef char *data = out
+    cdef Py_ssize_t i
+    for i in range(len(items)):
+        item = items[i]
+        if type(item) is bool:
+            data[i] = item is True
+        else:
+            # Only numbers count: "False", None and lists have a truth that nobody meant.
+            data[i] = (item if type(item) is int else _encode.number(item)) != 0
+    return out
+
+
 def pack_bits(bools):
     """A new `"bit"` view of the same shape, with a bit set for each value that is not zero.
 
@@ -161,7 +177,7 @@ def pack_bits(bools):
     (3, [5])
     """
     if isinstance(bools, (list, tuple)):
-        bools = _encode.truth_bytes(bools)
+        bools = truth_bytes(bools)
     cdef BufferView v = view_of(bools)
     if v.a.kind != BV_BOOL and v.a.kind != BV_BIT and not is_bytes(v):
         raise TypeError(f"pack_bits takes bools or bytes, not {v.dtype}; pass x != 0")

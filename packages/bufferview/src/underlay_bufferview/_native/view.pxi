@@ -5,6 +5,7 @@ cdef enum:
 
 
 @cython.final
+@cython.freelist(16)
 @cython.no_gc_clear
 @cython.trashcan(True)  # views of arrays of views can chain to any depth
 cdef class BufferView:
@@ -32,7 +33,6 @@ cdef class BufferView:
     cdef object owner
     cdef bint derived
     cdef Py_buffer buffer
-    cdef bint buffer_is_owner
     cdef void *resource
     cdef void (*release)(void *) noexcept
     cdef object __weakref__
@@ -47,8 +47,6 @@ cdef class BufferView:
         raise TypeError("make a BufferView with view(x) or BufferView.from_address(...)")
 
     def __dealloc__(self):
-        if self.buffer_is_owner:
-            Py_INCREF(self.owner)
         PyBuffer_Release(&self.buffer)
         if self.release != NULL:
             self.release(self.resource)
@@ -184,7 +182,9 @@ cdef class BufferView:
 
         Raises `BufferError` if no strides can express it.
         """
-        return reshaped(self, shape[0] if len(shape) == 1 and hasattr(shape[0], "__iter__") else shape)
+        if len(shape) == 1 and hasattr(shape[0], "__iter__"):
+            return reshaped(self, shape[0])
+        return reshaped(self, shape)
 
     def cast(self, dtype):
         """The same bytes as another type, in native order. A new item size rescales the last axis.
