@@ -174,7 +174,7 @@ class S3Server(Server):
         keys = [{"accessKey": self._access_key, "secretKey": PASSWORD}]
         identity = {"name": "tests", "credentials": keys, "actions": ["Admin"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        # By default it makes seven volumes, and stalls writes for 15 s after the first.
+        # One volume at a time, not seven: it would wait for servers to put the others on.
         (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         ports = ["s3.port.grpc"]
         ports += [f"{s}.port{k}" for s in ("master", "volume", "filer") for k in ("", ".grpc")]
@@ -228,5 +228,5 @@ class S3Server(Server):
             with contextlib.closing(self.connect()) as client:
                 with contextlib.suppress(ClientError):  # made by an earlier try
                     client.create_bucket(Bucket=self.bucket)
-                # Large enough to need a volume, which the server takes a moment to get.
-                return client.put_object(Bucket=self.bucket, Key="ready", Body=bytes(1 << 17))
+                # It takes one write at once, and then stalls them all until it is 15 s old.
+                return all(client.put_object(Bucket=self.bucket, Key=k, Body=b"?") for k in "ab")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._default import _flag, default_cache
+from .._default import default_cache, environment_flag
 from .destination import Destination, sha256_of
 from .request import FetchError, Request, checked_digest, checked_headers, checked_url
 
@@ -56,7 +56,7 @@ def fetch(
 
     request = Request(checked_url(url), checked_headers(headers), bool(gunzip), sha256)
     destination = Destination(default_cache().directory / "downloads", request, name, subdir)
-    if _flag("UNDERLAY_OFFLINE"):
+    if environment_flag("UNDERLAY_OFFLINE"):
         if objection := destination.objection():
             raise FetchError(
                 f"UNDERLAY_OFFLINE is set, and {destination.path} {objection}. "

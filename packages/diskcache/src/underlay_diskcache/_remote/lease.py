@@ -72,7 +72,7 @@ class Lease:
     def pause(self) -> float:
         """Seconds until the next poll: a tenth of the wait so far, so long waits ask seldom."""
         waited = time.monotonic() - self._began
-        return min(max(waited / 10, 0.02), self._link.timeout) * jitter()
+        return min(max(waited / 10, 0.05), self._link.timeout) * jitter()
 
     def release(self) -> None:
         held, self._held = self._held, []

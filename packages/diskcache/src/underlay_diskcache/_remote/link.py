@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 from .._redact import describe
+from .._warn import warn_caller
 from .address import Address
 from .backend import Absent, Backend
 from .deadline import relay
@@ -99,7 +100,7 @@ class Link:
         """Warn once for each topic."""
         if topic not in self._warned:
             self._warned.add(topic)
-            _warn(f"the remote cache {self.address.display} {message}")
+            warn_caller(f"the remote cache {self.address.display} {message}")
 
     def _fail(self, error: Exception, pause: _Pause) -> None:
         self.errors += 1
@@ -109,9 +110,3 @@ class Link:
             "failure",
             f"failed ({describe(error, url)}); working locally, and trying it again later",
         )
-
-
-def _warn(message: str) -> None:
-    import warnings
-
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
