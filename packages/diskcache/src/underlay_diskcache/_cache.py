@@ -4,13 +4,20 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from ._errors import MISSING
 from ._mode import mode
 from ._plain_keys import key_digest
 from ._records import CacheEntry, CacheStats
 from ._units import Duration, Size, parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from ._memoize import Memoized
+    from ._memoize.decorator import Decorator
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Cache:
@@ -112,7 +119,11 @@ class Cache:
     def __bool__(self) -> bool:
         return True  # so that `cache or default_cache()` does not pass over an empty one
 
-    def memoize(self, fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    @overload
+    def memoize(self, fn: Callable[P, R], **options: Any) -> "Memoized[P, R]": ...
+    @overload
+    def memoize(self, fn: None = None, **options: Any) -> "Decorator": ...
+    def memoize(self, fn: Any = None, **options: Any) -> Any:
         """`memoize`, with this cache: `@cache.memoize` or `@cache.memoize(ttl=3600)`."""
         from ._memoize import memoize
 

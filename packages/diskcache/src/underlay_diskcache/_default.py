@@ -24,7 +24,7 @@ def default_cache() -> Cache:
         _default = Cache(
             size_limit=parse_size(os.environ.get(limit) or "10GB", limit),
             remote=os.environ.get("UNDERLAY_CACHE_REMOTE") or None,
-            remote_readonly=_flag(readonly),
+            remote_readonly=environment_flag(readonly),
         )
     return _default
 
@@ -48,7 +48,7 @@ def set_default_cache(cache: Cache | None) -> Cache | None:
     return previous
 
 
-def _flag(variable: str) -> bool:
+def environment_flag(variable: str) -> bool:
     text = os.environ.get(variable, "")
     if text.strip().lower() in ("1", "on", "true", "yes"):
         return True

@@ -27,7 +27,7 @@ _SECONDS = {"": 1, "ms": 0.001} | {
 
 def parse_size(size: Size, name: str) -> int:
     """Bytes, from a number or text. GB is a power of 1000 and GiB of 1024."""
-    return int(
+    return round(
         _parse(size, _BYTES, name, "a number of bytes or a size such as '500MB' or '10 GiB'")
     )
 
@@ -52,7 +52,7 @@ def _parse(given: object, units: dict[str, float], name: str, expected: str) -> 
             raise ValueError(message)
         amount = float(match[1]) * units[match[2]]
     elif isinstance(given, numbers.Real) and not isinstance(given, bool):
-        amount = float(given)
+        amount = 2.0**62 if given > 2**62 else float(given)
     else:
         raise TypeError(message)
     if not amount >= 0:  # NaN too

@@ -23,26 +23,26 @@ def reduce(value: Any) -> tuple[Any, ...] | None:
         kind, data = "array", pa.record_batch([value], names=[""])
     else:
         return None
+    if data.num_columns:
+        data = type(data).from_arrays(list(map(_trimmed, data.columns)), schema=data.schema)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, data.schema) as writer:
-        writer.write(_without_shared_text(data))
+        writer.write(data)
     stream = sink.getvalue()
     if not pa.ipc.open_stream(stream).schema.equals(data.schema):
         return None  # an extension type that is not registered would come back as its storage
     return "arrow.stream", kind, _describe(stream)
 
 
-def _without_shared_text(data: Any) -> Any:
-    """Columns of views keep all of their parent's text, even in a stream, unless rebuilt."""
-    owned = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    if not any(map(_is_view, data.schema.types)):
-        return data
-    columns = [c.cast(owned[c.type]).cast(c.type) if _is_view(c.type) else c for c in data.columns]
-    return type(data).from_arrays(columns, schema=data.schema)
-
-
-def _is_view(column_type: Any) -> bool:
-    return bool(pa.types.is_string_view(column_type) or pa.types.is_binary_view(column_type))
+def _trimmed(column: Any) -> Any:
+    """Even in a stream, views of text and empty slices keep their parent's buffers."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string()).cast(column.type)
+    if pa.types.is_binary_view(column.type):
+        return column.cast(pa.large_binary()).cast(column.type)
+    if len(column) or pa.types.is_dictionary(column.type):
+        return column
+    return pa.nulls(0, column.type)
 
 
 def _describe(buffer: Any) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 
 ALIGNMENT = 64
 _WIDEST_ITEM = 16
+MOST_DIMENSIONS = 64
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ def load_arrays(table: bytes, data: memoryview) -> list[Any]:
     for library, dtype, shape, strides, offset, options in json.loads(table):
         if library not in ("torch", "numpy", "arrow"):
             raise ValueError(f"unknown array library {library!r}")
+        if len(shape) > MOST_DIMENSIONS:
+            raise ValueError("an array has too many dimensions")
         numbers = [*shape, *strides, offset]
         if not all(type(n) is int and abs(n) < 2**62 for n in numbers) or min([*shape, offset]) < 0:
             raise ValueError("an array's shape, strides or offset are out of range")

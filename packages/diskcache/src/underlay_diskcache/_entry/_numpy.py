@@ -70,6 +70,7 @@ def _describe_dtype(dtype: Any) -> Any:
             "offsets": [field[1] for field in fields],
             "itemsize": dtype.itemsize,
             "aligned": dtype.isalignedstruct,
+            "record": dtype.type is np.record,
         }
     if dtype.type.__module__ == "numpy":
         return dtype.str if _SIMPLE.fullmatch(dtype.str) else None
@@ -84,6 +85,7 @@ def parse_dtype(described: Any) -> tuple[Any, int]:
         formats = [parse_dtype(field)[0] for field in described["formats"]]
         layout = {name: described[name] for name in ("names", "offsets", "itemsize")}
         dtype = np.dtype({**layout, "formats": formats}, align=bool(described["aligned"]))
+        dtype = np.dtype((np.record, dtype)) if described["record"] else dtype
     elif _SIMPLE.fullmatch(described):
         dtype = np.dtype(described)
     elif extension := _EXTENSION.fullmatch(described):

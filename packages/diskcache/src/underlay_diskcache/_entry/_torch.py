@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from .._errors import AutogradError
-from ._layout import Array
+from ._layout import MOST_DIMENSIONS, Array
 
 # Listed, because making a tensor of a quantized type from raw bytes can crash the process.
 _RAW = """
@@ -49,6 +49,7 @@ def _is_raw(tensor: Any) -> bool:
         and cls.__reduce_ex__ in _STOCK_REDUCERS
         and tensor.layout is torch.strided
         and tensor.dtype in _DTYPE_NAMES
+        and tensor.ndim <= MOST_DIMENSIONS
         and not (tensor.is_meta or tensor.is_nested or any(getattr(tensor, "names", ())))
     )
 

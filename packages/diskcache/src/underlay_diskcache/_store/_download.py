@@ -87,7 +87,7 @@ class _Sink:
         if self._file is None:
             self._held += chunk
         else:
-            (self._draft or self._file).write(chunk)
+            self._file.write(chunk)
         return len(chunk)
 
     def _open(self, size: int) -> BinaryIO:
@@ -105,13 +105,15 @@ class _Sink:
             with suppress(StoreError):
                 self._local.put_one(entry)
             return loaded
+        if self._draft:  # before it is mapped, as Windows could not then rename it
+            self._draft.publish()
+            self._file = self._stack.enter_context(self._draft.reopen())
         self._file.flush()
         sealed, payload = read_entry(self._file, verify=False)
         if payload is not None:
             check_payload(sealed, self._watcher.hasher)
         loaded = unpack(sealed, payload, self._digest, self._local.signer)
         if self._draft:
-            with suppress(StoreError, OSError):
-                self._draft.publish()
+            with suppress(StoreError):
                 self._local.commit([_entry(sealed, [])], {0: self._draft})
         return loaded

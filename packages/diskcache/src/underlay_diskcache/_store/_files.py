@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, Self
 
-from .._entry._format import Chunk
 from .._errors import DamagedEntry
 from ._locks import NO_FOLLOW, Lock
 
@@ -76,6 +75,7 @@ class Draft:
 
     def __init__(self, files: Files, id: int) -> None:
         self.token = int.from_bytes(os.urandom(8)) >> 2 | 1
+        self._id = id
         self._files = files
         self._stem = os.path.join(files.drafts, _stem(id, self.token))
         self._path = files.path(id, self.token)
@@ -87,14 +87,11 @@ class Draft:
         try:
             os.makedirs(self._files.drafts, exist_ok=True)
             open(self._stem + ".claim", "xb").close()
-            self.file: BinaryIO = open(self._stem + ".part", "x+b")
+            self.file: BinaryIO = open(self._stem + ".part", "xb")
         except BaseException:
             self._tidy()
             raise
         return self
-
-    def write(self, chunk: Chunk) -> None:
-        self.file.write(chunk)
 
     def publish(self) -> None:
         self.file.flush()
@@ -102,6 +99,9 @@ class Draft:
         self.file.close()
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
         os.replace(self._stem + ".part", self._path)
+
+    def reopen(self) -> BinaryIO:
+        return self._files.open(self._id, self.token)
 
     def keep(self) -> None:
         self._kept = True

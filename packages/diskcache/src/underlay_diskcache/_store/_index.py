@@ -1,23 +1,19 @@
-"""The SQLite index: opening it, healing it, and keeping it out of forked children."""
+"""The SQLite index: using it, healing it, and keeping it out of forked children."""
 
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 import apsw
 
 from .._errors import StoreError
-from . import _schema
-from ._locks import NO_FOLLOW, Lock, pauses
+from ._connection import PATIENCE, connect, opening, prepare, touch, waiting
 
 _T = TypeVar("_T")
 
-PATIENCE = 60.0  # seconds to wait for another writer
 # A damaged or planted index can also show as a missing table, a wrong type or impossible text.
 _DAMAGE = (
     apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError, apsw.MismatchError,
@@ -95,13 +91,12 @@ class Index:
 
         def transaction(db: apsw.Connection) -> _T:
             try:
-                db.set_busy_timeout(int(patience * 1000))
-                db.execute("BEGIN IMMEDIATE")
+                with waiting(db, patience):
+                    db.execute("BEGIN IMMEDIATE")
                 result = work(db)
                 db.execute("COMMIT")
                 return result
             finally:
-                db.set_busy_timeout(int(PATIENCE * 1000))
                 if db.in_transaction:
                     db.execute("ROLLBACK")
 
@@ -112,11 +107,8 @@ class Index:
         """Move the write-ahead log into the index, unless someone is using it."""
 
         def checkpoint(db: apsw.Connection) -> None:
-            db.set_busy_timeout(0)
-            try:
+            with waiting(db, 0):
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            finally:
-                db.set_busy_timeout(int(PATIENCE * 1000))
 
         self._run(checkpoint)
 
@@ -153,7 +145,7 @@ class Index:
 
     def replace(self) -> None:
         """Delete the index, unless another process has already put a new one in its place."""
-        with self._mutex, _Opening(self.lock_path):
+        with self._mutex, opening(self.lock_path):
             self._disconnect()
             if self._inode == _inode(self.path):
                 try:
@@ -166,60 +158,24 @@ class Index:
                 self.replacements += 1
 
     def _connect(self) -> apsw.Connection:
-        writable = not self.readonly and (
-            os.access(self.path, os.W_OK) or not os.path.lexists(self.path)
-        )
+        writable = not self.readonly and (os.access(self.path, os.W_OK) or not self.exists())
         if writable:
             os.makedirs(self.root, exist_ok=True)
-            with _Opening(self.lock_path):
-                # SQLite would make it 0644 whatever the umask; its other files copy this mode.
-                with suppress(FileExistsError):
-                    os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | NO_FOLLOW, 0o666))
-                connection = self._open_ours(apsw.SQLITE_OPEN_READWRITE)
-        else:
+        elif not os.path.exists(self.path + "-wal"):
             # With no log, a reader would have to make one. Instead we read the file as it stands,
             # and look before each query whether a writer has come.
-            if not os.path.exists(self.path + "-wal"):
-                self._frozen = self._fingerprint()
-            connection = self._open_ours(apsw.SQLITE_OPEN_READONLY)
-        self._connection = connection
-        self._cursor = None if self._frozen else connection.cursor()
-        return connection
-
-    def _open_ours(self, flags: int) -> apsw.Connection:
-        self._inode = _inode(self.path)
-        if not os.path.isfile(self.path) or os.path.islink(self.path):
-            raise apsw.NotADBError("it is not a regular file")
-        db = self._open(flags)
-        try:
-            found = {sql for (sql,) in db.execute("SELECT sql FROM sqlite_schema") if sql}
-            if not found and flags == apsw.SQLITE_OPEN_READWRITE:
-                _create(db)
-                self.is_new = True
-            elif found != set(_schema.STATEMENTS):  # a planted trigger could loop for ever
-                if (version := db.pragma("user_version")) > _schema.VERSION:
-                    raise StoreError(f"{self.path} is of version {version}: upgrade to use it")
-                raise apsw.CorruptError("its tables are not the cache's")
-            elif flags == apsw.SQLITE_OPEN_READWRITE and db.readonly("main"):
-                raise apsw.CorruptError("its header forbids writing")
-            db.execute(
-                "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; "
-                f"PRAGMA wal_autocheckpoint = {self.log_pages}; PRAGMA cell_size_check = ON; "
-                f"PRAGMA journal_size_limit = {self.log_pages * 5000}"
-            )
-        except BaseException:
-            db.close(True)
-            raise
-        return db
-
-    def _open(self, flags: int) -> apsw.Connection:
-        name = self.path
-        if self._frozen:
-            name, flags = Path(name).as_uri() + "?immutable=1", flags | apsw.SQLITE_OPEN_URI
-        db = apsw.Connection(name, flags)
-        db.set_busy_timeout(int(PATIENCE * 1000))
-        db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
-        db.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
+            self._frozen = self._fingerprint()
+        with opening(self.lock_path) if writable else nullcontext():
+            if writable:
+                touch(self.path)
+            self._inode = _inode(self.path)
+            db = connect(self.path, writable, frozen=bool(self._frozen))
+            try:
+                self.is_new |= prepare(db, writable, self.log_pages)
+            except BaseException:
+                db.close(True)
+                raise
+        self._connection, self._cursor = db, None if self._frozen else db.cursor()
         return db
 
     def _fingerprint(self) -> object:
@@ -233,11 +189,12 @@ class Index:
 
         def lend(db: apsw.Connection) -> apsw.Connection:
             connection: apsw.Connection | None = getattr(self._by_thread, "connection", None)
-            if connection is None or connection not in self._lent:
-                writable = not db.readonly("main")
-                flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
-                connection = self._by_thread.connection = self._open(flags)
-                self._lent.add(connection)
+            with suppress(apsw.ConnectionClosedError):
+                if connection is not None and connection.filename:
+                    return connection
+            connection = connect(self.path, not db.readonly("main"), frozen=bool(self._frozen))
+            self._by_thread.connection = connection
+            self._lent.add(connection)
             return connection
 
         return self._run(lend)
@@ -261,36 +218,6 @@ class Index:
 
     def after_fork(self) -> None:
         self._mutex.release()
-
-
-class _Opening:
-    """Held to open or replace an index, lest a process pair the old index with a new log."""
-
-    def __init__(self, path: str) -> None:
-        self._lock = Lock(path, 0)
-
-    def __enter__(self) -> None:
-        if not self._lock.is_held_by_this_thread() and not self._lock.acquire(PATIENCE):
-            raise StoreError("another process has been opening the cache's index for a minute")
-
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
-
-
-def _create(db: apsw.Connection) -> None:
-    db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-    deadline = time.monotonic() + PATIENCE
-    for pause in pauses():  # changing the journal mode ignores the busy timeout
-        try:
-            db.execute("PRAGMA journal_mode = WAL").fetchall()
-            break
-        except apsw.BusyError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(pause)
-    statements = [*_schema.STATEMENTS, f"PRAGMA user_version = {_schema.VERSION}"]
-    db.execute("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE")
-    db.execute(";".join([*statements, "COMMIT"]))
 
 
 def _inode(path: str) -> int | None:

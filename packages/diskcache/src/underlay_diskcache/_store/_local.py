@@ -146,8 +146,7 @@ class Local:
                 for position, entry in enumerate(entries):
                     if entry.size > INLINE_SIZE:
                         draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
-                        for chunk in entry.chunks:
-                            draft.write(chunk)
+                        draft.file.writelines(entry.chunks)
                         draft.publish()
                 self.commit(entries, drafts, manifest)
         except OSError as error:

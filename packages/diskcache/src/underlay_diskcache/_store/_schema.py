@@ -1,6 +1,7 @@
 """The tables of the index. An index is ours only if its schema is exactly this text."""
 
 VERSION = 1
+TABLES = ("entries", "functions", "counters", "uses", "victims", "manifests")
 
 # An entry's id is the start of its digest, so one B-tree serves a look-up and one page a write.
 # Two keys with one id replace each other; the whole digest is in the entry. There is no index on

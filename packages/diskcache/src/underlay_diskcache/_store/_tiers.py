@@ -58,17 +58,18 @@ class Store:
 
     def load(self, digest: bytes) -> Any:
         """The value, or `MISSING`. A hit is counted; a miss is counted when its result is saved."""
+        usage, now = self._usage, time.time()
+        if not 0 <= now - usage.last_tick < INTERVAL:
+            usage.tick(now)
         loaded = self.local.load(digest) or self._download(digest)
         if loaded is None:
             return MISSING
-        usage, now = self._usage, time.time()
         usage.hits.append((digest, now, loaded[1], loaded[2]))
-        if not 0 <= now - usage.last_tick < INTERVAL:
-            usage.tick(now)
         return loaded[0]
 
     def load_many(self, digests: Sequence[bytes]) -> list[Any]:
         """What `load` gives for each."""
+        self._usage.tick_if_due()
         found = self.local.load_many(digests)
         for tier in self._tiers:
             if missing := [digest for digest, hit in zip(digests, found, strict=True) if not hit]:
@@ -79,8 +80,6 @@ class Store:
         self._usage.hits += [
             (d, now, hit[1], hit[2]) for d, hit in zip(digests, found, strict=True) if hit
         ]
-        if not 0 <= now - self._usage.last_tick < INTERVAL:
-            self._usage.tick(now)
         return [hit[0] if hit else MISSING for hit in found]
 
     def get(self, digest: bytes, function: str) -> Any:
@@ -95,6 +94,7 @@ class Store:
         """Whether `load` would hit. Of a remote, only a download tells that."""
         if replaceable and self._shared:
             self._shared.drop_stale_copy(digest)
+        self._usage.tick_if_due()
         return bool(self.local.load(digest, build=False) or self._download(digest, hits=0))
 
     def _download(self, digest: bytes, hits: int = 1) -> Loaded | None:
@@ -207,6 +207,8 @@ class Store:
                 raise ValueError(
                     "there is no remote to prune: set UNDERLAY_CACHE_REMOTE or remote="
                 )
+            if self._tiers[-1].readonly:
+                raise StoreError(f"cannot prune {self._tiers[-1].display}: it was opened read-only")
             return self._tiers[-1].prune(size, older_than)[0]
         removed = self.upkeep.prune(size, older_than)
         if self._shared:

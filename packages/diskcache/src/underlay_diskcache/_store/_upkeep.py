@@ -12,8 +12,9 @@ from .._entry._reading import check_file
 from .._errors import DamagedEntry, StoreError, UnusableEntry
 from .._records import CacheEntry
 from ._eviction import evict, recount, remove, shrink_index
-from ._inventory import ENTRY_COLUMNS, entry_record
+from ._inventory import ENTRY_COLUMNS, Inventory, entry_record
 from ._local import Local, join_digest
+from ._schema import TABLES
 from ._usage import apply_uses
 
 _PAGE = (
@@ -36,7 +37,10 @@ class Upkeep:
                 removed = remove(db, files, "used <= ?", (time.time() - older_than,))
             return removed + evict(db, files, limit if size is None else min(size, limit))
 
-        return self._tidy(work)
+        removed = self._tidy(work)
+        with suppress(StoreError):
+            self._shrink()
+        return removed
 
     def clear(self, wanted: Callable[[str], bool] | None) -> int:
         """Remove the entries and counts of the functions that are `wanted`, or of all."""
@@ -44,7 +48,7 @@ class Upkeep:
         def work(db: apsw.Connection) -> int:
             if wanted is None:
                 removed = remove(db, self._local.files, "true")
-                for table in ("functions", "counters", "uses", "victims", "manifests"):
+                for table in TABLES:
                     db.execute(f"DELETE FROM {table}")
                 return removed
             removed = 0
@@ -55,16 +59,17 @@ class Upkeep:
                     db.execute("DELETE FROM manifests WHERE function = ?", (name,))
             return removed
 
+        removed = Inventory(self._local).count()
         try:
-            return self._tidy(work)
+            removed = self._tidy(work)
+            self._shrink()
         except StoreError as error:
             if wanted or not isinstance(error.__cause__, apsw.FullError | apsw.IOError):
                 raise
-        # Deleting rows needs room for the log. On a full disk, the index as a whole can still go.
-        counted = self._index.rows("SELECT count(*) FROM entries")
-        self._index.replace()
-        self._local.sweep(thorough=True)
-        return int(counted[0][0]) if counted else 0
+            # Deleting rows needs room for the log. On a full disk, the whole index can still go.
+            self._index.replace()
+            self._local.sweep(thorough=True)
+        return removed
 
     def _tidy(self, work: Callable[[apsw.Connection], int]) -> int:
         self._index.require_writable()
@@ -75,10 +80,12 @@ class Upkeep:
         removed = self._index.write(work)
         if self._index.is_new:
             self._local.sweep()
-        with suppress(StoreError):
+        return removed
+
+    def _shrink(self) -> None:
+        if self._index.exists():
             self._index.write(shrink_index)
             self._index.empty_log()
-        return removed
 
     def verify(self) -> list[CacheEntry]:
         replacements = self._index.replacements

@@ -15,7 +15,7 @@ from . import _locks, _process
 from ._index import Index
 
 INTERVAL = 2.0  # seconds between writes, at least
-_MOST_PENDING = 1_000_000
+_MOST_PENDING = 200_000  # beyond this, counts that cannot be written are dropped
 _MOST_BATCHES = 256
 _USE = struct.Struct(">qd")  # an entry's id, and when it was hit
 _USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start of a digest
@@ -51,7 +51,7 @@ class Usage:
         self._flushing = threading.Lock()
 
     def tick(self, now: float) -> None:
-        """Call when `now` is not within `INTERVAL` after `last_tick`."""
+        """What is done once in each `INTERVAL`, before a read."""
         first, self.last_tick = not self.last_tick, now
         _process.close_when_worker_ends()
         self.index.notice_replacement()
@@ -60,6 +60,9 @@ class Usage:
 
     def count_misses(self, function: str, count: int) -> None:
         self.misses.append((function, count))
+        self.tick_if_due()
+
+    def tick_if_due(self) -> None:
         if not 0 <= (now := time.time()) - self.last_tick < INTERVAL:
             self.tick(now)
 

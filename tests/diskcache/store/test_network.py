@@ -1,0 +1,113 @@
+"""A cache folder on a network mount, by simulation: a mount table, and a folder for each node."""
+
+import tempfile
+
+import pytest
+
+from underlay_diskcache import Cache, StoreError
+from underlay_diskcache._plain_keys import key_digest
+from underlay_diskcache._store import _network
+
+from .support import disk_use
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    table = tmp_path / "mounts"
+    table.write_text(
+        "/dev/sda1 / ext4 rw 0 0\n"
+        f"systemd-1 {tmp_path}/my\\040home autofs rw 0 0\n"
+        f"filer:/home {tmp_path}/my\\040home nfs4 rw,vers=4.2 0 0\n"
+        f"tmpfs {tmp_path}/my\\040home/scratch tmpfs rw 0 0\n"
+        f"mds@tcp:/fs {tmp_path}/project lustre rw 0 0\n"
+        f"host: {tmp_path}/laptop fuse.sshfs rw 0 0\n"
+    )
+    monkeypatch.setattr(_network, "MOUNT_TABLE", str(table))
+    return tmp_path / "my home"
+
+
+@pytest.fixture
+def node(home, tmp_path, monkeypatch):
+    def open_on(name, **options):
+        monkeypatch.setenv("UNDERLAY_CACHE_LOCAL_DIR", str(tmp_path / name))
+        return Cache(home / "cache", **options)
+
+    return open_on
+
+
+def test_the_innermost_mount_decides(home, tmp_path):
+    (tmp_path / "link").symlink_to(home)
+    expected = {
+        "my home": "nfs4", "my home/not/yet": "nfs4", "link/cache": "nfs4", "project/a": "lustre",
+        "laptop": "fuse.sshfs", "my home/scratch/a": None, "my home2": None, "": None,
+    }  # fmt: skip
+    assert {path: _network.network_filesystem(tmp_path / path) for path in expected} == expected
+
+
+def test_the_index_stays_on_the_node_and_stats_say_so(node, home, tmp_path):
+    first, second = node("a"), node("b")
+    first["small"], first["large"] = 1, bytes(100_000)
+    assert (second["small"], second["large"]) == (1, bytes(100_000))
+    assert not [path for path in home.rglob("*") if "sqlite" in path.name or path.name == "locks"]
+    stats = second.stats()
+    assert (stats.network_filesystem, stats.directory, stats.remote) == (
+        "nfs4",
+        home / "cache",
+        None,
+    )
+    assert stats.local_directory.parent == tmp_path / "b"
+    assert list(stats.local_directory.rglob("index.sqlite"))
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_value_replaced_or_deleted_on_one_node_is_so_on_all(node, size):
+    first, second = node("a"), node("b")
+    for value in (b"a" * size, b"b" * size):
+        first["key"] = value
+        assert second["key"] == second["key"] == value
+    assert second.stats().remote_hits == 2
+    del first["key"]
+    assert "key" not in second
+
+
+def test_clear_and_prune_reach_the_folder(node, home):
+    for function in ("m.f", "m.g", "m.h"):
+        node("a")._store.save(key_digest(function), 1, function=function)
+    assert node("b").clear("f") == 1
+    assert [key in node("c") for key in ("m.f", "m.g")] == [False, True]
+    assert node("b").prune(size=disk_use(home) - 1) == 1
+    assert (node("b").clear(), disk_use(home)) == (1, 0)
+
+
+def test_the_size_limit_holds_in_the_folder(node, home):
+    for key in range(10):
+        node(f"node {key}", size_limit=500_000)[key] = bytes(100_000)
+    assert 300_000 < disk_use(home) <= 500_000
+
+
+def test_a_remote_is_a_third_tier(node, tmp_path):
+    node("a", remote=tmp_path / "remote")["key"] = 1
+    assert node("b")["key"] == Cache(tmp_path / "laptop cache", remote=tmp_path / "remote")["key"]
+
+
+def test_a_readonly_cache_reads_the_folder_and_leaves_it(node, home):
+    node("a")["key"] = 1
+    reader = node("b", readonly=True)
+    with pytest.raises(StoreError, match="readonly"):
+        reader.clear()
+    assert reader["key"] == 1
+
+
+def test_set_raises_if_the_folder_does_not_take_the_value(node, home):
+    home.write_text("not a folder")
+    with pytest.warns(Warning), pytest.raises(StoreError, match="network mount"):
+        node("a")["key"] = 1
+
+
+def test_the_nodes_folder_is_private_and_off_the_network(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    ours = Cache(home / "cache").stats().local_directory.parent
+    assert (ours.parent, ours.stat().st_mode & 0o777) == (tmp_path, 0o700)
+    monkeypatch.setenv("UNDERLAY_CACHE_LOCAL_DIR", str(home / "local"))
+    with pytest.raises(ValueError, match=r"own disk, but .* is on nfs4"):
+        Cache(home / "cache")
