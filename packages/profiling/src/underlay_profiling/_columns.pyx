@@ -79,7 +79,9 @@ def add_up(list chunks, Py_ssize_t last_path):
     ]
 
 
-def gather(list chunks, const int32_t[::1] groups, int64_t[::1] cursors, int64_t[::1] out, bint starts):
+def gather(
+    list chunks, const int32_t[::1] groups, int64_t[::1] cursors, int64_t[::1] out, bint starts
+):
     """Copy each span's duration or start to `out`, at the cursor of its path's group, if any."""
     cdef const SpanRecord* spans = NULL
     cdef const SpanRecord* span

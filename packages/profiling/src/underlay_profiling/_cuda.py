@@ -66,31 +66,36 @@ class _Stream:
             while self.pending and (len(self.pending) > keep or self.pending[0].last.query()):
                 timer = self.pending.popleft()
                 timer.last.synchronize()
-                timer.record(self._time_of(timer))
+                self._place(timer)
+                timer.record()
 
-    def _time_of(self, timer: "_Timer") -> int:
-        """When the GPU began the span, on the host's clock.
+    def _place(self, timer: "_Timer | None") -> None:
+        """Find when the GPU began a span and those around it, on the host's clock.
 
         It cannot have begun before it was queued, nor out of step with the previous span. The
         later of the two is exact from the first time that a span finds the GPU idle.
         """
-        start = timer.queued
-        if self._anchor is not None:
-            event, time = self._anchor
-            start = max(start, time + _elapsed(event, timer.first))
-        self._anchor = timer.first, start
-        return start
+        unplaced = []
+        while timer is not None and not timer.placed:
+            unplaced.append(timer)
+            timer = timer.parent
+        for timer in reversed(unplaced):
+            if self._anchor is not None:
+                event, time = self._anchor
+                timer.start = max(timer.start, time + _elapsed(event, timer.first))
+            self._anchor, timer.placed = (timer.first, timer.start), True
 
 
 class _Timer:
     def __init__(self, stream: _Stream) -> None:
         self._stream = stream
         self._inside = 0
+        self.parent: _Timer | None = None
 
     def begin(self) -> None:
         opened = self._stream.open
-        self._parent = opened[-1] if opened else None
-        self.queued = now()
+        self.parent = opened[-1] if opened else None
+        self.start, self.placed = now(), False
         self.first = self._stream.mark()
         opened.append(self)
 
@@ -103,13 +108,13 @@ class _Timer:
         stream.pending.append(self)
         stream.resolve(keep=MAX_PENDING)
 
-    def record(self, start: int) -> None:
+    def record(self) -> None:
         duration = max(_elapsed(self.first, self.last), 0)
-        if self._parent is not None:
-            self._parent._inside += duration
-        self._parent = None
+        if self.parent is not None:
+            self.parent._inside += duration
+        self.parent = None
         self_time = max(duration - self._inside, 0)
-        self._frame.record_as(self._stream.lane, start, duration, self_time, self._failed)
+        self._frame.record_as(self._stream.lane, self.start, duration, self_time, self._failed)
 
 
 def _elapsed(first: Any, last: Any) -> int:

@@ -53,7 +53,8 @@ def wrap(function: F, manager: Manager, *, whole: bool = False) -> F:
     def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         with life():
             generator = function(*args, **kwargs)
-            resume, passing = generator.send, [None]
+            resume = generator.send
+            passing: list[Any] = [None]
             while True:
                 with step():
                     try:
@@ -68,7 +69,7 @@ def wrap(function: F, manager: Manager, *, whole: bool = False) -> F:
                         generator.close()
                     raise
                 except BaseException as error:
-                    resume, passing = generator.throw, cast(list[Any], [error])
+                    resume, passing = generator.throw, [error]
 
     async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         with life():

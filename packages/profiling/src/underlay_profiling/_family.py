@@ -108,7 +108,7 @@ class Family:
 
     def _discover(self) -> list[Subscription]:
         _install_hooks()
-        if directory := os.environ.get("UNDERLAY_PROFILE"):
+        if (directory := os.environ.get("UNDERLAY_PROFILE", "")) not in ("", "0"):
             directory = os.path.join(_FIRST_DIRECTORY, os.path.expanduser(directory))
             self._whole_program = [Notice("run", directory, default_max_records())]
             os.environ["UNDERLAY_PROFILE"] = directory
@@ -137,10 +137,11 @@ class Family:
 
     def abandon(self) -> None:
         """In a forked child, leave the parent's files alone."""
-        for writer in [pair[1] for pair in self._own.values()] + [
-            pair[0] for pair in self._joined.values() if pair[0]
-        ]:
-            writer.close()
+        for _, own in self._own.values():
+            own.close()
+        for joined, _ in self._joined.values():
+            if joined is not None:
+                joined.close()
 
 
 _family = Family()

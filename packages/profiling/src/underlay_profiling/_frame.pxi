@@ -19,8 +19,10 @@ cdef class Frame:
     cdef bint is_open, stacked, within_recursion
 
     def close(self, bint failed=False):
-        """End the span and record it. Any thread may call this, and more than once."""
-        close_frame(self, read_clock(), FAILED if failed else 0)
+        """End the span, record it and return the time. Any thread may call this, and often."""
+        cdef int64_t end = read_clock()
+        close_frame(self, end, FAILED if failed else 0)
+        return end
 
     def discard(self):
         """End the span with no record. Its time stays its parent's own."""
@@ -79,6 +81,20 @@ cdef class Frame:
         return 0
 
 
+cdef Frame spare = None
+
+
+cdef inline void recycle(Frame frame) noexcept:
+    """Keep a simple closed frame that only the caller holds: most of it will suit the next span."""
+    global spare
+    if (
+        reference_count(frame) == 1 and frame.args is None and frame.parent is None
+        and not (frame.within_recursion or frame.open_children) and frame.stack.tree is tree
+    ):
+        frame.covered = 0
+        spare = frame
+
+
 cdef inline Frame still_open(Frame frame):
     while frame is not None and not frame.is_open:
         frame = frame.parent
@@ -87,7 +103,12 @@ cdef inline Frame still_open(Frame frame):
 
 cdef inline Frame new_frame(Stack stack, str name, dict args):
     """A frame that knows its place, but is not open yet. None if the sessions just changed."""
-    cdef Frame frame = Frame.__new__(Frame)
+    global spare
+    cdef Frame frame = spare
+    if frame is None:
+        frame = Frame.__new__(Frame)
+    else:
+        spare = None
     if args is not None:
         frame.args = plain_args(args)
     cdef Frame parent = stack.parent()

@@ -10,6 +10,7 @@ cdef uint64_t cached_thread = 0, cached_context = 0
 
 
 @cython.final
+@cython.internal
 cdef class Stack:
     cdef Tree tree
     cdef Frame top

@@ -4,9 +4,7 @@ import functools
 import os
 import struct
 import zlib
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +45,8 @@ def read_memory(storage: Storage) -> Recording:
     """Shares the writer's memory: what it has committed never changes, tallies apart."""
 
     def read(offset: int, size: int) -> memoryview:
-        offsets = [0, *accumulate(map(len, storage.blocks))]
-        index = min(bisect_right(offsets, offset), len(offsets) - 1) - 1
-        return memoryview(storage.blocks[index])[offset - offsets[index] :][:size]
+        start = offset if offset in storage.blocks else offset - CHUNK_HEADER.size
+        return memoryview(storage.blocks[start])[offset - start :][:size]
 
     return _Reader("this process's profile", read).recording()
 

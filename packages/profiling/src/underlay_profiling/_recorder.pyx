@@ -6,7 +6,6 @@ The parts that it includes are one module so that the C compiler can inline them
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.time cimport PyTime_PerfCounterRaw
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -21,17 +20,7 @@ from ._layout import OTHER_SPANS
 from ._storage import encode_line
 from ._values import MAX_TEXT, describe
 
-cdef extern from "Python.h":
-    """
-    /* Another process may be reading: the record must be there before the count that covers it. */
-    #if defined(_MSC_VER)
-    #define publish(place, value) (*(volatile uint64_t *)(place) = (value))
-    #else
-    #define publish(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
-    #endif
-    #define observe(place) (*(volatile uint64_t *)(place))
-    #define set_vectorcall(cls, call) (((PyTypeObject *)(cls))->tp_vectorcall = (vectorcallfunc)(call))
-    """
+cdef extern from "_runtime.h":
     ctypedef struct ThreadState "PyThreadState":
         uint64_t id
         uint64_t context_ver
@@ -41,7 +30,11 @@ cdef extern from "Python.h":
     long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
     void publish(uint64_t* place, uint64_t value)
     uint64_t observe(uint64_t* place)
+    Py_ssize_t reference_count "Py_REFCNT"(object value)
+    int64_t perf_counter()
     void set_vectorcall(object cls, void* call)
+    void call_through(object cls, Py_ssize_t offset)
+    int set_type_attribute(object cls, object name, object value) except -1
 
 cdef enum:
     WATCH_CAPACITY = 32
@@ -66,11 +59,12 @@ include "_writer.pxi"
 include "_nesting.pxi"
 include "_frame.pxi"
 include "_span_object.pxi"
+include "_calls.pxi"
 
 
 cdef inline int64_t read_clock() except? -1:
     if clock is None:
-        return PyTime_PerfCounterRaw()
+        return perf_counter()
     return clock()
 
 
@@ -161,7 +155,8 @@ def set_writers(tuple recording, list ancestors):
 
 def forget():
     """Drop the paths, the open spans and the writers, and look for sessions at the next span."""
-    global tree, writers, stale, cached_thread
+    global tree, writers, stale, cached_thread, cached_stack, spare
     fresh = Tree()
     writers, stale, cached_thread = (), True, 0
     tree = fresh
+    cached_stack = spare = None

@@ -43,7 +43,8 @@ def _write(path: Path, pieces: Iterable[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{unique_name()}.partial")
     try:
-        with open(partial, "x", encoding="utf-8", errors="replace", newline="\n") as file:
+        # A lone surrogate, as from an undecodable file name, comes out as its JSON escape.
+        with open(partial, "x", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
             file.writelines(pieces)
         os.replace(partial, path)
     finally:

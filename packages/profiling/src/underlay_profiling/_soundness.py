@@ -46,6 +46,7 @@ def new_recording(fields: Mapping[str, Any], source: str) -> Recording:
     times = recording.start, recording.end, recording.paused, recording.covered
     if max(map(abs, times)) >= TIME_LIMIT or abs(recording.epoch_offset) >= 2 * TIME_LIMIT:
         raise ProfileFileError(f"{source} is damaged: a process's times are impossible")
+    recording.paused, recording.covered = max(recording.paused, 0), max(recording.covered, 0)
     return recording
 
 

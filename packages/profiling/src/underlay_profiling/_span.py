@@ -42,7 +42,7 @@ def span(name: object = None, /, *, device: object = None, **args: object) -> An
     (1, 4)
     """
     if is_compiling():
-        return nullcontext()
+        return name if callable(name) else nullcontext()
     return make_span(name, device, args)
 
 

@@ -1,4 +1,4 @@
-# What `span(...)` returns, and the native call that makes it.
+# What `span(...)` returns.
 
 
 @cython.final
@@ -15,35 +15,11 @@ cdef class Span:
     cdef Py_ssize_t unrecorded  # runs that began while nothing was recording and none was open
 
     def __enter__(self):
-        cdef Frame frame = None
-        if self.name is None:
-            raise TypeError("a span in a with statement needs a name, as in span('load')")
-        if recording():
-            frame = open_frame(self.name, self.args) if self.device is None else self.open_timed()
-        if self.frame is not None or self.others is not None:
-            key = current_stack().key
-            if self.others is None:
-                self.others = {}
-            self.others.setdefault(key, []).append(frame)
-        elif frame is None:
-            self.unrecorded += 1
-        else:
-            self.frame = frame
+        self.enter()
         return self
 
     def __exit__(self, kind, error, traceback, /):
-        if self.frame is None and self.others is None:
-            self.unrecorded -= self.unrecorded > 0
-            return None
-        cdef int64_t end = read_clock()
-        cdef Frame frame = self.frame
-        if self.others is None and not self.unrecorded:
-            self.frame = None
-        else:
-            frame = self.take_frame()
-        if frame is not None:
-            close_frame(frame, end, 0 if kind is None or kind is GeneratorExit else FAILED)
-        return None
+        self.exit(kind)
 
     def __call__(self, function, /):
         from ._span import decorate
@@ -58,6 +34,38 @@ cdef class Span:
 
     def __repr__(self):
         return f"span({self.name!r})"
+
+    cdef inline int enter(self) except -1:
+        cdef Frame frame = None
+        if self.name is None:
+            raise TypeError("a span in a with statement needs a name, as in span('load')")
+        if recording():
+            frame = open_frame(self.name, self.args) if self.device is None else self.open_timed()
+        if self.frame is not None or self.others is not None:
+            key = current_stack().key
+            if self.others is None:
+                self.others = {}
+            self.others.setdefault(key, []).append(frame)
+        elif frame is None:
+            self.unrecorded += 1
+        else:
+            self.frame = frame
+        return 0
+
+    cdef inline int exit(self, kind) except -1:
+        if self.frame is None and self.others is None:
+            self.unrecorded -= self.unrecorded > 0
+            return 0
+        cdef int64_t end = read_clock()
+        cdef Frame frame = self.frame
+        if self.others is None and not self.unrecorded:
+            self.frame = None
+        else:
+            frame = self.take_frame()
+        if frame is not None:
+            close_frame(frame, end, 0 if kind is None or kind is GeneratorExit else FAILED)
+            recycle(frame)
+        return 0
 
     cdef Frame open_timed(self):
         from ._cuda import make_timer
@@ -110,41 +118,3 @@ cpdef make_span(target, device, dict args):
             return span(target)
     span.name = name_of(target)
     return span
-
-
-cdef call_span(PyObject* cls, PyObject** values, size_t flagged_count, PyObject* keywords):
-    cdef Py_ssize_t index, count = PyVectorcall_NARGS(flagged_count)
-    cdef Span span
-    cdef dict args = None
-    if count > 1:
-        raise TypeError(
-            f"span takes one name, but got {count} positional arguments; "
-            "give the others by keyword, as in span('step', batch=3)"
-        )
-    if keywords == NULL and count and type(<object>values[0]) is str:
-        span = Span.__new__(Span)
-        span.name = <str>values[0]
-        return span
-    device = None
-    if keywords != NULL:
-        args = {}
-        for index in range(len(<tuple>keywords)):
-            args[(<tuple>keywords)[index]] = <object>values[count + index]
-        device = args.pop("device", None)
-    return make_span(<object>values[0] if count else None, device, args)
-
-
-cdef call_is_recording(PyObject* cls, PyObject** values, size_t flagged_count, PyObject* keywords):
-    if PyVectorcall_NARGS(flagged_count) or keywords != NULL:
-        raise TypeError("is_recording takes no arguments")
-    return recording()
-
-
-def call_natively(type cls):
-    """Make calls of `cls` go straight to the C function of its name, past its `__new__`."""
-    if cls.__name__ == "span":
-        set_vectorcall(cls, <void*>call_span)
-    elif cls.__name__ == "is_recording":
-        set_vectorcall(cls, <void*>call_is_recording)
-    else:
-        raise ValueError(f"{cls.__name__} has no native form")

@@ -21,46 +21,42 @@ def encode_line(entry: object) -> bytes:
     return b"%08x %s\n" % (zlib.crc32(text), text)
 
 
-def _pages(size: int) -> int:
-    return -(-size // _PAGE) * _PAGE
-
-
 class Storage:
     """A header and the chunks after it. With no `path`, they are kept in `blocks`."""
 
     def __init__(self, path: str | None, process: Mapping[str, object]) -> None:
         self.path = path
         self.lock = threading.RLock()
-        self.blocks: list[bytearray] = []
-        self.length = 0
+        self.blocks: dict[int, bytearray] = {}  # by the offset that each would have in a file
+        self.length = _PAGE
         self._sizes: dict[int, int] = {}
-        self._failed = False
-        line = encode_line({**process, "first_chunk": _PAGE})
-        size = _PAGE
-        header = FILE_HEADER.pack(MAGIC, VERSION, size, process["start"], 0, 0, 0, 0)
-        self.head = self._append(header + line, size)
+        self._failed = self._growing = False
+        header = FILE_HEADER.pack(MAGIC, VERSION, _PAGE, process["start"], 0, 0, 0, 0)
+        self.head = self._make(0, _PAGE, header + encode_line({**process, "first_chunk": _PAGE}))
 
     def new_chunk(self, kind: int, needed: int) -> bytearray | mmap.mmap | None:
         """None once the disk has refused one: a profiler must not stop the program."""
-        if self._failed:
+        if self._failed or self._growing:  # the latter for a signal handler's span
             return None
         self._sizes[kind] = min(2 * self._sizes.get(kind, _PAGE // 2), _LARGEST_CHUNK)
-        size = max(self._sizes[kind], _pages(CHUNK_HEADER.size + needed))
+        size = max(self._sizes[kind], -(-(CHUNK_HEADER.size + needed) // _PAGE) * _PAGE)
         try:
-            return self._append(CHUNK_HEADER.pack(kind, size, 0, 0xFFFFFFFF), size)
+            self._growing = True
+            chunk = self._make(self.length, size, CHUNK_HEADER.pack(kind, size, 0, 0xFFFFFFFF))
+            self.length += size  # last, so that Ctrl-C leaves no gap
+            return chunk
         except OSError as error:
             self._failed = True
             message = f"cannot extend {self.path} ({error}), so later spans are not recorded"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             return None
+        finally:
+            self._growing = False
 
-    def _append(self, start: bytes, size: int) -> bytearray | mmap.mmap:
-        offset = self.length
-        self.length += size
+    def _make(self, offset: int, size: int, start: bytes) -> bytearray | mmap.mmap:
         if self.path is None:
-            block = bytearray(size)
+            block = self.blocks[offset] = bytearray(size)
             block[: len(start)] = start
-            self.blocks.append(block)
             return block
         with open(self.path, "r+b" if offset else "x+b") as file:
             # Real zeros, not a hole: on a full disk, a store into a mapped hole is a SIGBUS.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ._clocks import COLLECTIVE, calls_of, median
 from ._model import NO_SPAN, Section
 from ._profile import Profile
+from ._text import format_seconds
 
 # A wait of less than this share of a rank's time is noise.
 _LEAST_SHARE = 0.05
@@ -31,8 +32,6 @@ class Straggler:
     collective: str
 
     def __str__(self) -> str:
-        from ._table import format_seconds
-
         return (
             f"rank {self.rank} loses time in {self.span!r}, and others wait "
             f"{format_seconds(self.seconds)} for it in {self.collective!r}"

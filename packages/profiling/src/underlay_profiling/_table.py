@@ -1,13 +1,13 @@
 """A profile as text that fits a terminal."""
 
 import textwrap
-import unicodedata
 from collections import Counter
 
 from ._model import NO_SPAN, Row, Section
 from ._profile import Profile
 from ._sections import make_section
 from ._stragglers import find_stragglers
+from ._text import format_seconds, printable_name, shorten, width_of
 
 _HEADINGS = ["calls", "total", "self", "mean", "p50", "p99", "share", "errors"]
 _DROP_ORDER = ["mean", "p50", "p99", "self", "calls", "errors", "share"]
@@ -17,21 +17,6 @@ _NARROWEST_NAME = 18
 _BOLD, _DIM, _RED, _YELLOW = "1", "2", "31", "33"
 
 Line = tuple[str, dict[str, str], str]  # a name, its cells by heading, and a style
-
-
-def format_seconds(seconds: float) -> str:
-    """Three figures and a unit."""
-    for unit, scale in ("ns", 1e9), ("us", 1e6), ("ms", 1e3), ("s", 1.0):
-        value = abs(seconds) * scale
-        if value < 999.5 or unit == "s":
-            places = 0 if unit == "ns" or value >= 99.95 else 1 if value >= 9.995 else 2
-            break
-    return f"{seconds * scale:.{places}f} {unit}"
-
-
-def printable_name(name: str) -> str:
-    """With escapes for whatever would break a line or command the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
 
 
 def render(profile: Profile, width: int, color: bool) -> str:
@@ -135,40 +120,18 @@ def _rank_columns(
 def _grid(blocks: list[list[Line]], headings: list[str], width: int, color: bool) -> str:
     lines = [line for block in blocks for line in block]
     widths = {name: max(len(cells.get(name, "")) for _, cells, _ in lines) + 2 for name in headings}
-    longest = max(_width(name) for name, _, _ in lines)
+    longest = max(width_of(name) for name, _, _ in lines)
     for name in _DROP_ORDER:
         if sum(widths.values()) + min(longest, _NARROWEST_NAME) > width:
             widths.pop(name, None)
     room = max(min(longest, width - sum(widths.values())), 4)
 
     def text(name: str, cells: dict[str, str], style: str) -> str:
-        name = _shorten(name, room)
+        name = shorten(name, room)
         figures = "".join(cells.get(heading, "").rjust(size) for heading, size in widths.items())
-        return _paint((name + " " * (room - _width(name)) + figures).rstrip(), style, color)
+        return _paint((name + " " * (room - width_of(name)) + figures).rstrip(), style, color)
 
     return "\n\n".join("\n".join(text(*line) for line in block) for block in blocks)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
-    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
-
-
-def _shorten(label: str, room: int) -> str:
-    """Cut from the middle, as the names of layers differ at their ends."""
-    if _width(label) <= room:
-        return label
-    name = label.lstrip(" ")
-    indent = " " * min(len(label) - len(name), room // 2)
-    if _width(indent + name) <= room:
-        return indent + name
-    for kept in range(min(room, len(name)), 0, -1):
-        short = f"{indent}{name[: kept // 3]}..{name[kept // 3 - kept :]}"
-        if _width(short) <= room:
-            return short
-    return ".."
 
 
 def _paint(text: str, style: str, color: bool) -> str:

@@ -50,7 +50,7 @@ class TorchTrace:
             if (pid, tid) not in tids:
                 main = pid == tid and ids.claim_main_thread(pids[pid])
                 tids[pid, tid] = pids[pid] if main else ids.claim(tid)
-                if isinstance(tid, str):
+                if isinstance(tid, str) and tid:
                     yield metadata("thread_name", pids[pid], tids[pid, tid], name=tid)
             event = event | {"pid": pids[pid], "tid": tids[pid, tid]}
             event.pop("underlay", None)

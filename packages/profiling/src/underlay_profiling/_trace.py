@@ -6,18 +6,30 @@ which all spans nest, is a thread of its own.
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from ._layout import FAILED, RECURSIVE, VERSION
-from ._model import Recording, Timeline, Value
+from ._model import Process, Timeline, Value
 from ._profile import Profile
 from ._soundness import FIELDS
 from ._torch_trace import TorchTrace
 from ._trace_ids import TraceIds, metadata, microseconds
 
-_dump = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_ESCAPE = re.compile(r'(?P<final>\\\\(?="))|\\.')
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
+
+
+def _dump(value: object) -> str:
+    """JSON to suit Perfetto, which shows escapes as they are and misreads a final backslash."""
+    text = _encode(value)
+    return _ESCAPE.sub(_spell_out, text) if "\\" in text else text
+
+
+def _spell_out(escape: re.Match[str]) -> str:
+    return r"\u005c" if escape["final"] else escape[0]
 
 
 def trace_text(profile: Profile, others: list[TorchTrace]) -> Iterator[str]:
@@ -25,11 +37,15 @@ def trace_text(profile: Profile, others: list[TorchTrace]) -> Iterator[str]:
     corrections = profile.alignment.corrections
     origin = min([timeline.origin, *(other.first(corrections) for other in others)])
     delay = timeline.origin - origin
+    counts = [0] * len(timeline.processes)
+    for lane in timeline.lanes:
+        counts[lane.process] += len(lane.spans)
+    processes = zip(timeline.processes, counts, strict=True)
     header = {
         "format": "profile",
         "version": VERSION,
         "notes": profile.source_notes,
-        "processes": [_process(timeline, index, delay) for index in range(len(timeline.processes))],
+        "processes": [_describe(process, count, delay) for process, count in processes],
     }
     yield f'{{"underlay":{_dump(header)},\n"displayTimeUnit":"ns",'
     yield f'"baseTimeNanoseconds":{origin},"traceEvents":[\n'
@@ -43,12 +59,12 @@ def trace_text(profile: Profile, others: list[TorchTrace]) -> Iterator[str]:
     yield "\n]}\n"
 
 
-def _process(timeline: Timeline, index: int, delay: int) -> dict[str, Any]:
-    recording: Recording = timeline.processes[index].recording
+def _describe(process: Process, spans: int, delay: int) -> dict[str, Any]:
+    recording = process.recording
     return {
         **{name: getattr(recording, name) for name in FIELDS},
-        "shift": timeline.processes[index].shift + delay,
-        "spans": sum(len(lane.spans) for lane in timeline.lanes if lane.process == index),
+        "shift": process.shift + delay,
+        "spans": spans,
         "paths": [[key, *path] for key, path in recording.paths.items()],
         "lanes": [[key, *lane] for key, lane in recording.lanes.items()],
         "tallies": recording.tallies,

@@ -4,6 +4,7 @@ cdef Py_ssize_t MAX_LANES = 10_000
 
 
 @cython.final
+@cython.internal
 cdef class Node:
     """One place in the tree of spans."""
 
@@ -16,12 +17,14 @@ cdef class Node:
 
 
 @cython.final
+@cython.internal
 cdef class Lane:
     cdef int id
     cdef str kind, name
 
 
 @cython.final
+@cython.internal
 cdef class Tree:
     """Shared by all sessions that are open together, and dropped when the last one ends."""
 
