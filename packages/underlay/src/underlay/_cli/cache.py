@@ -1,0 +1,204 @@
+"""`underlay cache`."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+import underlay_diskcache
+from underlay_diskcache import Cache, CacheEntry, CacheStats, FunctionStats
+from underlay_helpers import pluralize
+
+from .mistakes import FINDING, reporting
+from .output import (
+    fields,
+    format_duration,
+    format_size,
+    json_option,
+    show_json,
+    show_table,
+    tell,
+    working,
+)
+
+NO_FUNCTION = "(Cache.set)"
+
+
+def _remember(context: click.Context, _: click.Parameter, directory: Path | None) -> None:
+    if directory is not None:
+        context.meta["underlay.directory"] = directory
+
+
+# On the group and on each command, so that it may stand before the command's name or after it.
+dir_option = click.option(
+    "--dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    callback=_remember,
+    expose_value=False,
+    help="The cache's folder; by default $UNDERLAY_CACHE_DIR, or the platform's.",
+)
+
+
+@contextmanager
+def _opened(remote: str | None = None) -> Iterator[Cache]:
+    directory = click.get_current_context().meta.get("underlay.directory")
+    # The limit belongs to the programs that write. Assuming one here would make any prune of a
+    # larger cache evict down to it.
+    with (
+        reporting(ValueError, ImportError, underlay_diskcache.StoreError),
+        Cache(directory, size_limit=math.inf, remote=remote) as opened,
+    ):
+        yield opened
+
+
+def _count(entries: int) -> str:
+    return "1 entry" if entries == 1 else f"{entries:,} entries"
+
+
+def _usage_row(name: str, usage: CacheStats | FunctionStats) -> list[str]:
+    counts = [f"{n:,}" for n in (usage.entries, usage.hits, usage.misses)]
+    rate = f"{usage.hit_rate:.0%}" if usage.hits or usage.misses else "-"
+    return [name, format_size(usage.size), *counts, rate, format_duration(usage.seconds_saved)]
+
+
+def _show_entries(entries: list[CacheEntry], as_json: bool) -> None:
+    if as_json:
+        show_json([fields(entry, "age") for entry in entries])
+    elif entries:
+        rows = (
+            [e.function or NO_FUNCTION, format_size(e.size), format_duration(e.age), e.digest]
+            for e in entries
+        )
+        show_table(["function", ">size", ">age", "key"], rows)
+
+
+def _entries_of(opened: Cache, function: str | None) -> list[CacheEntry]:
+    entries = opened.entries(function)
+    if function is not None and not entries:
+        raise click.ClickException(
+            f"no function {function!r} has entries in {opened.directory}; "
+            "`underlay cache stats` lists those that do"
+        )
+    return entries
+
+
+@click.group()
+@dir_option
+def cache() -> None:
+    """See what a cache holds and saves, and tidy it."""
+
+
+@cache.command()
+@dir_option
+@json_option
+def stats(as_json: bool) -> None:
+    """Size, hit rate and time saved, for each function."""
+    with _opened() as opened:
+        found = opened.stats()
+    if as_json:
+        functions = [fields(usage, "hit_rate") for usage in found.functions]
+        totals = fields(found, "hit_rate") | {"functions": functions}
+        show_json({name: totals[name] for name in totals if name not in ("size_limit", "remote")})
+        return
+    tell(f"Cache in {found.directory}")
+    rows = [_usage_row(usage.function or NO_FUNCTION, usage) for usage in found.functions]
+    show_table(
+        ["function", ">size", ">entries", ">hits", ">misses", ">hit rate", ">time saved"],
+        [*rows, _usage_row("total", found)],
+    )
+    if found.remote_hits or found.remote_errors:
+        hits, errors = pluralize("hit", found.remote_hits), pluralize("error", found.remote_errors)
+        click.echo(f"remote: {hits}, {errors}")
+    if found.network_filesystem:
+        tell(
+            f"The folder is on {found.network_filesystem}, so nodes share it; these figures are "
+            f"of this node's tier, in {found.local_directory}"
+        )
+
+
+@cache.command("list")
+@click.argument("function", required=False)
+@click.option(
+    "--sort",
+    type=click.Choice(["age", "size"]),
+    default="age",
+    help="Newest first (the default), or largest.",
+)
+@click.option(
+    "--limit", type=click.IntRange(min=1), help="Rows to show; by default 50 on a terminal, or all."
+)
+@dir_option
+@json_option
+def list_entries(function: str | None, sort: str, limit: int | None, as_json: bool) -> None:
+    """Entries by age or size: all, or those of FUNCTION."""
+    with _opened() as opened, working("Reading the index"):
+        entries = _entries_of(opened, function)
+    if sort == "size":
+        entries.sort(key=lambda entry: -entry.size)
+    shown = entries[: limit or (50 if sys.stdout.isatty() and not as_json else None)]
+    _show_entries(shown, as_json)
+    if not entries:
+        tell(f"No entries in {opened.directory}")
+    elif len(shown) < len(entries):
+        tell(f"Showing {len(shown):,} of {_count(len(entries))}; --limit shows more")
+
+
+@cache.command()
+@click.option("--size", metavar="SIZE", help="Keep this much, as in 5GB, most recently used first.")
+@click.option("--older-than", metavar="AGE", help="Remove what was not used for this long: 30d.")
+@click.option("--remote", is_flag=True, help="Prune $UNDERLAY_CACHE_REMOTE instead.")
+@dir_option
+def prune(size: str | None, older_than: str | None, remote: bool) -> None:
+    """Remove expired entries and leftovers, and more by size or age."""
+    for option, value, example in ("--size", size, "GB"), ("--older-than", older_than, "d"):
+        # The package would read bytes or seconds, and empty the cache of someone who meant more.
+        if value and value.strip().replace(".", "", 1).isdecimal() and float(value):
+            raise click.ClickException(f"{option} {value} needs a unit, as in {value}{example}")
+    url = os.environ.get("UNDERLAY_CACHE_REMOTE") if remote else None
+    if remote and not url:
+        raise click.ClickException("--remote needs the remote's URL in UNDERLAY_CACHE_REMOTE")
+    with _opened(url) as opened, working("Pruning"):
+        removed = opened.prune(size, older_than, remote=remote)
+        left = opened.stats()
+    kept = f"; kept {_count(left.entries)}, {format_size(left.size)}"
+    click.echo(f"Removed {_count(removed)}{' from the remote' if remote else kept}")
+
+
+@cache.command()
+@click.argument("function", required=False)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@dir_option
+def clear(function: str | None, yes: bool) -> None:
+    """Remove every entry, or those of FUNCTION."""
+    with _opened() as opened:
+        count = len(opened) if function is None else len(_entries_of(opened, function))
+        what = f"{_count(count)} from {opened.directory}"
+        try:
+            if not (yes or click.confirm(f"Remove {what}?", err=True)):
+                tell("Nothing was removed")
+                return
+        except click.Abort:
+            if sys.stdin.isatty():
+                raise
+            raise click.ClickException("no one is there to answer; pass --yes") from None
+        with working("Clearing"):
+            removed = opened.clear(function)
+    click.echo(f"Removed {_count(removed)}")
+
+
+@cache.command()
+@dir_option
+@json_option
+def verify(as_json: bool) -> int:
+    """Check every byte, and remove what is damaged. Exits 1 if anything was."""
+    with _opened() as opened, working("Verifying"):
+        damaged = opened.verify()
+        sound = len(opened)
+    _show_entries(damaged, as_json)
+    summary = f"{_count(sound)} sound; {len(damaged):,} damaged and removed"
+    tell(summary) if as_json else click.echo(summary)
+    return FINDING if damaged else 0

@@ -1,0 +1,41 @@
+"""A profile shows cache hits, misses and compute time as spans."""
+
+import time
+
+from underlay import Cache, ProfileSession, span
+
+
+def test_hits_misses_and_compute_time_are_spans(tmp_path):
+    @Cache(tmp_path).memoize
+    def slow(x):
+        time.sleep(0.02)
+        return x
+
+    with ProfileSession(quiet=True) as report, span("step"):
+        assert [slow(1), slow(1), slow(1), slow(2)] == [1, 1, 1, 2]
+    stats = {name.split()[0]: stats for name, stats in report.stats.items()}
+    assert [stats[f"cache.{kind}"].count for kind in ("hit", "miss", "compute")] == [2, 2, 2]
+    assert stats["step"].total >= stats["cache.miss"].total >= stats["cache.compute"].total >= 0.04
+
+
+def test_profiling_changes_no_key_and_hides_no_edit(program):
+    source = """
+        import contextlib, sys
+        from underlay import ProfileSession, memoize, span
+
+        @span("helper")
+        def helper(x):
+            return x + 1
+
+        @memoize
+        def f(x):
+            print("computed")
+            with span("inner", x=x):
+                return helper(x)
+
+        with ProfileSession(quiet=True) if sys.argv[1:] else contextlib.nullcontext():
+            print(f(1))
+    """
+    assert program(source) == ["computed", "2"]
+    assert program(source, "profiled") == ["2"]
+    assert program(source.replace("x + 1", "x + 2"), "profiled") == ["computed", "3"]
