@@ -30,7 +30,9 @@ def build(package: str, scratch: Path) -> Path:
     copy = scratch / package
     shutil.copytree(ROOT / "packages" / package, copy, ignore=shutil.ignore_patterns("*.so"))
     # Python's own flags include -fwrapv, which would hide signed overflow.
-    flags = {"CC": "gcc", "CFLAGS": f"{SANITIZERS} -fno-wrapv", "LDFLAGS": SANITIZERS}
+    # A free list would hide the use of a freed object.
+    cflags = f"{SANITIZERS} -fno-wrapv -DCYTHON_USE_FREELISTS=0"
+    flags = {"CC": "gcc", "CFLAGS": cflags, "LDFLAGS": SANITIZERS}
     # The hook's flags come last on the command line, so only there can they be replaced.
     program = (
         "import sys, pathlib, tools.hooks.cython_build as hook\n"

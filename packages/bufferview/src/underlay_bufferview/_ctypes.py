@@ -75,7 +75,8 @@ def to_char_p_p(
             raise TypeError(f"expected a list of bytes, but it holds {item!r}; encode any text")
     pointer = ctypes.POINTER(to_type)
     pointers = [ctypes.cast(ctypes.create_string_buffer(item), pointer) for item in items]
-    return (pointer * len(pointers))(*pointers)
+    array: ctypes.Array[Any] = (pointer * len(pointers))(*pointers)
+    return array
 
 
 def init_c_struct_t(fields: Iterable[tuple[Any, ...]]) -> type[ctypes.Structure]:

@@ -108,5 +108,4 @@ def as_array(v: _core.BufferView, dtype: Any, copy: bool | None) -> Any:
 
 
 def magnitudes(v: _core.BufferView) -> Any:
-    array = export(v, False)
-    return abs(array if v.format else array.astype("complex64"))
+    return abs(export(v, False).astype("complex128"))

@@ -51,10 +51,15 @@ def _stats(tensor: Any) -> BufferStats:
     if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
         _require_values(tensor)
     if tensor.is_complex():
-        return _stats(tensor.to(torch.promote_types(tensor.dtype, torch.complex64)).abs())
+        return _stats(tensor.to(_widest(tensor).to_complex()).abs())
     if tensor.device.type == "cpu" and _torch.has_own_memory(tensor):
         return _torch.borrow(tensor.resolve_neg()).stats()
     return reduced(tensor)
+
+
+def _widest(tensor: Any) -> Any:
+    torch = sys.modules["torch"]
+    return torch.float32 if tensor.device.type == "mps" else torch.float64
 
 
 def _require_values(tensor: Any) -> None:
@@ -73,8 +78,7 @@ def reduced(tensor: Any) -> BufferStats:
 
 def _reduce_chunk(chunk: Any) -> BufferStats:
     torch = sys.modules["torch"]
-    wide = torch.float32 if chunk.device.type == "mps" else torch.float64
-    x = chunk.to(wide)
+    x = chunk.to(_widest(chunk))
     masks = x.isnan(), x.isposinf(), x.isneginf(), x == 0
     nan, posinf, neginf, zeros = torch.stack([mask.sum() for mask in masks]).tolist()
     if nan or posinf or neginf:

@@ -60,8 +60,8 @@ static void copy_patch(char *dest, const char *source, bv_axis down, bv_axis acr
 static void copy_plane(char *dest, const char *source, bv_axis down, bv_axis across,
                        ptrdiff_t size) {
     bv_tile_fn *tile = NULL;
-    for (int rank = 0; rank < 4; rank++) {
-        if (size == 1 << rank && down.from == size && across.to == size) tile = bv_active->tile[rank];
+    for (int rank = 0; rank < 4 && down.from == size && across.to == size; rank++) {
+        if (size == 1 << rank) tile = bv_active->tile[rank];
     }
     for (ptrdiff_t i = 0; i < down.size; i += PATCH) {
         for (ptrdiff_t j = 0; j < across.size; j += PATCH) {

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "scalars.h"
+#include "_kernels/scalars.h" /* in full, since Cython compiles a copy of this file elsewhere */
 
 #define BV_MAX_DIMS 64
 

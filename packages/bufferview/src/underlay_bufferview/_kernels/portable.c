@@ -22,12 +22,12 @@ static void pack(char *bits, const char *bools, ptrdiff_t nbytes) {
 
 /* Through a local square, since rows a power of two apart evict each other from the cache. */
 #define TILE(size) \
-    static void tile##size(char *dest, ptrdiff_t dest_stride, const char *from, ptrdiff_t stride) { \
+    static void tile##size(char *dest, ptrdiff_t to, const char *from, ptrdiff_t stride) { \
         char square[BV_TILE][BV_TILE * size]; \
         for (int i = 0; i < BV_TILE; i++) memcpy(square[i], from + i * stride, BV_TILE * size); \
         for (int i = 0; i < BV_TILE; i++) \
             for (int j = 0; j < BV_TILE; j++) \
-                memcpy(dest + i * dest_stride + j * size, square[j] + i * size, size); \
+                memcpy(dest + i * to + j * size, square[j] + i * size, size); \
     }
 TILE(1)
 TILE(2)

@@ -59,9 +59,9 @@ BV_INLINE float bv_bfloat16(const char *at) { return bv_float_of((uint32_t)bv_ui
 
 BV_INLINE float bv_float16(const char *at) {
     uint32_t half = bv_uint16(at), rest = half & 0x7FFF;
+    uint32_t rebias = rest < 0x7C00 ? 112u << 23 : 224u << 23;
     /* Subnormals go through an integer, so that a flush-to-zero mode cannot lose them. */
-    float size = rest < 0x400 ? (float)(int32_t)rest * 0x1p-24f
-                              : bv_float_of((rest << 13) + (rest < 0x7C00 ? 112u << 23 : 224u << 23));
+    float size = rest < 0x400 ? (float)rest * 0x1p-24f : bv_float_of((rest << 13) + rebias);
     return bv_float_of(bv_uint32((const char *)&size) | (half & 0x8000) << 16);
 }
 

@@ -45,7 +45,7 @@ cdef int fill_buffer(BufferView v, Py_buffer *out, int flags) except -1:
     cdef char order = 0
     check_readable(v)
     if v.a.kind == BV_BIT:
-        raise BufferError("a buffer cannot hold packed bits; use v.unpack_bits() or v.cast('uint8')")
+        raise BufferError("a buffer has no packed bits; use v.unpack_bits() or v.cast('uint8')")
     if asks(flags, PyBUF_WRITABLE) and v.locked:
         raise BufferError("the memory is read-only; use v.copy() for a writable one")
     out.format = NULL

@@ -102,7 +102,7 @@ cdef class BufferBuilder:
         self.make_room(index(additional_bytes))
 
     def write(self, content):
-        """Append raw bytes, or an array of the builder's type. Returns the number of bytes added."""
+        """Append raw bytes, or an array of the builder's type. Returns the bytes added."""
         cdef BufferView v = view_of(content)
         cdef ptrdiff_t before = self.used
         check_readable(v)

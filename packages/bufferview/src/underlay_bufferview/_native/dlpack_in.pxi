@@ -70,6 +70,6 @@ def from_capsule(capsule):
         v.resource, v.release = legacy, release_legacy
     else:
         raise BufferError(
-            f"expected an unused DLPack capsule, not {capsule!r}; each works once, so ask for another"
+            f"expected an unused DLPack capsule, not {capsule!r}; each works once, so get another"
         )
     return v

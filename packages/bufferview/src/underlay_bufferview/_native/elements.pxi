@@ -48,7 +48,7 @@ cdef ptrdiff_t range_length(offset, length, ptrdiff_t size) except -1:
     offset = index(offset)
     length = size - offset if length is None else index(length)
     if offset < 0 or length < 0 or offset + length > size:
-        raise IndexError(f"offset {offset} and length {length} are out of range for {size} elements")
+        raise IndexError(f"offset {offset} and length {length} do not fit in {size} elements")
     return length
 
 

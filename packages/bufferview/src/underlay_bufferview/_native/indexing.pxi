@@ -13,7 +13,7 @@ cdef ptrdiff_t any_index(key) except? -1:
     # NumPy reads bools and arrays as masks or lists of rows, which no view can express.
     if type(key) is not int and (
         type(key) is bool or not hasattr(key, "__index__") or getattr(key, "ndim", 0) != 0
-        or "bool" in str(getattr(key, "dtype", ""))
+        or (hasattr(key, "item") and type(key.item()) is bool)
     ):
         raise TypeError(
             f"a view takes integers, slices, ... and None as indices, not {type(key).__name__}; "

@@ -204,7 +204,9 @@ cdef object measured(BufferView v):
         least, most = <int64_t>s.exact_min, <int64_t>s.exact_max
     elif v.a.kind < BV_FLOAT16:
         least, most = <int64_t>s.min, <int64_t>s.max
-    return _stats.BufferStats(s.count, least, most, s.mean, s.std, s.nan, s.posinf, s.neginf, s.zeros)
+    return _stats.BufferStats(
+        s.count, least, most, s.mean, s.std, s.nan, s.posinf, s.neginf, s.zeros
+    )
 
 
 def kernel_variants():

@@ -139,7 +139,7 @@ cdef class BufferView:
 
     @property
     def data_type(self):
-        """nanoarrow's name for the type, such as `"double"`, or `None` if Arrow has no such type."""
+        """nanoarrow's name for the type, such as `"double"`, or `None` if Arrow lacks it."""
         return self._type.data_type
 
     @property
