@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from .tokens import Fields, digest_buffers
 
 _ROWS = 1 << 16
+_INDICES = pa.array(range(_ROWS), pa.int32())
 
 
 def _pieces(column: Any) -> Iterator[Any]:
@@ -28,9 +29,8 @@ def _rebuilt(rows: Any) -> Any:
     if pa.types.is_string_view(rows.type) or pa.types.is_binary_view(rows.type):
         rows = rows.cast(pa.large_binary())
     # A null index gives a null with zeros under it; a null value is copied with what it hides.
-    indices = pa.array(range(len(rows)), pa.int32())
     try:
-        return rows.take(pc.if_else(rows.is_valid(), indices, None))
+        return rows.take(pc.if_else(rows.is_valid(), _INDICES[: len(rows)], None))
     except pa.ArrowNotImplementedError:
         return rows
 

@@ -19,11 +19,12 @@ from .tokens import Token, digest, in_order
 _NO_EFFECT = frozenset({"NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOT_TAKEN"})
 _SYNONYMS = {
     "LOAD_METHOD": "LOAD_ATTR",
-    "LOAD_FAST_CHECK": "LOAD_FAST",
     "JUMP_FORWARD": "JUMP",
     "JUMP_BACKWARD": "JUMP",
     "JUMP_BACKWARD_NO_INTERRUPT": "JUMP",
 }
+# Fused, these can straddle the edge of a `try`. Which side they are on is of no consequence.
+_CANNOT_RAISE = {"STORE_FAST", "LOAD_FAST"} if "LOAD_FAST_CHECK" in dis.opmap else {"STORE_FAST"}
 _EXITS = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE"})
 _OPPOSITES = {"POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE", "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE"}
 _NAMED = frozenset(dis.hasname + dis.haslocal + dis.hasfree)
@@ -158,7 +159,7 @@ class _Flow:
             edges.insert(0 if op in _OPPOSITES else 1, target)
             op = _OPPOSITES.get(op, op)
         handling = None
-        if handler := self.handlers.get(index):
+        if op not in _CANNOT_RAISE and (handler := self.handlers.get(index)):
             edges.append(self.landing(self.at[handler.target]))
             handling = (handler.depth, handler.lasti)
         return digest((op, _constant(arg), handling)), tuple(edges)

@@ -101,9 +101,9 @@ def is_mutable(cls: type) -> bool:
 
 def is_native(cls: type) -> bool:
     """Tell whether a class is compiled, so that its instances hold more than their attributes."""
-    makers = (vars(cls).get("__new__"), vars(cls).get("__init__"))
-    kinds = ("builtin_function", "wrapper_descriptor", "instancemethod", "nb_")
-    return not is_mutable(cls) or any(_starts(type(maker), kinds) for maker in makers)
+    new, init = vars(cls).get("__new__"), vars(cls).get("__init__")
+    is_own = getattr(new, "__self__", None) is cls or getattr(init, "__objclass__", None) is cls
+    return not is_mutable(cls) or is_own or _starts(type(init), ("instancemethod", "nb_"))
 
 
 def owner_of(definition: Any) -> Library | None:
@@ -129,6 +129,11 @@ def is_exported(function: FunctionType) -> bool:
         return True
     found = (look_up(module, name) for name in (qualname, function.__name__))
     return any(function is getattr(each, "__func__", each) for each in found)
+
+
+def exported_name(function: FunctionType) -> tuple[str | int, ...]:
+    """Name a library's function. `max_pool1d` and `max_pool2d`, for one, share a `__qualname__`."""
+    return (*name_of(function), function.__name__, function.__code__.co_firstlineno)
 
 
 def is_foreign(value: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .definitions import (
     Transparent,
+    exported_name,
     is_definition,
     is_exported,
     is_foreign,
@@ -57,7 +58,11 @@ def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
             _add_library_class(draft, definition, scope)
         elif isinstance(definition, FunctionType):
             draft.use(library_named(definition.__module__))
-            if not is_exported(definition):
+            if is_exported(definition):
+                draft.parts.append(
+                    (f"wrapper {definition.__qualname__}", exported_name(definition))
+                )
+            else:
                 _add_library_closure(draft, definition, scope)
     else:
         draft.definitions.append(definition)
@@ -183,5 +188,6 @@ def _declared(field: Any) -> Any:
     if not isinstance(field, dataclasses.Field):
         return field
     defaults = (field.default, field.default_factory)
-    given = tuple(() if each is dataclasses.MISSING else (each,) for each in defaults)
+    absent = type(dataclasses.MISSING)  # cloudpickle makes another of it.
+    given = tuple(() if isinstance(each, absent) else (each,) for each in defaults)
     return (given, field.init, field.repr, field.compare, tuple(field.metadata.items()))

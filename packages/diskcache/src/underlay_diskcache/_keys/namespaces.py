@@ -7,7 +7,7 @@ import sys
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from .definitions import is_definition, is_foreign, module_name, name_of, owner_of
+from .definitions import exported_name, is_definition, is_foreign, module_name, name_of, owner_of
 from .ignore import WHOLE, Paths, below
 from .libraries import library_named, library_of
 from .plan import Draft
@@ -211,7 +211,7 @@ class Resolver:
         elif cls is FunctionType:
             self.guards.same(at, value)
             self.draft.use(owner_of(value))
-            self.draft.parts.append((label, name_of(value)))
+            self.draft.parts.append((label, exported_name(value)))
         elif is_definition(value):
             self.draft.add(label, value, self.scope, at)
         else:

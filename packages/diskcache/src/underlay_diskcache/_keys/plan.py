@@ -125,10 +125,11 @@ class Draft:
             self.guards.same(f"getattr({module}, '__spec__', None)", spec_of(library.top))
 
     def finish(self) -> Plan:
-        """Return the plan."""
+        """Return the plan. The kinds in labels are only wording, and stay out of its digest."""
+        named = [(label.partition(" ")[2], token) for label, token in self.parts]
         return Plan(
             self.root,
-            digest((self.parts, [label for label, _ in self.live])),
+            digest((named, [label for label, _ in self.live])),
             self.parts,
             self.live,
             self.guards.compile(),

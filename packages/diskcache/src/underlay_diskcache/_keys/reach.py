@@ -51,7 +51,9 @@ class Planner:
         if len(self._plans) >= _MAX_PLANS:
             self._plans.clear()
         # A closure passed as an argument is seldom seen again, and may hold a lot.
-        if not getattr(definition, "__closure__", None):
+        holds = ("__closure__", "__defaults__", "__kwdefaults__")
+        is_local = inspect.isfunction(definition) and "<" in definition.__qualname__
+        if not (is_local and any(getattr(definition, name) for name in holds)):
             self._plans[id(definition)] = plan
         return plan, values
 

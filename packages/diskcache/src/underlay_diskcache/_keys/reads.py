@@ -11,7 +11,7 @@ from .bytecode import Step, code_digest, steps
 
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
-_LOADS = _GLOBAL_LOADS | _CELL_LOADS | {"LOAD_FAST", "LOAD_FAST_BORROW"}
+_LOADS = _GLOBAL_LOADS | _CELL_LOADS | {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"}
 _MODULE_LOOKUPS = frozenset({"import_module", "__import__", "modules"})
 _SEES_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
@@ -59,13 +59,15 @@ def _analyse(_identity: int, code: CodeType) -> Reads:
     nested = list(_nested(code))
     bodies = [steps(each) for each in nested]
     names = frozenset(name for each in nested for name in each.co_names + each.co_freevars)
+    texts = {step.arg for body in bodies for step in body if type(step.arg) is str}
+    # Not when it only stores the docstring of a class; but also when it goes through `getattr`.
+    names = names - {"__doc__"} | texts & {"__doc__"}
     loads = [load for body in bodies for load in _loads(body)]
     from_globals = {read for op, read in loads if op in _GLOBAL_LOADS}
     cells = {read for op, read in loads if op in _CELL_LOADS and read.name in code.co_freevars}
     if "__class__" in code.co_freevars:  # `super()` reads it with no instruction.
         cells.add(Read("__class__"))
     if not names.isdisjoint({"query", "eval"}):  # pandas looks up `@name` in its caller's frame.
-        texts = [step.arg for body in bodies for step in body if isinstance(step.arg, str)]
         from_globals.update(Read(name) for text in texts for name in re.findall(r"@(\w+)", text))
     sees_locals = any(read.name in _SEES_LOCALS for read in from_globals)
     imports = set()

@@ -28,9 +28,10 @@ def _config(config: Any) -> Fields:
 
 def _backend(tokenizer: Any) -> Fields:
     # The text opens with the truncation and the padding.
-    _, marker, rest = tokenizer.to_str().rpartition(',"added_tokens":[')
+    text = tokenizer.to_str()
+    start = max(0, text.find(',"added_tokens":['))
     return {
-        "<pipeline>": digest_buffers([(marker + rest).encode()]),
+        "<pipeline>": digest_buffers([text[start:].encode()]),
         "encode_special_tokens": tokenizer.encode_special_tokens,
     }
 
@@ -45,7 +46,8 @@ def _tokenizer(tokenizer: Any) -> Fields:
         for name, part in sorted(vars(tokenizer).items())
         if name not in _TOKENIZER_NOISE and not name.endswith("_file")
     }
-    if (backend := fields.pop("_tokenizer", None)) is not None:
+    if type(fields.get("_tokenizer")).__module__ == "tokenizers":
+        backend = fields.pop("_tokenizer")
         # Each call sets the backend's padding and truncation afresh, so they do not count here.
         # The backend has the vocabulary too, and in a fixed order.
         return _without(fields, frozenset({"_vocab", "_merges", "_vocab_scores"})) | _backend(

@@ -16,7 +16,7 @@ from .promises import frozen
 from .tokens import ATOMS, Token, Unkeyable, digest, digest_parts, flat_token, in_order
 from .values import describe, has_identity
 
-MAX_DEPTH = 200_000
+MAX_DEPTH = 100_000
 _DETAILED = 1000  # `explain` names the members of containers up to this size.
 
 Details: TypeAlias = dict[Token, tuple[type, Sequence[Any] | None, Sequence[Token]]]

@@ -71,7 +71,7 @@ def memoize(
             items only, and must return a list, array or tensor with one row for each. A row must
             not depend on the other items in its batch.
         batch_size: With `each`, the most items in one call. Each batch is stored as it finishes.
-        progress: With `each`, draw a bar while items are computed.
+        progress: With `each`, draw a bar while batches are computed; in a log, a line now and then.
 
     >>> @memoize(each="words", cache=Cache("lengths"))
     ... def lengths(words):

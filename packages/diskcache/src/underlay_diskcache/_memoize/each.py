@@ -1,8 +1,8 @@
 """`each=`: one entry for each item of an argument."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from .._errors import MISSING
@@ -12,6 +12,10 @@ from .autograd import autograd_error
 from .explain import CacheExplanation
 from .job import Job, Steps, Wait
 from .manifest import encode, manifest_of
+
+# The libraries whose arrays a function gets as arrays, by how some of their items are picked.
+_INDEXED = frozenset({"numpy", "torch"})
+_TAKEN = frozenset({"pandas", "pyarrow"})
 
 
 class Items:
@@ -32,7 +36,9 @@ class Items:
                 f"`{job.subject.qualname}` caches each item of `{self.name}`, which must be a list "
                 f"or an array of them, not a {type(given).__name__}"
             )
-        self.items: Any = given if hasattr(given, "take") or type(given) is tuple else list(given)
+        self._library = type(given).__module__.partition(".")[0]
+        is_kept = type(given) is tuple or self._library in _INDEXED | _TAKEN
+        self.items: Any = given if is_kept else list(given)
         self.key = job.key()
         self._skip = below(job.subject.options.ignore.arguments, self.name)
         self.digests = self.digests_of(self.items)
@@ -47,14 +53,11 @@ class Items:
 
     def pick(self, positions: list[int]) -> Any:
         """Return some of the items, in the kind of container that they came in."""
-        items = self.items
-        if type(items) in (list, tuple):
-            return type(items)(items[position] for position in positions)
-        return (
-            items[positions]
-            if hasattr(items, "__dlpack__") and hasattr(items, "ndim")
-            else items.take(positions)
-        )
+        if self._library in _INDEXED:
+            return self.items[positions]
+        if self._library in _TAKEN:
+            return self.items.take(positions)
+        return type(self.items)(self.items[position] for position in positions)
 
     def call_with(self, items: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Return the arguments of the call, with other items."""
@@ -164,14 +167,11 @@ class _Batches:
             job.save(batch, new, seconds, self.manifest)
             self.stored += batch
 
-    @contextmanager
-    def _bar(self, missing: int) -> Iterator[Any]:
-        if not self.job.subject.options.progress:
-            yield lambda _count: None
-            return
-        from tqdm.auto import tqdm
+    def _bar(self, missing: int) -> AbstractContextManager[Callable[[int], object]]:
+        options = self.job.subject.options
+        if not options.progress or missing <= (options.batch_size or 0):  # It would never move.
+            return nullcontext(int)
+        from .progress import progress  # tqdm is slow to import.
 
         total = len(self.by_digest)
-        name = self.job.subject.qualname
-        with tqdm(desc=name, total=total, initial=total - missing, unit="item") as bar:
-            yield bar.update
+        return progress(self.job.subject.qualname, total - missing, total)

@@ -1,0 +1,134 @@
+"""The digest of code, on the standard library's own source as a corpus."""
+
+import ast
+import inspect
+from importlib import import_module
+from types import CodeType
+
+import pytest
+
+from underlay_diskcache._keys.bytecode import code_digest
+from underlay_diskcache._keys.reads import Read, reads_of
+
+MODULES = ["textwrap", "asyncio.tasks", "json.decoder", "contextlib", "dataclasses", "shlex"]
+
+
+def functions(source):
+    """The code of a module's functions and methods, without the functions nested in those."""
+
+    def within(code):
+        for each in code.co_consts:
+            if isinstance(each, CodeType):
+                yield from [each] if each.co_flags & inspect.CO_OPTIMIZED else within(each)
+
+    return sorted(within(compile(source, "<test>", "exec")), key=lambda code: code.co_qualname)
+
+
+def digest(source):
+    return code_digest(functions(source)[0])
+
+
+def without_docstrings(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        is_definition = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        if is_definition and ast.get_docstring(node):
+            node.body = node.body[1:] or [ast.Pass()]
+    return ast.unparse(tree)
+
+
+def on_one_line(source):
+    tree = ast.parse(source)
+    for function in ast.walk(tree):
+        is_function = isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
+        for node in ast.walk(function) if is_function else ():
+            if hasattr(node, "lineno"):
+                node.lineno = node.end_lineno = function.lineno
+                node.col_offset = node.end_col_offset = 0
+    return tree
+
+
+@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("rewrite", [without_docstrings, on_one_line])
+def test_layout_and_docstrings_leave_real_code_its_digest(module, rewrite):
+    source = inspect.getsource(import_module(module))
+    pairs = list(zip(functions(source), functions(rewrite(source)), strict=True))
+    assert len(pairs) > 5
+    assert [a.co_qualname for a, b in pairs if code_digest(a) != code_digest(b)] == []
+
+
+BODIES = [
+    "return a",
+    "return b",
+    "return a.x",
+    "return a.x()",
+    "return a(b)",
+    "return a(b())",
+    "return a()(b)",
+    "return a(), b",
+    "return a, b()",
+    "return a(x=b)",
+    "return a(y=b)",
+    "return a(*b)",
+    "return a(**b)",
+    "return a < b",
+    "return a <= b",
+    "return a is b",
+    "return a is not b",
+    "return a and b or 1",
+    "return a and (b or 1)",
+    "return (a or b) and 1",
+    "return a or b and 1",
+    "return 1 if a else 2",
+    "return 2 if a else 1",
+    "return 1 if a is None else 2",
+    "return 1 if a is not None else 2",
+    "return 1",
+    "return 1.0",
+    "return True",
+    "return '1'",
+    "return b'1'",
+    "return (1,)",
+    "return [1]",
+    "return a in {1, 2}",
+    "return a in (1, 2)",
+    "return f'{a}'",
+    "return f'{a!r}'",
+    "return f'{a:3}'",
+    "yield a",
+    "return super().x",
+    "return super(a, b).x",
+    "for x in a:\n  if x: break\n  b()",
+    "for x in a:\n  if x: continue\n  b()",
+    "for x in a:\n  if x: b()",
+    "while True: pass",
+    "while a: pass",
+    "a()\n try: b()\n except E: pass",
+    "try: a(); b()\n except E: pass",
+    "try: a()\n except E: pass\n else: b()",
+    "try: a()\n except E: pass\n b()",
+    "try: a()\n finally: b()",
+    "with a: b()",
+    "with a: pass\n b()",
+    "raise a",
+    "raise a from b",
+]
+
+
+def test_code_that_behaves_differently_has_another_digest():
+    assert len({digest(f"def f(a, b):\n {body}") for body in BODIES}) == len(BODIES)
+
+
+def test_signatures_count():
+    signatures = ["a, b", "b, a", "a, /, b", "a, *, b", "a, *b", "a, **b"]
+    assert len({digest(f"def f({each}): return 1") for each in signatures}) == len(signatures)
+
+
+def test_a_function_with_hundreds_of_constants_survives_a_docstring():
+    body = "".join(f"\n if a == {n}: return b.x{n}" for n in range(300))
+    assert digest(f"def f(a, b):{body}") == digest(f"def f(a, b):\n 'Text.'{body}")
+
+
+def test_attribute_chains_are_read_from_nested_code_too():
+    (code,) = functions("def f(x): return [config.a.b + y for y in x], lambda: other.g()")
+    assert reads_of(code).globals == [Read("config", ("a", "b")), Read("other", ("g",))]
