@@ -32,6 +32,18 @@ def test_imported_copies_are_rebound_and_undone(modules):
         assert [getattr(*place) for place in places] == [new] + [original] * 5
 
 
+def test_patches_of_a_function_and_of_its_re_export_stack_in_every_copy(modules):
+    load = modules(**LIBRARY, user="from lib import f")
+    holders = list(map(load, ["user", "lib", "lib.core"]))
+    below = patch("lib", "f", new)
+    above = patch("lib.core", "f", lambda x: [above.original(x), "above"])
+    assert [module.f(1) for module in holders] == [["new", "above"]] * 3
+    below.undo()
+    assert [module.f(1) for module in holders] == [[[1], "above"]] * 3
+    above.undo()
+    assert [module.f(1) for module in holders] == [[1]] * 3
+
+
 def test_a_saved_original_is_not_a_copy(modules):
     user = modules(**LIBRARY, user="import lib\nsaved = lib.f")("user")
     assert patch("lib", "f", new).original is user.saved

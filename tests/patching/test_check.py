@@ -1,7 +1,6 @@
 import contextlib
 import functools
 import inspect
-import math
 
 import numpy as np
 import pytest
@@ -141,6 +140,19 @@ def test_a_wrapper_that_only_forwards_is_judged_by_what_it_wraps():
         assert not check(original, decorate(stale))
 
 
+def test_the_parameters_that_a_wrapper_names_for_itself_count():
+    @functools.wraps(having("*args, **kwargs"))
+    def load(path, *args, **kwargs): ...
+
+    @functools.wraps(having("module, x"))
+    def renaming(self, *args, **kwargs): ...
+
+    assert check(load, load) and check(load, having("path, *args, **kwargs"))
+    assert not check(load, having("name, *args, **kwargs"))
+    assert check(renaming, renaming) and check(renaming, having("self, x"))
+    assert not check(having("module, x"), renaming)
+
+
 def test_partials_methods_classes_and_callable_objects_have_their_call_signature():
     class Thing:
         def __init__(self, a, b=1): ...
@@ -158,7 +170,7 @@ def test_what_cannot_be_checked_is_refused_with_that_reason():
     def loop(*args, **kwargs): ...
 
     loop.__wrapped__ = loop
-    assert "original has no signature" in str(check(math.hypot, having("*a")))
-    assert "replacement has no signature" in str(check(having("*a"), math.hypot))
+    assert "original has no signature" in str(check(max, having("*a")))
+    assert "replacement has no signature" in str(check(having("*a"), max))
     assert "wraps itself" in str(check(having("a"), loop))
     assert "replacement is not callable" in str(check(len, "len"))

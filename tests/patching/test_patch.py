@@ -55,14 +55,14 @@ def test_the_first_compatible_variant_is_used_and_a_refusal_explains_each():
 
 
 def test_force_passes_over_the_signature_and_nothing_else():
-    target = holding(math.hypot)
+    target = holding(max)
     with pytest.raises(PatchError, match=r"no signature.*force=True"):
         patch(target, "f", double)
     with pytest.raises(PatchError, match="results differ"):
-        patch(target, "f", double, force=True, examples=[((3.0,), {})])
+        patch(target, "f", double, force=True, examples=[(([3],), {})])
     with pytest.raises(PatchError, match="not callable"):
         patch(target, "f", None, force=True)
-    assert patch(target, "f", double, force=True).original is math.hypot
+    assert patch(target, "f", double, force=True).original is max
     assert patch(holding(twice), "f", [lambda: 0, double], force=True).replacement is double
 
 
@@ -230,6 +230,14 @@ def test_active_patches_says_what_is_in_force_and_who_applied_it():
     assert f"f with double, active, by {__name__} at" in repr(second)
     first.undo()
     assert active_patches() == (*before, second)
+
+
+def test_the_cache_key_of_a_patch_follows_the_layer_beneath_it():
+    target = holding(twice)
+    below, above = patch(target, "f", double), patch(target, "f", double)
+    assert above.__cache_key__() == ("types", "f", double)
+    below.undo()
+    assert above.__cache_key__() == ("types", "f", twice)
 
 
 def test_threads_patch_and_undo_one_attribute_at_once():

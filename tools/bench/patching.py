@@ -26,7 +26,7 @@ def _replacement():
 def _race(**layers):
     assert {layer.forward(21) for layer in layers.values()} == {42}
     calls = [f"{name}.forward(21)" for name in layers]
-    return dict(zip(layers, race(*calls, namespace=layers), strict=True))
+    return dict(zip(layers, race(*calls, namespace=dict(layers)), strict=True))
 
 
 def bench_method():

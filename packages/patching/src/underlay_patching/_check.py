@@ -8,7 +8,7 @@ from typing import Any
 
 from ._annotations import canonical, namespace_of, same_type
 from ._probes import Call, Comparison, Routes
-from ._signatures import Shell, flavour, hidden_keywords, judged, shells
+from ._signatures import Shell, as_called, as_judged, flavour, hidden_keywords, shells
 
 
 @dataclass(frozen=True)
@@ -94,20 +94,18 @@ def judge(
             return Verdict((f"the {role} has no signature to check ({error}); {advice}",))
     old, new = sides
 
-    problems: dict[str, Call | None] = {}
-    for shell in judged(new):
-        comparison = Comparison(old[-1].signature, shell.signature, allow, method)
-        for problem, probe in comparison.problems().items():
-            problems.setdefault(problem, comparison.old.call(probe))
+    ours, theirs = as_called(old), as_judged(new)
+    match = Comparison(ours.signature, theirs.signature, allow, method)
+    probes = match.problems()
+    problems = list(probes)
     if annotations:
-        problems |= dict.fromkeys(_changed_types(old[-1], judged(new)[-1], method))
+        problems += _changed_types(ours, theirs, match)
     if flavour(old) != flavour(new):
-        problems[f"the original is {flavour(old)}, and the replacement {flavour(new)}"] = None
-    return Verdict(tuple(problems), next(filter(None, problems.values()), None))
+        problems.append(f"the original is {flavour(old)}, and the replacement {flavour(new)}")
+    return Verdict(tuple(problems), next(map(match.old.call, probes.values()), None))
 
 
-def _changed_types(old: Shell, new: Shell, method: bool) -> Iterator[str]:
-    match = Comparison(old.signature, new.signature, (), method)
+def _changed_types(old: Shell, new: Shell, match: Comparison) -> Iterator[str]:
     parameters = [(match.old.named[name], partner) for name, partner in match.partner.items()]
     pairs = [
         (repr(ours.name), ours.annotation, theirs.annotation)

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -49,6 +48,8 @@ def disagreements(
 
 def _outcome(function: Callable[..., Any], call: Call) -> object:
     """What a call gives, on its own copy of the arguments and from the present random state."""
+    import random
+
     args, kwargs = _copied(call)
     state = random.getstate()
     try:

@@ -11,7 +11,7 @@ from ._imports import Missing, load
 from ._patch import Patch, active_patches, commit, withdraw
 from ._plans import make_plan
 from ._requests import Variants, request
-from ._signatures import VARIADIC, shells
+from ._signatures import VARIADIC, as_called, shells
 
 _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`
 
@@ -188,7 +188,7 @@ def get_function_fingerprint(fn: Callable[..., Any]) -> list[dict[str, Any]]:
     >>> [(p["name"], p["is_required"]) for p in get_function_fingerprint(lambda a, *b, c=1: 0)]
     [('a', True), ('b', False), ('c', False)]
     """
-    shell = shells(fn)[-1]
+    shell = as_called(shells(fn))
     return [
         {
             "name": p.name,

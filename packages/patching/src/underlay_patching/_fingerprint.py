@@ -93,21 +93,23 @@ def _definitions(source: str) -> dict[tuple[str, int], list[Any]]:
     return found
 
 
-def _lambda_of(code: CodeType, candidates: list[Any]) -> ast.AST:
-    """Of the lambdas on one line, the innermost whose body spans the code's instructions."""
+def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.AST:
+    """Of the lambdas on one line, the innermost that spans the code's instructions."""
     spans = [
         ((line, column), (end_line, end_column))
         for line, end_line, column, end_column in code.co_positions()
         if line and end_line and column is not None and end_column
     ]
+
+    def within(node: Any) -> list[bool]:
+        start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+        return [start <= first and last <= end for first, last in spans]
+
+    # The instructions of a lambda that only returns another all lie within that other.
+    is_innermost = not any(isinstance(const, CodeType) for const in code.co_consts)
     for node in reversed(candidates):
-        body = node.body
-        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        if any(start <= first and last <= end for first, last in spans) and all(
-            (node.lineno, node.col_offset) <= first and last <= end for first, last in spans
-        ):
-            found: ast.AST = node
-            return found
+        if spans and all(within(node)) and (is_innermost or any(within(node.body))):
+            return node
     raise ValueError("cannot fingerprint a lambda that shares its line with another; use def")
 
 

@@ -63,20 +63,21 @@ def remove(entry: Entry) -> list[str]:
 
 def _copies(entry: Entry, stack: Stack) -> list[Stack]:
     base = entry.plan.base
-    lower = [other for other in _entries if other.stacks[0] is stack]
+    lower = [other for other in _entries if stack in other.stacks]
     # Those that the layers beneath have rebound, and those that still hold the original.
-    copies = {each: None for other in lower for each in other.stacks if each.read() is stack.read()}
-    for place in _aliases.holders(base.stored):
-        if place not in entry.homes and _aliases.is_copy(
-            place, (base.target, base.name), base.stored
-        ):
-            copies[Stack.of(*place)] = None
-    found = [each for each in copies if (each.target, each.name) != (base.target, base.name)]
+    places = [(s.target, s.name) for e in lower for s in e.stacks if s.read() is stack.read()]
+    places += [place for place in _aliases.holders(base.stored) if place not in entry.homes]
+    source = base.target, base.name
+    found = [
+        place
+        for place in dict.fromkeys(places)
+        if place != source and _aliases.is_copy(place, source, base.stored)
+    ]
     if not found:
         return []
     # Rebinding a name through which any layer calls the original would make it call itself.
     used = reached([other.plan.replacement for other in (*lower, entry)], base.stored)
-    return [each for each in found if (id(namespace(each.target)), each.name) not in used]
+    return [Stack.of(m, name) for m, name in found if (id(namespace(m)), name) not in used]
 
 
 def _adopt_late_copies(changing: Member) -> None:

@@ -14,7 +14,7 @@ from ._imports import Missing, load
 from ._members import Member, declared, find, kind_problems, label, shadowing
 from ._reports import PatchTargetReport, PatchVariantReport
 from ._requests import Request
-from ._signatures import name_of, shells
+from ._signatures import as_judged, name_of, shells
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _judged(request: Request, base: Member, given: object) -> tuple[bool, Verdic
 
 def _names_receiver(function: object) -> bool:
     try:
-        return list(shells(function)[-1].signature.parameters)[:1] in (["self"], ["cls"])
+        return list(as_judged(shells(function)).signature.parameters)[:1] in (["self"], ["cls"])
     except (TypeError, ValueError):
         return False
 

@@ -1,15 +1,18 @@
 """Which module attributes a callable may read, directly or through the functions that it calls."""
 
+import contextlib
 import dis
 import functools
-import inspect
 import sys
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._signatures import closure_of
 
+# One mention of `torch.compile` leads to most of torch. The nearest functions are read first.
+_FUNCTIONS_PER_PACKAGE = 200
 _INERT = (str, bytes, int, float, bool, type(None))
 _HOLDERS = (
     FunctionType,
@@ -35,9 +38,9 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
     """Each attribute as (id of its module's namespace, name)."""
     found: set[tuple[int, str]] = set()
     # A value, the attribute names in the code that mentions it, and the `self` of a method.
-    pending: list[tuple[Any, Set[str], object]] = [(value, set(), None) for value in callables]
+    pending: deque[tuple[Any, Set[str], object]] = deque((c, set(), None) for c in callables)
     tried: dict[tuple[int, int], tuple[object, set[str]]] = {}  # holds each value, for its id
-    mentions = functools.cache(_mentions)
+    mentions, spent = functools.cache(_mentions), Counter[str]()
 
     def read(names: Iterable[str], space: dict[str, Any]) -> list[Any]:
         present = [name for name in names if name in space]
@@ -45,7 +48,7 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
         return [space[name] for name in present]
 
     while pending:
-        value, attributes, receiver = pending.pop()
+        value, attributes, receiver = pending.popleft()
         kind = type(value)
         if value is original or kind in _INERT:
             continue
@@ -57,11 +60,15 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
             done |= attributes
         elif kind not in _HOLDERS:
             names = {*attributes, *_entry_points(value, attributes)} - done
-            further, receiver = [inspect.getattr_static(value, n, None) for n in names], value
+            further, receiver = _stored(value, names), value
             done |= names
         elif not is_new:
             continue
         elif kind is FunctionType:
+            package = value.__globals__.get("__name__", "").partition(".")[0]
+            spent[package] += 1
+            if spent[package] > _FUNCTIONS_PER_PACKAGE:
+                continue
             globals_, attributes, imports = mentions(value.__code__)
             further = [
                 *read(globals_, value.__globals__),
@@ -81,6 +88,16 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
             further = [item for item in items if callable(item) or type(item) in _HOLDERS]
         pending += [(item, attributes, receiver) for item in further]
     return found
+
+
+def _stored(value: Any, names: set[str]) -> list[object]:
+    """What an object and its classes hold under these names. Runs no property of theirs."""
+    spaces = [
+        vars(cls) for cls in (value if issubclass(type(value), type) else type(value)).__mro__
+    ]
+    with contextlib.suppress(AttributeError, TypeError):
+        spaces.append(object.__getattribute__(value, "__dict__"))
+    return [space[name] for space in spaces for name in names & space.keys()]
 
 
 def _entry_points(value: object, attributes: Set[str]) -> tuple[str, ...]:

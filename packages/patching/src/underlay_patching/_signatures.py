@@ -1,5 +1,6 @@
 """What a callable really accepts, seen through its decorators."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -13,7 +14,6 @@ from . import _torch
 
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_PLAIN = "a plain function"
 _MAX_WRAPPERS = 200
 
 
@@ -108,10 +108,24 @@ def _bound(found: list[Shell], bind: Callable[[Any], Callable[..., Any]]) -> lis
     return [replace(shell, signature=narrowed(shell.signature)) for shell in found]
 
 
-def judged(found: list[Shell]) -> list[Shell]:
-    """The shells of a replacement that count: its own, and the next while one only forwards."""
+def as_called(found: list[Shell]) -> Shell:
+    """The innermost shell, behind the leading parameters that its wrappers name for themselves."""
+    signature = found[-1].signature
+    for shell in reversed(found[:-1]):
+        leading = [p for p in shell.signature.parameters.values() if p.kind in POSITIONAL]
+        inner = list(signature.parameters.values())
+        covered = [p for p in inner if p.kind in POSITIONAL][: len(leading)]
+        for index, parameter in enumerate(covered):
+            leading[index] = leading[index].replace(annotation=parameter.annotation)
+        with contextlib.suppress(ValueError):  # they do not line up: the wrapper does not forward
+            signature = signature.replace(parameters=leading + inner[len(covered) :])
+    return replace(found[-1], signature=signature)
+
+
+def as_judged(found: list[Shell]) -> Shell:
+    """A replacement's own signature, or what it wraps while it only forwards."""
     end = next((i for i, shell in enumerate(found) if not shell.only_forwards), len(found))
-    return found[: end + 1]
+    return as_called(found[: end + 1])
 
 
 def flavour(found: list[Shell]) -> str:
@@ -126,7 +140,7 @@ def flavour(found: list[Shell]) -> str:
         code = getattr(shell.function, "__code__", None)
         if code and code.co_qualname.endswith("contextmanager.<locals>.helper"):
             break
-    return _PLAIN
+    return "a plain function"
 
 
 def hidden_keywords(found: list[Shell]) -> set[str]:
