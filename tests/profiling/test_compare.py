@@ -106,6 +106,7 @@ def test_a_run_that_wanders_cannot_vouch_for_a_change():
         levels = (0.7, 1.4, 0.8, 1.0, 1.5, 0.7, 1.2, 1.0)
         return [sample for level in levels for sample in scattered(seconds * level, 500)]
 
+    assert verdict(wandering(0.01), wandering(0.01)) == "unsure"
     assert verdict(wandering(0.01), wandering(0.012)) == "unsure"
     assert verdict(wandering(0.01), wandering(0.02)) == "slower"
 

@@ -8,7 +8,14 @@ import threading
 
 import pytest
 
-from underlay_profiling import ProfileReport, counter, profile_marker, span
+from underlay_profiling import (
+    ProfileReport,
+    ProfileSession,
+    counter,
+    load_report,
+    profile_marker,
+    span,
+)
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -233,6 +240,43 @@ def test_a_notebook_gets_the_same_table_with_no_script(show, report):
     assert page.locator(".name").all_text_contents() == expected
     assert len(expected) == len(HOSTILE) + 1
     assert page.locator("script, img").count() == 0
+
+
+def test_ranks_get_columns_and_lanes_and_the_straggler_is_named(show, clock, monkeypatch, tmp_path):
+    start = clock.nanoseconds
+    for rank in range(12):
+        clock.nanoseconds = start
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "12")
+        with ProfileSession(tmp_path / "ranks", quiet=True):
+            with span("load"):
+                clock.advance(3 if rank == 11 else 1)
+            with span("all_reduce"):
+                clock.advance(1 if rank == 11 else 3)
+    page = show(load_report(tmp_path / "ranks"))
+    expect(page.locator("#notes")).to_contain_text("rank 11 loses time in 'load'")
+    load = page.locator("table.ranks tr", has_text="load")
+    assert load.locator("td").all_text_contents() == ["1.00 s"] * 11 + ["3.00 s"]
+    load.click()
+    expect(page.locator("#selection")).to_contain_text("MainThread of rank 11")
+    assert page.locator("#scroller").evaluate("box => box.scrollTop") > 0
+
+
+def test_a_label_folds_its_lane_or_process(show, steps):
+    page = show(steps)
+    box = page.locator("#lanes").bounding_box()
+    for y, height in [(LEVELS[0], box["height"] - 18), (10, 24), (10, box["height"] - 18)]:
+        page.mouse.click(box["x"] + 50, box["y"] + y)
+        expect(page.locator("#lanes")).to_have_css("height", f"{height:g}px")
+
+
+def test_a_notebook_gets_the_longest_rows_of_a_huge_table():
+    report = ProfileReport()
+    for number in range(600):
+        report.record(f"n{number}.", number)
+    text = report._repr_html_()
+    assert ("n100." in text, "n99." in text) == (True, False)
+    assert "The 100 shortest rows are left out" in text
 
 
 def test_an_empty_report_says_so(show):

@@ -260,7 +260,18 @@ def test_a_transformers_model_is_unchanged_and_each_layer_has_both_spans():
     assert paths(report)[" / ".join(f"{name} backward" for name in names)] == 1
 
 
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_spans_can_be_timed_by_the_gpu_if_there_is_one(where):
+    model, x = mlp().to(where), torch.ones(4, device=where)
+    report = profiled_alike(model, lambda model: model(x).sum(), device="cuda")
+    assert [stats.count for stats in report.stats.values()] == [1] * 10
+    kinds = {lane.kind for lane in report._profile().timeline.lanes if lane.spans}
+    assert kinds == {"device" if torch.cuda.is_available() else "thread"}
+
+
 def test_mistakes_are_refused():
+    with pytest.raises(ValueError, match="got 'gpu'"):
+        instrument(mlp(), device="gpu")
     with pytest.raises(TypeError, match=r"instrument\(\) takes a torch.nn.Module, got function"):
         instrument(mlp)
     with pytest.raises(ValueError, match="got -1"):

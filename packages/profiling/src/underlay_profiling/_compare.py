@@ -102,7 +102,7 @@ def _change(name: str, old: _Run, new: _Run, threshold: float) -> SpanChange:
         verdict = "slower"
     elif _exceeds(old, new, noise, threshold):
         verdict = "faster"
-    elif abs(ratio) > math.log1p(threshold) or (
+    elif max(abs(ratio), noise or 0) > math.log1p(threshold) or (
         # The usual call is as it was, but a few take far more or less time.
         abs(_log_ratio(new.stats.mean, old.stats.mean)) > math.log1p(max(0.5, threshold))
     ):

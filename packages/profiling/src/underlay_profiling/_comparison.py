@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ._text import format_seconds, printable_name, width_of
+
 _HEADINGS = ("span", "old p50", "new p50", "change", "noise", "total", "calls", "verdict")
 
 
@@ -28,8 +30,6 @@ class SpanChange:
 
 
 def _cells(row: SpanChange) -> tuple[str, ...]:
-    from ._table import format_seconds, printable_name
-
     gained = row.new_total - row.old_total
     same_calls = row.old_calls == row.new_calls
     return (
@@ -63,11 +63,11 @@ class ProfileComparison:
 
     def __repr__(self) -> str:
         table = [_HEADINGS, *map(_cells, self.rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), verdict])
-            for name, *figures, verdict in table
-        ]
+        widths = [max(map(width_of, column)) for column in zip(*table, strict=True)]
+        lines = []
+        for name, *figures, verdict in table:
+            padded = name + " " * (widths[0] - width_of(name))
+            lines.append("  ".join([padded, *map(str.rjust, figures, widths[1:]), verdict]))
         count = len(self.regressions)
         found = "1 span is" if count == 1 else f"{count} spans are" if count else "No span is"
         lines.append(f"{found} clearly more than {self.threshold * 100:g}% slower.")

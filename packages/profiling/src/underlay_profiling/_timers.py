@@ -10,6 +10,7 @@ from ._decorate import name_of, wrap
 from ._dynamo import is_compiling
 from ._recorder import Frame, now, open_span
 from ._span import Named
+from ._text import format_seconds, printable_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,8 +92,6 @@ class Timed(_Stopwatch):
 
     def _done(self, nanoseconds: int, failed: bool) -> None:
         if _printing():
-            from ._table import format_seconds, printable_name
-
             name = printable_name(self._name or self._place)
             print(f"{name}: {format_seconds(nanoseconds / 1e9)}{' (raised)' * failed}\n", end="")
 

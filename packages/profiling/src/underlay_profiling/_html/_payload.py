@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._model import Timeline, Value
-from .._table import printable_name
+from .._text import printable_name
 
 _COLUMNS = ("start", "duration", "self_time", "name", "depth", "failed")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .._model import NO_SPAN, Row, Section
 from .._profile import Profile
 from .._sections import make_section
-from .._table import format_seconds, printable_name
+from .._text import format_seconds, printable_name
 
 _TIMES = {"total": "total", "self_time": "self", "mean": "mean", "p50": "p50", "p99": "p99"}
 

@@ -25,7 +25,7 @@ function counterFacts({ name, times, values }, time, perPixel) {
   const i = bisect(0, times.length, (n) => times[n] > time + 2 * perPixel) - 1;
   if (i < 0) return null;
   return facts(name, [
-    ["value", formatValue(values[i], 6)],
+    ["value", formatValue(values[i])],
     ["since", formatMoment(times[i], perPixel)],
   ]);
 }

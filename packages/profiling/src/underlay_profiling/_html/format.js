@@ -24,11 +24,14 @@ function formatMoment(ns, step, scale = ns) {
   return `${(ns / size).toFixed(digits)} ${unit}`;
 }
 
-function formatValue(value, digits) {
-  if (Number.isInteger(value) && Math.abs(value) < 10 ** (digits + 2)) return formatCount(value);
+/** A counter's value: in full, or to three figures if `brief`. */
+function formatValue(value, brief) {
   const size = Math.abs(value);
-  if (size >= 10 ** (digits + 2) || size < 1e-3) return value.toExponential(digits - 1);
-  return String(Number(value.toPrecision(digits)));
+  const extreme = size >= 1e15 || (size > 0 && size < 1e-3);
+  return value.toLocaleString("en", {
+    notation: extreme ? "scientific" : brief ? "compact" : "standard",
+    maximumSignificantDigits: brief ? 3 : Number.isInteger(value) ? 16 : 7,
+  });
 }
 
 function element(tag, properties, ...children) {

@@ -66,7 +66,8 @@ class Painter extends Brush {
       pen.globalAlpha = 1;
     }
     this.text(theme.accent, counter.name, 30, top + 16, view.left - 38);
-    const range = high >= low ? `${formatValue(low, 3)} to ${formatValue(high, 3)}` : "not finite";
+    const range =
+      high >= low ? `${formatValue(low, true)} to ${formatValue(high, true)}` : "not finite";
     this.text(theme.muted, range, 30, top + 32, view.left - 38);
   }
 
