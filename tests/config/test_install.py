@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import underlay_config
 from tests.config.conftest import source_of
-from tests.support import run_code, write
+from tests.support import run_code, run_python, write
 from underlay_config import (
     ConfigModule,
     ContextVar,
@@ -248,3 +249,19 @@ def test_importing_declares_nothing_and_loads_nothing_heavy():
         print({"torch", "numpy", "inspect", "unittest", "asyncio", "tomllib"} & set(sys.modules))
     """
     assert run_code(code).stdout == "set()\n"
+
+
+def test_paths_work_when_pathlib_is_imported_late():
+    code = """if True:
+        import sys, types, underlay_config
+        module = types.ModuleType("late")
+        module.anything, module.names = None, ["a"]
+        underlay_config.install_config_module(module)
+        assert "pathlib" not in sys.modules
+        from pathlib import Path
+        module.anything = [Path("a")]
+        print(module.codegen_config(), Path in underlay_config.CONFIG_TYPES)
+    """
+    source = Path(underlay_config.__file__).parent.parent
+    printed = run_python("-S", "-c", code, env={"PYTHONPATH": source}).stdout
+    assert printed == "late.anything = [__import__('pathlib').Path('a')] True\n"

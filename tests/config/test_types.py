@@ -14,6 +14,7 @@ FUTURE = "from __future__ import annotations\n"
         ("a = 0.5", [1, 2.5], [True, "1"]),
         ("a = b''", [b"x"], ["x"]),
         ("a = Path('x')", [Path("y")], ["y"]),
+        ("import os\na: os.PathLike[str] = Path('x')", [Path("y")], ["y"]),
         ("a = [1]", [["x"], []], [(1,), [print]]),
         ("a = None", [1, "x", {"k": [(1,)]}, frozenset({1})], [object(), print, 1j]),
         ("a: Any = 1", ["x", None], [object()]),

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable
 from enum import Enum, Flag
-from pathlib import Path
 from typing import Any
 
 from ._registry import portable_name
-from ._values import thaw
+from ._values import path_class, thaw
 
 
 def canonical(value: object) -> str:
@@ -36,7 +35,7 @@ def source_code(value: object, module: str) -> str | None:
                 home = f"__import__('importlib').import_module({home!r})"
             member = f"({value.value})" if isinstance(value, Flag) else f"[{value.name!r}]"
             return f"{home}.{name}{member}"
-        if isinstance(value, Path):
+        if isinstance(value, path_class()):
             return f"__import__('pathlib').Path({value.as_posix()!r})"
         if isinstance(value, float) and not math.isfinite(value):
             return f"float('{value}')"
@@ -64,7 +63,7 @@ def _canonical_leaf(value: Any) -> str:
         except TypeError:  # The repr of any other object may hold an address.
             meaning = "..."
         return f"<{enum_name(type(value))}.{value.name}: {meaning}>"
-    if isinstance(value, Path):
+    if isinstance(value, path_class()):
         return f"Path({value.as_posix()!a})"
     if isinstance(value, str):
         return ascii(value)  # What `repr` escapes depends on the version of Unicode.

@@ -4,8 +4,6 @@ import sys
 import typing
 from collections import ChainMap, abc
 from collections.abc import Mapping
-from enum import Enum
-from pathlib import Path
 from types import ModuleType, UnionType
 from typing import Any
 
@@ -13,7 +11,7 @@ from ._knobs import ContextVar
 from ._option import Declaration
 from ._source import get_assignments_with_compile_ignored_comments, imported_names
 from ._types import Kind, from_annotation
-from ._values import CONFIG_TYPES
+from ._values import config_types
 
 
 class Namespace:
@@ -67,7 +65,7 @@ class Namespace:
         return own or getattr(home, value.__name__, None) is not value
 
     def _is_option(self, name: str, value: object) -> bool:
-        if isinstance(value, (Declaration, Enum, *CONFIG_TYPES)):
+        if isinstance(value, (Declaration, *config_types())):
             return True
         if (
             callable(value)
@@ -93,10 +91,12 @@ class Namespace:
 
     def _kind(self, name: str, annotation: object, members: Mapping[str, Any]) -> Kind:
         def evaluate(text: str) -> object:
+            from pathlib import Path
+
             # An option named like a type (`bytes: bytes`) is not that type. The last three
             # namespaces stand in for imports under `if TYPE_CHECKING`.
             visible = {**vars(self._module), **members}
-            types = {k: v for k, v in visible.items() if not isinstance(v, CONFIG_TYPES)}
+            types = {k: v for k, v in visible.items() if not isinstance(v, config_types())}
             return eval(text, {}, ChainMap(types, {"Path": Path}, vars(abc), vars(typing)))
 
         try:

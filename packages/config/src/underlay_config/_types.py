@@ -6,11 +6,10 @@ import typing
 from collections import abc
 from collections.abc import Callable
 from enum import Enum
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ._literals import brief
-from ._values import base_type
+from ._values import base_type, path_class
 
 COLLECTIONS = (list, tuple, set, frozenset)
 
@@ -28,7 +27,7 @@ Kind = tuple[Form, ...]
 ANY: Kind = (Form(object),)
 Convert = Callable[[Any, Form], Any]
 
-_PREFERENCE = {int: 0, float: 1, bool: 2, types.NoneType: 4, Path: 6, bytes: 7, str: 8, object: 8}
+_PREFERENCE = {int: 0, float: 1, bool: 2, types.NoneType: 4, bytes: 7, str: 8, object: 8}
 _ABSTRACT: dict[object, tuple[type, ...]] = {
     abc.Sequence: (list, tuple),
     abc.MutableSequence: (list,),
@@ -38,7 +37,6 @@ _ABSTRACT: dict[object, tuple[type, ...]] = {
     abc.MutableMapping: (dict,),
     abc.Collection: COLLECTIONS,
     abc.Iterable: COLLECTIONS,
-    os.PathLike: (Path,),
 }
 
 
@@ -73,6 +71,10 @@ def from_annotation(
         return tuple(Form(c, only=tuple(a for a in args if type(a) is c)) for c in classes)
     if origin is tuple and hasattr(annotation, "__args__") and ... not in args:
         return (Form(tuple, tuple(map(inner, args)), fixed=True),)
+    if origin is os.PathLike:
+        from pathlib import Path
+
+        return (Form(Path),)
     if typing.is_typeddict(origin):
         return (Form(dict),)
     if not isinstance(origin, type):
@@ -148,13 +150,15 @@ def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
 
 def preference(form: Form) -> int:
     """The order in which the alternatives of a union try a written value: the pickiest first."""
+    if issubclass(form.cls, path_class()):
+        return 6
     return 3 if form.only or issubclass(form.cls, Enum) else _PREFERENCE.get(form.cls, 5)
 
 
 def _is_instance(cls: type, form: Form) -> bool:
     if form.cls is int:  # IntEnum counts as int; bool does not.
         return issubclass(cls, int) and cls is not bool
-    return cls is form.cls or form.cls in cls.__mro__ or (cls is Path and form.cls is type(Path()))
+    return form.cls in cls.__mro__ or (cls is path_class() and form.cls is type(cls()))
 
 
 def _to_float(value: int) -> float:

@@ -1,20 +1,29 @@
 """The values that an option can hold, and the read-only containers that it holds them in."""
 
+import sys
 from collections.abc import Iterable
 from enum import Enum
-from pathlib import Path
 from typing import Any, NoReturn
-
-CONFIG_TYPES: tuple[type, ...] = (
-    *(type(None), bool, int, float, str, bytes, Path, Enum),
-    *(list, tuple, set, frozenset, dict),
-)
-"""The types of the values that an option can hold. Containers hold these types in turn."""
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 MAX_DEPTH = 32
 MAX_ITEMS = 1_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+
+class _NoPath:
+    """Has no instances, like `pathlib.Path` before it is imported."""
+
+
+def path_class() -> Any:
+    """`pathlib.Path`, without importing it: that would take a fifth of this package's import."""
+    return getattr(sys.modules.get("pathlib"), "Path", _NoPath)
+
+
+def config_types(path: type | None = None) -> tuple[type, ...]:
+    """The types of the values that an option can hold. Containers hold these types in turn."""
+    scalars = (type(None), bool, int, float, str, bytes)
+    return (*scalars, path or path_class(), Enum, list, tuple, set, frozenset, dict)
 
 
 class _LikeList(type):
@@ -105,7 +114,7 @@ def base_type(value: object) -> type:
         return type(value)
     # A named tuple would silently lose its names.
     if not (isinstance(value, tuple) and hasattr(value, "_fields")):
-        for cls in CONFIG_TYPES:
+        for cls in config_types():
             if isinstance(value, cls):
                 return cls
     raise TypeError(
@@ -115,7 +124,7 @@ def base_type(value: object) -> type:
 
 
 def _copy(value: Any, containers: dict[type, type], depth: int, room: list[int]) -> Any:
-    if type(value) in SCALARS or isinstance(value, (Enum, Path)):
+    if type(value) in SCALARS or isinstance(value, (Enum, path_class())):
         return value
     cls = base_type(value)
     if cls in SCALARS:  # A subclass, such as numpy.float64.

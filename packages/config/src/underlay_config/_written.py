@@ -2,13 +2,12 @@
 
 import os
 from enum import Enum, Flag
-from pathlib import Path
 from types import NoneType
 from typing import Any
 
 from ._literals import brief
 from ._types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
-from ._values import TOO_DEEP, thaw
+from ._values import TOO_DEEP, path_class, thaw
 
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
 _BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}
@@ -45,7 +44,7 @@ def _convert(value: Any, form: Form) -> Any:
     if isinstance(value, list) and form.cls in COLLECTIONS:
         return form.cls(_hashable(item) if form.cls is not tuple else item for item in value)
     if isinstance(value, str):
-        if issubclass(form.cls, Path):
+        if issubclass(form.cls, path_class()):
             return _path(value)
         if form.cls is bytes:
             return value.encode(errors="surrogateescape")
@@ -58,13 +57,13 @@ def _hashable(item: object) -> object:
     return tuple(map(_hashable, item)) if isinstance(item, list) else item
 
 
-def _path(text: str) -> Path:
+def _path(text: str) -> object:
     if any(character < " " for character in text):
         raise ValueError(
             f"the path {brief(text)} has a control character; "
             "write a Windows path with forward slashes or doubled backslashes"
         )
-    return Path(os.path.expanduser(text))
+    return path_class()(os.path.expanduser(text))
 
 
 def _member(cls: type[Enum], written: object) -> Enum:
