@@ -164,6 +164,9 @@ def bench_get_among_a_million():
             drawn = random.Random(0).choices(range(count), k=200_000)
             namespace[f"{name}_keys"] = itertools.cycle([f"sentence-{n}" for n in drawn])
         seconds = race(
-            "many.get(next(many_keys))", "few.get(next(few_keys))", namespace=namespace, number=10_000
+            "many.get(next(many_keys))",
+            "few.get(next(few_keys))",
+            namespace=namespace,
+            number=10_000,
         )
     yield Row("`get` among 1,000,000 entries", "the same among 10,000", *seconds, goal=1 / 2)

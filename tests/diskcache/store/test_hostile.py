@@ -18,8 +18,20 @@ from underlay_diskcache._entry._pickling import dump
 from underlay_diskcache._entry._secret import secret_path
 
 from .support import (
-    ARRAY, LARGE, OBJECT, PLAIN, as_stranger, entry_files, flip, forge, plant, root, row_id, sql, stored,
-)  # fmt: skip
+    ARRAY,
+    LARGE,
+    OBJECT,
+    PLAIN,
+    as_stranger,
+    entry_files,
+    flip,
+    forge,
+    plant,
+    root,
+    row_id,
+    sql,
+    stored,
+)
 
 np = pytest.importorskip("numpy")
 
@@ -119,13 +131,18 @@ def hostile_entries():
         yield name, forge("key", PLAIN, b"\x80\x05" + body, array(), b"A" * 16)
     fields = {"names": ["a"], "formats": ["<f8"], "offsets": [0], "itemsize": 8, "aligned": False}
     fields["record"] = False
+    dtypes = ["|O", "O", "T", "<M8[0s]", "<M8[1s/0]", "ml_dtypes.finfo", ["|O", [1]], ["<f8", [99]]]
+    dtypes += [{**fields, "formats": ["|O"]}, {**fields, "offsets": [1 << 20]}]
     tables = [
-        array("|O"), array("O"), array("T"), array("<M8[0s]"), array("<M8[1s/0]"), array("ml_dtypes.finfo"),
-        array({**fields, "formats": ["|O"]}), array({**fields, "offsets": [1 << 20]}), array(["|O", [1]]),
-        array(["<f8", [1000]]), array(shape=[3]), array(shape=[-1]), array(shape=[2**61, 2**61], strides=[8, 8]),
-        array(strides=[-8]), array(strides=[1 << 40]), array(strides=[]), array(offset=-8), array(offset=9),
-        array(offset=0.5), array(library="secret"), array(shape=[2**61] * 200_000, strides=[0] * 200_000), [],
-    ]  # fmt: skip
+        *map(array, dtypes),
+        *(array(shape=shape) for shape in ([3], [-1])),
+        *(array(strides=strides) for strides in ([-8], [1 << 40], [])),
+        *(array(offset=offset) for offset in (-8, 9, 0.5)),
+        array(shape=[2**61, 2**61], strides=[8, 8]),
+        array(shape=[2**61] * 200_000, strides=[0] * 200_000),
+        array(library="secret"),
+        [],
+    ]
     for table in tables:
         yield str(table)[:200], forge("key", ARRAY, table=table, data=b"A" * 16)
 
@@ -136,7 +153,8 @@ def test_entries_made_to_crash_the_reader_are_misses(cache):
         from tests.diskcache.store.test_hostile import *
 
         cache = Cache({str(cache.directory)!r})
-        plant(cache, "key", forge("key", PLAIN, call(b"array", b"\\x97") + b".", array(), bytes(16)))
+        sound = call(b"array", pickle.NEXT_BUFFER) + pickle.STOP
+        plant(cache, "key", forge("key", PLAIN, sound, array(), bytes(16)))
         assert cache["key"].tolist() == [0, 0]
         for name, entry in hostile_entries():
             print(name, flush=True)

@@ -86,7 +86,8 @@ def test_a_lock_is_reentrant_and_outlasts_the_others_of_its_process(cache):
         assert not is_free(cache, KEY)
         code = f"""
             from underlay_diskcache import Cache
-            print([Cache({str(cache.directory)!r})._store.lock(k * 16).poll() for k in (b"k", b"o")])
+            store = Cache({str(cache.directory)!r})._store
+            print([store.lock(letter * 16).poll() for letter in (b"k", b"o")])
         """
         assert run_code(code).stdout == "[False, True]\n"
     assert is_free(cache, KEY)
@@ -127,3 +128,29 @@ def test_no_commit_is_lost_across_a_fork(cache, leaves_first):
         os._exit(0)
     """)
     assert [cache.get(key) for key in ("before", "first", "second", "last")] == [1] * 4
+
+
+@pytest.mark.parametrize("slow_import", ["platformdirs", "numpy"])
+def test_a_child_forked_during_another_threads_first_use_does_not_hang(cache, slow_import):
+    cache["key"] = [pytest.importorskip("numpy").ones(2)]
+    run_code(f"""
+        import os, signal, sys, threading, time
+        from underlay_diskcache import Cache
+
+        importing = threading.Event()
+
+        def slow_down(event, args):
+            wanted = event == "import" and args[0].startswith("{slow_import}.")
+            if wanted and not importing.is_set():
+                importing.set()
+                time.sleep(0.3)
+
+        sys.addaudithook(slow_down)
+        cache = Cache({str(cache.directory)!r})
+        threading.Thread(target=cache.get, args=["key"]).start()
+        assert importing.wait(60)
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(int(cache["key"][0].sum() != 2))
+        assert os.wait()[1] == 0
+    """)

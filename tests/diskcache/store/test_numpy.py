@@ -35,8 +35,8 @@ def mapped(cache):
 @pytest.mark.parametrize(
     "dtype",
     [
-        bool, "i1", "u8", ">i4", "f2", "f8", np.longdouble, "c16", "S3", "U4", "V5", "M8[ns]", "m8[5s]",
-        ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4,
+        bool, "i1", "u8", ">i4", "f2", "f8", np.longdouble, "c16", "S3", "U4", "V5", "M8[ns]",
+        "m8[5s]", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4,
         [("id", "i4"), ("at", "M8[D]"), ("box", "f4", (2, 2)), ("in", [("h", ml_dtypes.bfloat16)])],
         np.dtype([("a", "u1"), ("b", "f8")], align=True),
     ],

@@ -67,14 +67,15 @@ def test_dataloader_workers_are_forked_while_threads_use_the_cache(tmp_path):
             background = pool.submit(work_in_threads, busy, "parent", threads=2, steps=300)
             for epoch in range(4):
                 loader = torch.utils.data.DataLoader(
-                    Items(), batch_size=None, num_workers=3, multiprocessing_context="fork"
+                    Items(), batch_size=None, num_workers=3, multiprocessing_context="fork",
+                    timeout=100,
                 )
                 for index, item in enumerate(loader):
                     assert torch.equal(item, torch.full([300_000], index))
                     cache["epoch"] = epoch
             background.result()
     """
-    run_code(code, cwd=ROOT)
+    run_code(code, cwd=ROOT, timeout=200)
     stats = Cache(tmp_path / "items").stats()
     assert (stats.entries, stats.misses, stats.hits) == (25, 24, 72)
     assert_sound(Cache(tmp_path / "busy", workload.LIMIT))

@@ -124,10 +124,14 @@ def test_tensors_that_are_more_than_strided_bytes_come_back(cache):
 
     dense = torch.eye(3)
     for tensor in [
-        dense.to_sparse(), dense.to_sparse_csr(), torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8),
-        torch.empty(3, device="meta"), TwoTensor(dense, dense + 1), torch.nn.UninitializedParameter(),
+        dense.to_sparse(),
+        dense.to_sparse_csr(),
+        torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8),
+        torch.empty(3, device="meta"),
+        TwoTensor(dense, dense + 1),
+        torch.nn.UninitializedParameter(),
         torch.nested.nested_tensor([dense[0], dense[1, :2]]),
-    ]:  # fmt: skip
+    ]:
         back = round_trip(cache, tensor)
         assert (type(back), repr(back)) == (type(tensor), repr(tensor))
 

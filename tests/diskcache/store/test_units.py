@@ -6,11 +6,20 @@ from underlay_diskcache._units import parse_duration, parse_size
 @pytest.mark.parametrize(
     ("given", "size"),
     [
-        ("500MB", 500_000_000), ("10 GiB", 10 << 30), (" 1.5gb\r\n", 1_500_000_000), ("5G", 5 * 10**9),
-        ("8.2MB", 8_200_000), ("2\N{NO-BREAK SPACE}kB", 2000), ("1024", 1024), ("1e9", 10**9),
-        (0, 0), (1e9, 10**9), (float("inf"), 2**62), (2**1024, 2**62),
+        ("500MB", 500_000_000),
+        ("10 GiB", 10 << 30),
+        (" 1.5gb\r\n", 1_500_000_000),
+        ("5G", 5 * 10**9),
+        ("8.2MB", 8_200_000),
+        ("2\N{NO-BREAK SPACE}kB", 2000),
+        ("1024", 1024),
+        ("1e9", 10**9),
+        (0, 0),
+        (1e9, 10**9),
+        (float("inf"), 2**62),
+        (2**1024, 2**62),
     ],
-)  # fmt: skip
+)
 def test_sizes(given, size):
     assert parse_size(given, "size") == size
 

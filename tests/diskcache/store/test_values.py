@@ -87,9 +87,9 @@ Pair = collections.namedtuple("Pair", "left right")
 @pytest.mark.parametrize(
     "value",
     [
-        Result(0.5, ["a"]), Colour.RED, Pair(1, 2), collections.Counter("aab"), range(3), len, Result,
-        datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC), decimal.Decimal("1.1"), pathlib.Path("a"),
-        collections.defaultdict(list, a=[1]),
+        Result(0.5, ["a"]), Colour.RED, Pair(1, 2), collections.Counter("aab"), range(3), len,
+        Result, datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC), decimal.Decimal("1.1"),
+        pathlib.Path("a"), collections.defaultdict(list, a=[1]),
     ],
     ids=lambda value: type(value).__name__,
 )  # fmt: skip

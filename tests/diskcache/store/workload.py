@@ -1,4 +1,4 @@
-"""A program that reads, writes and evicts, and fails on any wrong value. The stress tests run it."""
+"""What the stress tests run: it reads, writes and evicts, and fails on any wrong value."""
 
 import itertools
 import random

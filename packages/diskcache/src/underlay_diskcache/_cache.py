@@ -84,7 +84,7 @@ class Cache:
         """The value stored under `key`, or `default` if it is absent, expired or damaged."""
         if mode() == "off":
             return default
-        value = self._store.get(key_digest(key), "")
+        value = self._store.load(key_digest(key), "")
         return default if value is MISSING else value
 
     def set(self, key: object, value: object, ttl: Duration | None = None) -> None:

@@ -24,7 +24,7 @@ def diskcache_get(table: str, key: _Key) -> Any:
     digest = _digest(table, key)
     if mode() == "off":
         return None
-    value = default_cache()._store.get(digest, _label(table))
+    value = default_cache()._store.load(digest, _label(table))
     return None if value is MISSING else value
 
 

@@ -4,8 +4,9 @@ Entries hold this module's path, the name `build` and the names below: none may 
 """
 
 from collections import OrderedDict
-from importlib import import_module
 from typing import Any
+
+from ._adapters import adapter
 
 # The builders that an unsigned entry may call, with the exact types of their arguments (None: any).
 PLAIN: dict[str, tuple[type | None, ...]] = {
@@ -28,4 +29,4 @@ def build(name: str, *args: Any) -> Any:
             mapping._metadata = args[0]  # as on a module's state_dict()
         return mapping
     library, kind = name.split(".")
-    return getattr(import_module(f"._{library}", __package__), f"build_{kind}")(*args)
+    return getattr(adapter(library), f"build_{kind}")(*args)

@@ -30,6 +30,7 @@ MAX_FUNCTION_LENGTH = 1000
 _FIELDS = struct.Struct("<16sddQQIHH")
 _HEADER = struct.Struct("<8s8s16s" + _FIELDS.format[1:])
 HEADER_SIZE = _HEADER.size
+_unpack_header = _HEADER.unpack_from
 _HASH_SIZE = 16
 _UNSIGNED = bytes(16)
 
@@ -63,7 +64,7 @@ class Header(NamedTuple):
         """The header as it claims to be: nothing but the version is checked yet."""
         if not start.startswith(MAGIC) or len(start) < HEADER_SIZE:
             raise _refusal(start)
-        return cls._make(_HEADER.unpack_from(start))
+        return cls._make(_unpack_header(start))
 
     @property
     def payload_size(self) -> int:
@@ -168,10 +169,11 @@ def unpack(
 
     Every hit comes through here, so it repeats `check` without making a `Header`.
     """
-    if len(sealed) < HEADER_SIZE:
-        raise _refusal(sealed)
-    (magic, checksum, signature, key, expires, seconds, data_size, body_size, table_size,
-     function_size, kind) = _HEADER.unpack_from(sealed)  # fmt: skip
+    try:
+        (magic, checksum, signature, key, expires, seconds, data_size, body_size, table_size,
+         function_size, kind) = _unpack_header(sealed)  # fmt: skip
+    except struct.error:
+        raise _refusal(sealed) from None
     if magic != MAGIC:
         raise _refusal(sealed)
     view = sealed if len(sealed) < 4096 else memoryview(sealed)  # short copies are cheaper

@@ -5,8 +5,9 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
+
+from ._adapters import adapter
 
 ALIGNMENT = 64
 _WIDEST_ITEM = 16
@@ -100,14 +101,12 @@ def load_arrays(table: bytes, data: memoryview) -> list[Any]:
     """The arrays of a table, over `data`. The table may be hostile: each is kept inside `data`."""
     arrays = []
     for library, dtype, shape, strides, offset, options in json.loads(table):
-        if library not in ("torch", "numpy", "arrow"):
-            raise ValueError(f"unknown array library {library!r}")
         if len(shape) > MOST_DIMENSIONS:
             raise ValueError("an array has too many dimensions")
         numbers = [*shape, *strides, offset]
         if not all(type(n) is int and abs(n) < 2**62 for n in numbers) or min([*shape, offset]) < 0:
             raise ValueError("an array's shape, strides or offset are out of range")
-        module = import_module(f"._{library}", __package__)
+        module = adapter(library)
         dtype, itemsize = module.parse_dtype(dtype)
         low, high = extent(shape, strides, itemsize)
         if offset + low < 0 or offset + high > len(data):

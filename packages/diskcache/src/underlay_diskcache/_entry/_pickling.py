@@ -2,10 +2,10 @@
 
 import pickle
 from collections import OrderedDict
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+from ._adapters import LIBRARIES, adapter
 from ._builders import PLAIN, build
 from ._layout import Array
 
@@ -13,7 +13,6 @@ _Recipe = Array | tuple[Any, ...] | None
 
 _PROTOCOL = 5
 _ATOMS = frozenset([type(None), bool, int, float, str])
-_LIBRARIES = {"torch": "._torch", "numpy": "._numpy", "pyarrow": "._arrow"}
 _PLACEHOLDER = pickle.PickleBuffer(bytearray())
 
 _idle: "list[_Pickler]" = []  # making one costs more than pickling a small value
@@ -73,7 +72,7 @@ def _reduce(value: object) -> _Recipe:
     if type(value) is complex:
         return "complex", value.real, value.imag
     for cls in type(value).__mro__:
-        if module := _LIBRARIES.get(str(cls.__module__).partition(".")[0]):
-            recipe: _Recipe = import_module(module, __package__).reduce(value)
+        if library := LIBRARIES.get(str(cls.__module__).partition(".")[0]):
+            recipe: _Recipe = adapter(library).reduce(value)
             return recipe
     return None

@@ -3,9 +3,10 @@
 import os
 import tempfile
 from contextlib import suppress
-from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
+
+from .._process import forks_held_off
 
 VARIABLE = "UNDERLAY_CACHE_SECRET"
 _FILE_SECRET_LENGTH = 64
@@ -16,22 +17,25 @@ class Signer:
 
     def __init__(self) -> None:
         self._from_environment = os.fsencode(os.environ.get(VARIABLE, "").strip())
+        self._keyed: blake2b | None = None
+        self._looked = False
 
     def sign(self, message: bytes | memoryview) -> bytes:
         """A 16-byte signature, or nothing if there is no secret and none can be made."""
-        if (keyed := self._keyed) is None:
+        if not self._looked:
+            self._find_secret()
+        if self._keyed is None:
             return b""
-        signature = keyed.copy()
+        signature = self._keyed.copy()
         signature.update(message)
         return signature.digest()
 
-    @cached_property
-    def _keyed(self) -> "blake2b | None":
-        try:
+    def _find_secret(self) -> None:
+        # Not a `cached_property`: in Python 3.11 that takes a lock, which a fork can leave held.
+        with forks_held_off(), suppress(OSError):
             secret = self._from_environment or _read_or_create(secret_path())
-        except OSError:
-            return None
-        return blake2b(key=blake2b(secret, digest_size=32).digest(), digest_size=16)
+            self._keyed = blake2b(key=blake2b(secret, digest_size=32).digest(), digest_size=16)
+        self._looked = True
 
 
 def secret_path() -> Path:

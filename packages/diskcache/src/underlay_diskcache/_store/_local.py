@@ -60,9 +60,8 @@ class Local:
 
     def load(self, digest: bytes, build: bool = True) -> Loaded | None:
         """None for a miss. A damaged entry is removed."""
-        id = _id_of(digest)
-        failed = None
-        while (content := self.index.cell(_SELECT, id)) != failed and content is not None:
+        id, failed = _id_of(digest), None
+        while (content := self.index.cell(_SELECT, id)) is not None and content != failed:
             try:
                 if type(content) is bytes:
                     return unpack(content, None, digest, self.signer, build)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from . import _process
+from .. import _process
 
 if sys.platform == "win32":
     import msvcrt

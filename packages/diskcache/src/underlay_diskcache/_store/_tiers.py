@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 class Store:
     """Reads never raise; writes raise `StoreError`. The mode (on, off, require) is the caller's.
 
-    `load` and `save` are for results, which their digest determines. `get` and `set` are for values
-    that may be replaced.
+    `save` is for results, which their digest determines; `set` is for values that may be replaced.
     """
 
     def __init__(
@@ -56,13 +55,20 @@ class Store:
         self.inventory = Inventory(self.local)
         self.upkeep = Upkeep(self.local)
 
-    def load(self, digest: bytes) -> Any:
-        """The value, or `MISSING`. A hit is counted; a miss is counted when its result is saved."""
+    def load(self, digest: bytes, table: str | None = None) -> Any:
+        """The value, or `MISSING`. A result's miss is counted when it is saved.
+
+        For a value of `set`, pass the `table` that it was given.
+        """
+        if self._shared and table is not None:
+            self._shared.drop_stale_copy(digest)
         usage, now = self._usage, time.time()
         if not 0 <= now - usage.last_tick < INTERVAL:
             usage.tick(now)
         loaded = self.local.load(digest) or self._download(digest)
         if loaded is None:
+            if table is not None:
+                usage.count_misses(_name(table), 1)
             return MISSING
         usage.hits.append((digest, now, loaded[1], loaded[2]))
         return loaded[0]
@@ -81,14 +87,6 @@ class Store:
             (d, now, hit[1], hit[2]) for d, hit in zip(digests, found, strict=True) if hit
         ]
         return [hit[0] if hit else MISSING for hit in found]
-
-    def get(self, digest: bytes, function: str) -> Any:
-        if self._shared:
-            self._shared.drop_stale_copy(digest)
-        value = self.load(digest)
-        if value is MISSING:
-            self._usage.count_misses(_name(function), 1)
-        return value
 
     def contains(self, digest: bytes, replaceable: bool = False) -> bool:
         """Whether `load` would hit. Of a remote, only a download tells that."""
@@ -144,11 +142,11 @@ class Store:
             finally:
                 self._upload(entries)  # other nodes may have the room that this one lacks
 
-    def set(self, digest: bytes, value: object, function: str, ttl: float | None) -> None:
+    def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
         if self.readonly:
             raise self._refusal()
         expires = 0.0 if ttl is None else time.time() + ttl
-        entry = pack(digest, value, function and _name(function), 0.0, expires, self.local.signer)
+        entry = pack(digest, value, table and _name(table), 0.0, expires, self.local.signer)
         self.local.put_one(entry)
         if self._tiers and not self._upload([entry]):
             raise StoreError(f"cannot write to {self.directory}, which is on a network mount")

@@ -10,8 +10,9 @@ from typing import Any
 
 import apsw
 
+from .. import _process
 from .._errors import StoreError
-from . import _locks, _process
+from . import _locks
 from ._index import Index
 
 INTERVAL = 2.0  # seconds between writes, at least

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import weakref
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 
@@ -34,6 +35,11 @@ def enrol(participant: Participant) -> None:
                     after_in_parent=lambda: _after_fork(False),
                     after_in_child=lambda: _after_fork(True),
                 )
+
+
+def forks_held_off() -> AbstractContextManager[object]:
+    """For a first import: a child forked meanwhile would wait for ever for that module's lock."""
+    return _mutex
 
 
 def close_when_worker_ends() -> None:
