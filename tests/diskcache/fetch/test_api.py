@@ -94,7 +94,17 @@ def test_mistakes_name_their_cause(web):
 def test_a_name_given_to_another_url_is_downloaded_again(web):
     web.steps = [send(b"one"), send(b"two")]
     assert fetch(web.url + "?v=1", "weights").read_bytes() == b"one"
-    assert fetch(web.url + "?v=2", "weights").read_bytes() == b"two"
+    assert (path := fetch(web.url + "?v=2", "weights")).read_bytes() == b"two"
+    web.steps = [send(b"one")]
+    assert fetch(web.url + "?v=1", path).read_bytes() == b"one"
+
+
+def test_a_read_only_cache_serves_its_downloads_and_takes_no_more(web):
+    path = fetch(web.url)
+    set_default_cache(Cache(readonly=True))
+    assert fetch(web.url) == path
+    with pytest.raises(FetchError, match="read-only"):
+        fetch(web.url + "2")
 
 
 def test_a_digest_makes_the_url_irrelevant(web):

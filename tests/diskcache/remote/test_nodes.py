@@ -199,25 +199,26 @@ def test_a_damaged_or_planted_entry_is_a_miss_and_heals(site, node, tmp_path, le
     def count_up(length):
         return np.arange(length)
 
-    node().memoize(count_up)(length)
+    cache = node()
+    cache.memoize(count_up)(length)
     [name] = site.names()
     good = site.get(name)
-    node().memoize(count_up)(length + 1)
+    cache.memoize(count_up)(length + 1)
     [other] = set(site.names()) - {name}
     damage = [b"", good[:7], good[:-1], good + b"\0", site.get(other)]
     damage += [flip(good, position) for position in (0, 30, len(good) // 2, len(good) - 2)]
     damage.append(pickle.dumps(Planted(tmp_path / "ran")))
     for index, data in enumerate(damage):
         site.put(name, data)
-        cache = node()
+        cache.clear()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "the remote cache .* damaged entry")
             assert np.array_equal(cache.memoize(count_up)(length), np.arange(length)), index
         assert cache.stats().remote_hits == 0, index
     assert not (tmp_path / "ran").exists()
-    healed = node()
-    healed.memoize(count_up)(length)
-    assert healed.stats().remote_hits == 1
+    cache.clear()
+    cache.memoize(count_up)(length)
+    assert cache.stats().remote_hits == 1
 
 
 def test_an_object_loads_only_with_the_secret_that_signed_it(node, tmp_path, monkeypatch):

@@ -1,3 +1,6 @@
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
 import pytest
 
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
@@ -89,3 +92,39 @@ def test_a_failed_upload_leaves_no_parts(s3_site, remote):
         remote.upload(NAME, source(), 20 * MIB)
     unfinished = s3_site.client.list_multipart_uploads(Bucket=s3_site.bucket, Prefix=s3_site.prefix)
     assert not unfinished.get("Uploads")
+
+
+def test_a_server_with_no_conditional_put_has_no_leases(remote, monkeypatch):
+    from botocore.exceptions import ClientError
+    from s3fs.errors import translate_boto_error
+
+    backend = remote.link.backend()
+    real = backend._call
+
+    async def call(method, **arguments):
+        if "IfNoneMatch" in arguments:
+            raise translate_boto_error(ClientError({"Error": {"Code": "NotImplemented"}}, method))
+        return await real(method, **arguments)
+
+    monkeypatch.setattr(backend, "_call", call)
+    with remote.lease(NAME), remote.lease(NAME):
+        assert remote.errors == 0
+
+
+def test_pruning_aborts_old_unfinished_uploads_only(remote, monkeypatch):
+    """Against made-up replies, as an upload on the real server cannot be made a day old."""
+    now, aborted = datetime.now(UTC), []
+    uploads = [
+        {"Key": "key", "UploadId": hours, "Initiated": now - timedelta(hours=hours)}
+        for hours in (23, 25)
+    ]
+
+    async def call(method, **arguments):
+        if method == "abort_multipart_upload":
+            aborted.append(arguments["UploadId"])
+        headers = {"date": format_datetime(now)}
+        return {"Uploads": uploads, "ResponseMetadata": {"HTTPHeaders": headers}}
+
+    monkeypatch.setattr(remote.link.backend(), "_call", call)
+    remote.prune()
+    assert aborted == [25]

@@ -1,6 +1,6 @@
 """Downloading a file once."""
 
 from .api import fetch
-from .request import FetchError
+from .error import FetchError
 
 __all__ = ["FetchError", "fetch"]

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._default import default_cache, environment_flag
-from .destination import Destination, sha256_of
-from .request import FetchError, Request, checked_digest, checked_headers, checked_url
+from .error import FetchError
 
 
 def fetch(
@@ -45,6 +44,9 @@ def fetch(
     >>> fetch("https://example.org/words.txt.gz", "words.txt", gunzip=True)  # doctest: +SKIP
     PosixPath('.../downloads/words.txt')
     """
+    from .destination import Destination  # importing the package loads none of this
+    from .request import Request, checked_digest, checked_headers, checked_url
+
     sha256 = checked_digest(sha256)
     if not (isinstance(url, str) and re.match(r"\s*[\w+.-]{2,}://", url)):
         return _local(url, sha256)
@@ -55,7 +57,8 @@ def fetch(
         return _local(Path(url2pathname("/" + url.split("/", 3)[3])), sha256)
 
     request = Request(checked_url(url), checked_headers(headers), bool(gunzip), sha256)
-    destination = Destination(default_cache().directory / "downloads", request, name, subdir)
+    cache = default_cache()
+    destination = Destination(cache.directory / "downloads", request, name, subdir)
     if environment_flag("UNDERLAY_OFFLINE"):
         if objection := destination.objection():
             raise FetchError(
@@ -63,6 +66,11 @@ def fetch(
                 f"Fetch {request.display} once with the variable unset"
             )
     elif not allow_caching or destination.objection():
+        if cache.readonly and destination.managed:
+            raise FetchError(
+                f"cannot download to {destination.path}, as the default cache is read-only; "
+                "pass a path as `name`"
+            )
         from .download import download  # urllib3 and tqdm load only when there is work for them
         from .turn import turn
 
@@ -73,6 +81,8 @@ def fetch(
 
 
 def _local(location: str | os.PathLike[str], sha256: str | None) -> Path:
+    from .destination import sha256_of
+
     path = Path(location)
     # `example.org/file` is more likely a URL that lacks its scheme than a file that is missing.
     doubtful = isinstance(location, str) and not (path.anchor or location.startswith((".", "~")))

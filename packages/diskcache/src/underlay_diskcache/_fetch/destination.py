@@ -27,19 +27,19 @@ class Destination:
         self._request = request
         folder = _inside(downloads, subdir or "")
         self._named = name is not None
-        # Notes are kept under a name that is the same wherever the downloads folder is mounted.
         if name is None or (isinstance(name, str) and not {"/", os.sep} & set(name)):
             self.path = folder / _plain(request.file_name if name is None else name)
-            place = self.path.relative_to(downloads).as_posix()
-            self._managed = True
+            self.managed = True
         else:
             self.path = Path(name).expanduser()
-            place = os.path.realpath(self.path)
-            self._managed = False
+            self.managed = False
         if self.path.is_dir() or os.fspath(name or "").endswith(("/", os.sep)):
             raise IsADirectoryError(f"{self.path} is a folder; `name` must name the file itself")
         self.state = downloads / _STATE
-        self.key = hashlib.sha256(os.fsencode(place)).hexdigest()[:32]
+        # Notes are kept under a name that is the same wherever the downloads folder is mounted.
+        place, root = self.path.parent.resolve() / self.path.name, downloads.resolve()
+        place = place.relative_to(root) if place.is_relative_to(root) else place
+        self.key = hashlib.sha256(os.fsencode(place.as_posix())).hexdigest()[:32]
         self.progress = Note(self.state / f"{self.key}.partial.json")
         self._origin = Note(self.state / f"{self.key}.json")
 
@@ -55,7 +55,7 @@ class Destination:
             return None
         if self._named and origin.get("source") != request.source:
             return "was downloaded from another URL"
-        if self._managed and origin.get("size", status.st_size) != status.st_size:
+        if self.managed and origin.get("size", status.st_size) != status.st_size:
             return "is no longer the size that was downloaded"
         return None
 

@@ -6,8 +6,9 @@ import zlib
 from pathlib import Path
 
 from .destination import Destination, sha256_of
+from .error import FetchError
 from .partial import Partial, temporary
-from .request import FetchError, Request
+from .request import Request
 from .transfer import transfer
 
 

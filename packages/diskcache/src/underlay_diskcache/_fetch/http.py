@@ -9,7 +9,8 @@ import urllib3
 
 from .._redact import redact
 from .._version import __version__
-from .request import NEGOTIATING, FetchError, Request, checked_url
+from .error import FetchError
+from .request import NEGOTIATING, Request, checked_url
 
 TIMEOUT = 30.0  # seconds of silence
 _MOST_REDIRECTS = 20

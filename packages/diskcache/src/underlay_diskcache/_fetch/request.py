@@ -12,10 +12,6 @@ from .._redact import redact
 NEGOTIATING = ("accept", "accept-encoding", "accept-language")
 
 
-class FetchError(OSError):
-    """`fetch` could not deliver the whole, right file. The destination is as it was before."""
-
-
 @dataclass(frozen=True)
 class Request:
     url: str = field(repr=False)

@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from .._redact import describe
 from . import http
+from .error import FetchError
 from .partial import Partial
-from .request import FetchError, Request
+from .request import Request
 
 # Seconds to wait after each attempt in a row that got no further than those before it.
 PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)

@@ -92,7 +92,7 @@ class S3Backend(Backend):
             present.update(item["Key"] for item in page.get("Contents", ()))
             if not page.get("IsTruncated"):
                 names = [name for name in names if self._key(name) in present]
-            yield "", b""
+            yield "", b""  # progress
         yield from self._in_order(map(read_one, names), _SMALL_AT_ONCE)
 
     def write(self, name: str, source: Iterable[Bytes], size: int) -> Iterator[None]:
