@@ -13,7 +13,7 @@ from underlay_profiling import (
 )
 from underlay_profiling._storage import Storage
 
-from .spans import tree, uncovered, work
+from .spans import timeline_args, tree, uncovered, work
 
 
 def test_it_prints_at_the_end_unless_quiet(clock, capsys):
@@ -166,6 +166,44 @@ def test_ctrl_c_while_the_records_grow_spoils_nothing(tmp_path, monkeypatch, on_
         with span("second"):
             pass
     assert (tree(report), report.notes) == ({"second": 1}, [])
+
+
+def test_a_signal_handlers_span_while_the_records_grow_is_kept(tmp_path, monkeypatch):
+    make = Storage._make
+
+    def interrupted(*args):
+        with monkeypatch.context() as patch:
+            patch.setattr(Storage, "_make", make)
+            with span("handler", who="handler"):
+                pass
+        return make(*args)
+
+    with ProfileSession(tmp_path, quiet=True) as report:
+        monkeypatch.setattr(Storage, "_make", interrupted)
+        for _ in range(1000):
+            with span("step", who="step"):
+                pass
+    timeline = report._profile().timeline
+    assert [timeline.names[name] for name in timeline.name] == [
+        args["who"] for args in timeline_args(report)
+    ]
+    assert (report.stats["step"].count, report.notes) == (1000, [])
+    assert "handler" in report
+
+
+def test_a_notebook_gets_the_table_as_html():
+    pytest.importorskip("IPython")
+    code = """
+        from IPython.core.interactiveshell import InteractiveShell
+        from IPython.utils.capture import capture_output
+        from underlay_profiling import ProfileSession, span
+
+        InteractiveShell.instance().kernel = object()
+        with capture_output() as captured, ProfileSession(), span("step"):
+            pass
+        print(captured.outputs[0].data["text/html"])
+    """
+    assert "<table" in run_code(code).stdout
 
 
 def test_a_terminal_gets_colour_unless_it_is_refused(clock, capsys, monkeypatch):

@@ -200,6 +200,9 @@ class ProfileReport:
     def __repr__(self) -> str:
         return f"<ProfileReport of {len(self._profile().names)} span names>"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
     def _repr_html_(self) -> str:
         from . import _html
 

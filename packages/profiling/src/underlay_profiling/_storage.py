@@ -11,7 +11,7 @@ from ._layout import CHUNK_HEADER, FILE_HEADER, MAGIC, VERSION
 
 _PAGE = mmap.ALLOCATIONGRANULARITY
 # Chunks double up to this size. A span waits while one is made, so they stay small.
-_LARGEST_CHUNK = 2 << 20
+_LARGEST_CHUNK = 256 << 10
 
 
 def encode_line(entry: object) -> bytes:
@@ -30,28 +30,29 @@ class Storage:
         self.blocks: dict[int, bytearray] = {}  # by the offset that each would have in a file
         self.length = _PAGE
         self._sizes: dict[int, int] = {}
-        self._failed = self._growing = False
+        self._failed = False
         header = FILE_HEADER.pack(MAGIC, VERSION, _PAGE, process["start"], 0, 0, 0, 0)
         self.head = self._make(0, _PAGE, header + encode_line({**process, "first_chunk": _PAGE}))
 
     def new_chunk(self, kind: int, needed: int) -> bytearray | mmap.mmap | None:
         """None once the disk has refused one: a profiler must not stop the program."""
-        if self._failed or self._growing:  # the latter for a signal handler's span
+        if self._failed:
             return None
         self._sizes[kind] = min(2 * self._sizes.get(kind, _PAGE // 2), _LARGEST_CHUNK)
         size = max(self._sizes[kind], -(-(CHUNK_HEADER.size + needed) // _PAGE) * _PAGE)
+        offset = self.length
         try:
-            self._growing = True
-            chunk = self._make(self.length, size, CHUNK_HEADER.pack(kind, size, 0, 0xFFFFFFFF))
-            self.length += size  # last, so that Ctrl-C leaves no gap
-            return chunk
-        except OSError as error:
+            self.length += size  # first, as a signal handler's span may ask for a chunk meanwhile
+            return self._make(offset, size, CHUNK_HEADER.pack(kind, size, 0, 0xFFFFFFFF))
+        except BaseException as error:
+            if self.length == offset + size:  # so that Ctrl-C leaves no gap
+                self.length = offset
+            if not isinstance(error, OSError):
+                raise
             self._failed = True
             message = f"cannot extend {self.path} ({error}), so later spans are not recorded"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             return None
-        finally:
-            self._growing = False
 
     def _make(self, offset: int, size: int, start: bytes) -> bytearray | mmap.mmap:
         if self.path is None:

@@ -97,6 +97,8 @@ cdef class Writer:
                     return False
                 base = address_of(chunk)
                 self.header.length = storage.length
+                if stream.end - stream.next >= size:
+                    continue  # a signal handler's span got a later chunk, and order matters
                 stream.header = <ChunkHeader*>base
                 stream.first = stream.next = base + sizeof(ChunkHeader)
                 stream.end = base + stream.header.size
