@@ -42,6 +42,9 @@ def build(package: str, scratch: Path) -> Path:
     subprocess.run(
         [sys.executable, "-c", program, copy], cwd=ROOT, env=os.environ | flags, check=True
     )
+    modules = [path.read_bytes() for path in copy.rglob("*.so")]
+    if not modules or not all(b"__asan_report" in m and b"__ubsan_handle" in m for m in modules):
+        sys.exit(f"the build of {package} is not instrumented")
     return copy / "src"
 
 

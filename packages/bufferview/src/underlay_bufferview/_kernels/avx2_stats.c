@@ -34,13 +34,6 @@ BV_AVX2 BV_INLINE double total(const __m256d *parts) {
     return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
 }
 
-/* The sum of lanes of any width that each hold less than 256. */
-BV_AVX2 BV_INLINE int64_t tally(__m256i counts) {
-    int64_t lanes[4];
-    _mm256_storeu_si256((__m256i *)lanes, _mm256_sad_epu8(counts, _mm256_setzero_si256()));
-    return lanes[0] + lanes[1] + lanes[2] + lanes[3];
-}
-
 BV_AVX2 BV_INLINE void extremes(__m256d min, __m256d max, bv_moments *out) {
     __m128d low = _mm_min_pd(_mm256_castpd256_pd128(min), _mm256_extractf128_pd(min, 1));
     __m128d high = _mm_max_pd(_mm256_castpd256_pd128(max), _mm256_extractf128_pd(max, 1));
@@ -120,33 +113,50 @@ BV_AVX2 BV_INLINE uint16_t least16(__m256i x) {
     return (uint16_t)_mm_cvtsi128_si32(_mm_minpos_epu16(both));
 }
 
+BV_AVX2 BV_INLINE int64_t zeros16(const char *data, ptrdiff_t count) {
+    const __m256i zero = _mm256_setzero_si256();
+    __m256i zeros = zero;
+    for (ptrdiff_t i = 0; i < count; i += 16) {
+        __m256i x = _mm256_loadu_si256((const __m256i *)(data + 2 * i));
+        zeros = _mm256_sub_epi16(zeros, _mm256_cmpeq_epi16(_mm256_add_epi16(x, x), zero));
+    }
+    return tally32(_mm256_madd_epi16(zeros, _mm256_set1_epi16(1)));
+}
+
 /* Compares the bit patterns, sixteen at a time. It needs no shift: values close enough together
  * to cancel have so few digits that their sums and squares are exact in a double. */
 BV_AVX2 void bv_avx2_bfloat16(const char *data, ptrdiff_t count, bv_moments *out) {
-    const __m256i zero = _mm256_setzero_si256(), upper = _mm256_set1_epi32(-65536);
-    __m256i least = _mm256_set1_epi16(-1), most = zero, most_signed = _mm256_set1_epi16(INT16_MIN);
-    __m256i zeros = zero;
+    const __m256i upper = _mm256_set1_epi32(-65536), ones = _mm256_set1_epi16(-1);
+    __m256i least = ones, most = _mm256_setzero_si256(), most_signed = _mm256_set1_epi16(INT16_MIN);
     sums s;
     clear(&s);
     for (ptrdiff_t i = 0; i < count; i += 16) {
         __m256i x = _mm256_loadu_si256((const __m256i *)(data + 2 * i));
-        __m256 even = _mm256_castsi256_ps(_mm256_slli_epi32(x, 16));
-        __m256 odd = _mm256_castsi256_ps(_mm256_and_si256(x, upper));
         PREFETCH(data + 2 * i);
-        least = _mm256_min_epu16(least, x);
+        least = _mm256_min_epu16(least, _mm256_add_epi16(x, x)); /* doubling drops the sign */
         most = _mm256_max_epu16(most, x);
         most_signed = _mm256_max_epi16(most_signed, x);
-        zeros = _mm256_sub_epi16(zeros, _mm256_cmpeq_epi16(_mm256_add_epi16(x, x), zero));
-        for (int k = 0; k < 4; k++) add(&s, k, widen(k < 2 ? even : odd, k % 2));
+        for (int k = 0; k < 2; k++) {
+            __m256i y = k ? _mm256_and_si256(x, upper) : _mm256_slli_epi32(x, 16);
+            __m256d a = widen(_mm256_castsi256_ps(y), 0), b = widen(_mm256_castsi256_ps(y), 1);
+            /* Two running sums, not four, keep the loop within the sixteen registers. */
+            s.sum[k] = _mm256_add_pd(s.sum[k], _mm256_add_pd(a, b));
+            s.squares[k] = _mm256_fmadd_pd(a, a, s.squares[k]);
+            s.squares[k + 2] = _mm256_fmadd_pd(b, b, s.squares[k + 2]);
+        }
     }
-    uint16_t low = least16(least);
-    uint16_t high = least16(_mm256_xor_si256(most, _mm256_set1_epi16(-1))) ^ 0xFFFF;
-    uint16_t top = least16(_mm256_xor_si256(most_signed, _mm256_set1_epi16(0x7FFF))) ^ 0x7FFF;
-    *out = (bv_moments){.sum = total(s.sum), .squares = total(s.squares), .zeros = tally(zeros)};
-    /* Among negative numbers, the order of the patterns is reversed. */
-    out->min = bv_bfloat16((const char *)(high & 0x8000 ? &high : &low));
-    out->max = bv_bfloat16((const char *)(top & 0x8000 ? &low : &top));
+    /* The most negative value, if any is negative; the most positive, if any is not. Failing
+     * either, all have one sign, and the smallest magnitude is the other extreme. */
+    const uint16_t smallest = least16(least) / 2;
+    uint16_t min = least16(_mm256_xor_si256(most, ones)) ^ 0xFFFF;
+    uint16_t max = least16(_mm256_xor_si256(most_signed, _mm256_set1_epi16(0x7FFF))) ^ 0x7FFF;
+    if (!(min & 0x8000)) min = smallest;
+    if (max & 0x8000) max = smallest | 0x8000;
+    *out = (bv_moments){.sum = total(s.sum), .squares = total(s.squares),
+                        .min = bv_bfloat16((const char *)&min),
+                        .max = bv_bfloat16((const char *)&max)};
     if (!isfinite(out->sum)) narrow_pass(BV_BFLOAT16, 1, data, count, out);
+    else if (!smallest) out->zeros = zeros16(data, count);
 }
 
 BV_AVX2 BV_INLINE void wide_pass(int careful, const char *data, ptrdiff_t count, bv_moments *out) {

@@ -63,10 +63,13 @@ static void copy_plane(char *dest, const char *source, bv_axis down, bv_axis acr
     for (int rank = 0; rank < 4 && down.from == size && across.to == size; rank++) {
         if (size == 1 << rank) tile = bv_active->tile[rank];
     }
-    for (ptrdiff_t i = 0; i < down.size; i += PATCH) {
-        for (ptrdiff_t j = 0; j < across.size; j += PATCH) {
+    /* A plane as thin as an image's channels gets long patches of the same area. */
+    const ptrdiff_t height = across.size < BV_TILE ? PATCH * PATCH / across.size : PATCH;
+    const ptrdiff_t width = down.size < BV_TILE ? PATCH * PATCH / down.size : PATCH;
+    for (ptrdiff_t i = 0; i < down.size; i += height) {
+        for (ptrdiff_t j = 0; j < across.size; j += width) {
             copy_patch(dest + i * down.to + j * across.to, source + i * down.from + j * across.from,
-                       part(down, i, PATCH), part(across, j, PATCH), size, tile);
+                       part(down, i, height), part(across, j, width), size, tile);
         }
     }
 }

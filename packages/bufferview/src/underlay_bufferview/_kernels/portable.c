@@ -34,7 +34,8 @@ TILE(2)
 TILE(4)
 TILE(8)
 
-#define LANES 8
+/* Enough that the loop over them is vectorised, where a shorter one would only be unrolled. */
+#define LANES 32
 
 static void float64(const char *data, ptrdiff_t count, bv_moments *out) {
     const double shift = bv_first_finite(BV_FLOAT64, data, count);

@@ -76,9 +76,13 @@ static void take_64_bits(running *r, const char *data, ptrdiff_t n) {
         zeros += x == flip;
         least = x < least ? x : least;
         most = x > most ? x : most;
-        /* By halves, since the difference may need 65 bits. */
-        wide[i] = (double)((int64_t)(x >> 32) - (int64_t)(origin >> 32)) * 0x1p32 +
-                  (double)((int64_t)(x & UINT32_MAX) - (int64_t)(origin & UINT32_MAX));
+        wide[i] = (double)(int64_t)(x - origin);
+    }
+    if (most - least > INT64_MAX) { /* some of those differences may have wrapped round */
+        for (ptrdiff_t i = 0; i < n; i++) {
+            uint64_t x = bv_uint64(data + 8 * i) ^ flip;
+            wide[i] = x < origin ? -(double)(origin - x) : (double)(x - origin);
+        }
     }
     take_floats(r, BV_FLOAT64, (const char *)wide, n);
     r->least = least;
