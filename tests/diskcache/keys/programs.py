@@ -25,8 +25,10 @@ PIECES = [
     "        return wrapper\n    return decorate\n@NAME_by(#)\ndef NAME(x):\n    return A(x) + #",
     "class NAME_Base:\n    k = #\n    def get(self, x):\n        return A(x) + self.k\n"
     "class NAME_Class(NAME_Base):\n    def __init__(self, k):\n        self.own = k\n"
-    "    def __call__(self, x):\n        return super().get(x) * self.own + #\nNAME = NAME_Class(#)",
-    "@dataclasses.dataclass\nclass NAME_Class:\n    k: int = #\n    @property\n    def twice(self):\n"
+    "    def __call__(self, x):\n        return super().get(x) * self.own + #\n"
+    "NAME = NAME_Class(#)",
+    "@dataclasses.dataclass\nclass NAME_Class:\n    k: int = #\n    @property\n"
+    "    def twice(self):\n"
     "        return self.k * #\n    @staticmethod\n    def of(x):\n        return A(x) + #\n"
     "def NAME(x):\n    return NAME_Class().twice + NAME_Class.of(x)",
     "class NAME_Class:\n    k = #\n    @classmethod\n    def run(cls, x):\n"

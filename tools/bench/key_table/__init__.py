@@ -1,4 +1,4 @@
-"""What must recompute and what must still hit, as small programs that are run, edited and run again.
+"""What must recompute and what must still hit, as programs that are run, edited and run again.
 
 The `.txt` files here hold the cases. `## Title` starts a group, and `== recompute: name` or
 `== hit: name` a case. Its lines are `main.py`, up to any `-- other/file`. `<<old::new>>` marks an

@@ -1,4 +1,4 @@
-"""Runs the key table on three caches: `python -m tools.bench.key_table` rewrites the manual's page."""
+"""`python -m tools.bench.key_table` runs the table on three caches, and rewrites its page."""
 
 import tempfile
 from collections import Counter

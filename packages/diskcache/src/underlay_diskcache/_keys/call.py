@@ -78,7 +78,7 @@ class Key:
 
 
 class Keyer:
-    """Makes the keys of one memoized function. Threads can share it: state is only ever replaced."""
+    """Makes the keys of one memoized function. Threads can share it, with no lock."""
 
     def __init__(self, memoized: Transparent, each: str | None) -> None:
         self._root, self._each = memoized, each

@@ -1,4 +1,4 @@
-"""Functions, classes and modules: their names, their owners, and the wrappers that we see through."""
+"""Functions, classes and modules: their names, their owners, and wrappers to see through."""
 
 import functools
 import sys

@@ -23,16 +23,16 @@ from .plan import Draft, Plan, ignored_by
 from .reads import reads_of
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
-_FUNCTION_NOISE = frozenset(
-    "__module__ __name__ __qualname__ __doc__ __annotations__ __type_params__ __signature__ "
-    "cache_parameters".split()
-)
+_DESCRIPTIONS = "__module__ __qualname__ __doc__ __type_params__ __signature__"
+_FUNCTION_NOISE = frozenset(f"{_DESCRIPTIONS} __name__ __annotations__ cache_parameters".split())
 _CLASS_NOISE = frozenset(
-    "__module__ __qualname__ __doc__ __dict__ __weakref__ __firstlineno__ __static_attributes__ "
-    "__slotnames__ __abstractmethods__ _abc_impl __dataclass_params__ __signature__ "
-    "__parameters__ __orig_bases__ __type_params__ __protocol_attrs__ _is_protocol "
-    "__non_callable_proto_members__ _value2member_map_ _hashable_values_ _unhashable_values_ "
-    "_unhashable_values_map_ _new_member_ _use_args_ _value_repr_ __new_member__".split()
+    f"""
+    {_DESCRIPTIONS} __dict__ __weakref__ __firstlineno__ __static_attributes__ __slotnames__
+    __abstractmethods__ _abc_impl __dataclass_params__ __parameters__ __orig_bases__
+    __protocol_attrs__ _is_protocol __non_callable_proto_members__ _value2member_map_
+    _hashable_values_ _unhashable_values_ _unhashable_values_map_ _new_member_ _use_args_
+    _value_repr_ __new_member__
+    """.split()
 )
 
 

@@ -67,10 +67,11 @@ def _scalar(value: Any) -> Fields:
 
 
 def _ufunc(ufunc: Any) -> Fields:
+    name = ufunc.__name__
     for module in (np, sys.modules.get("scipy.special"), sys.modules.get("numpy._core.umath")):
-        if getattr(module, ufunc.__name__, None) is ufunc:
-            return {"<name>": ufunc.__name__, "<module>": module}
-    raise Unkeyable(f"the code of the ufunc `{ufunc.__name__}` cannot be read")
+        if getattr(module, name, None) is ufunc:
+            return {"<name>": name, "<module>": module}
+    raise Unkeyable(f"the code of the ufunc `{name}` cannot be read")
 
 
 def _generator(generator: Any) -> Fields:

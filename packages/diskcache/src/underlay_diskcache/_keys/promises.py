@@ -1,4 +1,4 @@
-"""What users tell us about their objects: how to key a class, and that an object will not change."""
+"""What users tell us: how to key a class, and that an object will not change."""
 
 import weakref
 from collections.abc import Callable

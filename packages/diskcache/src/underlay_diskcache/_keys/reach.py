@@ -67,7 +67,7 @@ class Reach:
         self.parts: list[tuple[str, Token]] = []
         self.libraries: set[Library] = set(base.libraries) if base else set()
         self.reflection: set[str] = set(base.reflection) if base else set()
-        self.surroundings = base.surroundings if base else ((), ())
+        self.surroundings: tuple[Any, Any] = base.surroundings if base else ((), ())
         self._added: set[object] = set(base._added) if base else set()
         self._followed = 0
 

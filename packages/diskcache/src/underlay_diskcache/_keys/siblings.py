@@ -15,7 +15,7 @@ def _ask(package: str, question: str) -> tuple[Any, ...]:
 
 
 def surroundings() -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Return the active patches and the declared settings: each the same object until it changes."""
+    """Return the active patches and the declared settings, the same objects until changed."""
     return _ask("underlay_patching", "active_patches"), _ask("underlay_config", "declared_settings")
 
 

@@ -1,4 +1,4 @@
-"""scikit-learn's estimators and SciPy's sparse arrays, without the notes that use leaves on them."""
+"""scikit-learn's estimators and SciPy's sparse arrays, without the notes that use leaves."""
 
 from collections.abc import Callable
 from typing import Any

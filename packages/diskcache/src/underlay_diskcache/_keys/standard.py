@@ -8,6 +8,13 @@ from .reads import reads_of
 from .state import attributes, pickled_state
 from .tokens import Fields, digest_buffers
 
+_LEFT_OUT = """
+    logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger tqdm.tqdm
+    _thread.lock _thread.RLock threading._RLock threading.Condition threading.Semaphore
+    asyncio.Lock asyncio.Condition asyncio.Semaphore multiprocessing.SemLock
+    multiprocessing.Condition filelock.BaseFileLock IPython.InteractiveShell ipykernel.OutStream
+"""
+
 
 def left_out(_value: Any) -> Fields:
     """Describe something that has no bearing on a result."""
@@ -26,9 +33,9 @@ def _method(method: Any) -> Fields:
     owner, name = method.__self__, method.__name__
     home = sys.modules.get(type(owner).__module__)
     # `from random import random` is the library's function, though it is a generator's method.
-    if type(owner).__module__ in ("random", "numpy.random.mtrand"):
-        if getattr(home, name, None) is method:
-            return {"<name>": name, "<module>": home}
+    is_generator = type(owner).__module__ in ("random", "numpy.random.mtrand")
+    if is_generator and getattr(home, name, None) is method:
+        return {"<name>": name, "<module>": home}
     return {"<function>": getattr(method, "__func__", name), "<self>": owner}
 
 
@@ -65,10 +72,7 @@ def _listed(values: Any) -> Fields:
 
 DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     **dict.fromkeys(
-        "logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger _thread.lock "
-        "_thread.RLock threading._RLock threading.Condition threading.Semaphore asyncio.Lock "
-        "asyncio.Condition asyncio.Semaphore multiprocessing.SemLock multiprocessing.Condition "
-        "filelock.BaseFileLock tqdm.tqdm IPython.InteractiveShell ipykernel.OutStream".split(),
+        _LEFT_OUT.split(),
         left_out,
     ),
     **dict.fromkeys(
@@ -93,8 +97,10 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     "builtins.code": lambda code: {"<code>": reads_of(code).digest},
     "functools.cached_property": _named("func"),
     "functools.singledispatchmethod": _named("dispatcher"),
-    "collections._tuplegetter": lambda getter: {"<index>": getter.__reduce__()[1][0]},
-    "_collections._tuplegetter": lambda getter: {"<index>": getter.__reduce__()[1][0]},
+    **dict.fromkeys(
+        ("collections._tuplegetter", "_collections._tuplegetter"),  # Without its docstring.
+        lambda getter: {"<index>": getter.__reduce__()[1][0]},
+    ),
     "enum.Enum": _member,
     "typing.ForwardRef": _named("__forward_arg__"),
     "typing.TypeVar": _named("__name__"),

@@ -3,7 +3,7 @@
 An atom is its own token. Any other value's token is a tuple, so that the two are never confused.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from marshal import dumps
 from typing import Any, TypeAlias
 
@@ -32,7 +32,7 @@ def digest(tokens: Any) -> bytes:
     return xxh3_128_digest(dumps(tokens, BY_VALUE))
 
 
-def digest_parts(head: Token, parts: Sequence[Token]) -> bytes:
+def digest_parts(head: Token, parts: list[Token] | tuple[Token, ...]) -> bytes:
     """Digest a container, without ever holding the encoding of the whole of a long one."""
     if len(parts) <= _CHUNK:
         return xxh3_128_digest(dumps((head, parts), BY_VALUE))

@@ -36,7 +36,7 @@ _EXPERTS = {
 
 def describe(value: Any, home: str | None) -> Fields:
     """Return the parts of `value`, its class among them, or raise `Unkeyable`."""
-    cls = type(value)
+    cls: Any = type(value)
     custom = _custom_key(cls)
     if custom is not None:
         stand_in = custom(value)

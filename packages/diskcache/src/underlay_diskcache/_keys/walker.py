@@ -177,7 +177,8 @@ class Walker:
 
     def _numbered(self, value: Any, token: Token) -> Token:
         """Tell apart equal objects that compare by identity, such as two sentinels."""
-        twins = self._count(token) if has_identity(type(value)) else 0
+        cls: Any = type(value)
+        twins = self._count(token) if has_identity(cls) else 0
         return (*token, "twin", twins) if twins else token
 
     def _count(self, token: Token) -> int:

@@ -1,7 +1,7 @@
 """Results whose gradient a hit would cut.
 
 The store refuses a tensor that was computed in a graph, wherever it is. A function can also hand
-back a leaf that requires grad, such as a model's own weight, and a copy of that would train nothing.
+back a leaf that requires grad, such as a model's own weight, and a copy would train nothing.
 """
 
 import sys
@@ -24,7 +24,7 @@ def autograd_error(result: Any) -> AutogradError | None:
             pending.extend(value.values() if isinstance(value, dict) else value)
         elif tensor and isinstance(value, tensor) and value.requires_grad:
             return AutogradError(
-                "it holds a tensor that requires grad, and a hit would cut its gradient. Compute it "
-                "under torch.no_grad(), or detach() it"
+                "it holds a tensor that requires grad, and a hit would cut its gradient. Compute "
+                "it under torch.no_grad(), or detach() it"
             )
     return None

@@ -95,8 +95,8 @@ class Job:
                 )
                 self.subject.warn(
                     f"ignore {name}",
-                    f"ignore= names `{name}`, which is not a parameter of `{self.subject.qualname}` "
-                    f"nor a variable in the code that it reaches.{guess}",
+                    f"ignore= names `{name}`, which is not a parameter of "
+                    f"`{self.subject.qualname}` nor a variable in the code that it reaches.{guess}",
                 )
 
     def span(self, event: str, **args: object) -> AbstractContextManager[object]:
@@ -148,8 +148,8 @@ class Job:
         self.subject.warn(
             "changed",
             f"`{self.subject.qualname}` changed its own key as it ran: {'; '.join(reasons)}. A hit "
-            "would skip that change, so the result was not stored. If the result does not depend on "
-            "it, name it in ignore=; otherwise make the change outside the function, or on a copy.",
+            "would skip that change, so the result was not stored. If the result does not depend "
+            "on it, name it in ignore=; otherwise change it outside the function, or on a copy.",
         )
 
     def save(

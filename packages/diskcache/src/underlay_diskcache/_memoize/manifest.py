@@ -35,7 +35,7 @@ def manifest_of(key: Key) -> Manifest:
     for label, tokens in by_label.items():
         manifest[label] = "".join(sorted(tokens))
         if len(tokens) == 1:
-            pending.append((manifest, label, *tokens.values(), 0))
+            pending.append((manifest, label, next(iter(tokens.values())), 0))
     room = _MAX_NODES
     while pending and room > 0:
         parent, name, token, depth = pending.popleft()

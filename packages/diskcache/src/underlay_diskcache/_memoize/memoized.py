@@ -223,6 +223,7 @@ def memoized(fn: Any, options: Options) -> Memoized[..., Any]:
     """Wrap a function whose options have been checked."""
     inner = unwrapped(fn)
     calls = (inner, None if isinstance(inner, FunctionType) else type(inner).__call__)
-    wrapper = _MemoizedCoroutine() if any(map(inspect.iscoroutinefunction, calls)) else Memoized()
+    is_coroutine = any(map(inspect.iscoroutinefunction, calls))
+    wrapper: Memoized[..., Any] = _MemoizedCoroutine() if is_coroutine else Memoized()
     wrapper._set_up(fn, options)
     return wrapper

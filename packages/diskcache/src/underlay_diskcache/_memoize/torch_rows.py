@@ -5,14 +5,12 @@ from typing import Any
 
 import torch
 
-_RAW = {
-    name: getattr(torch, name)
-    for name in "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()
-}
+_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
+_RAW = {name: getattr(torch, name) for name in _NAMES.split()}
 
 
 def to_raw(tensor: Any) -> tuple[str, str, bytes] | None:
-    """Return the type, the device and the bytes of a tensor, if they are all that there is to it."""
+    """Return the type, the device and the bytes of a tensor, if there is no more to it."""
     dtype = str(tensor.dtype).removeprefix("torch.")
     is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
     if (
