@@ -157,16 +157,16 @@ def bench_get_among_a_million():
             digests = sorted(map(key_digest, keys))
             for start in range(0, count, 10_000):  # in bulk: `set` would take half a minute
                 batch = digests[start : start + 10_000]
-                cache._store.save_many(batch, [0.93] * len(batch), function="")
+                cache._store.save_many(batch, [b"positive"] * len(batch), function="")
             cache.close()
             assert len(cache) == count
-            assert all(cache.get(key) == 0.93 for key in keys[:: count // 1000])
-            drawn = random.Random(0).choices(range(count), k=200_000)
+            assert all(cache.get(key) == b"positive" for key in keys[:: count // 1000])
+            drawn = random.Random(0).choices(range(count), k=70_000)
             namespace[f"{name}_keys"] = itertools.cycle([f"sentence-{n}" for n in drawn])
         seconds = race(
             "many.get(next(many_keys))",
             "few.get(next(few_keys))",
             namespace=namespace,
-            number=10_000,
+            number=4000,
         )
     yield Row("`get` among 1,000,000 entries", "the same among 10,000", *seconds, goal=1 / 2)

@@ -106,6 +106,7 @@ def test_a_relative_folder_survives_a_change_of_directory(tmp_path, monkeypatch)
     ("options", "error", "message"),
     [
         ({"size_limit": "lots"}, ValueError, "size_limit must be .* not 'lots'"),
+        ({"directory": ""}, ValueError, "directory is empty"),
         ({"directory": 5}, TypeError, "directory must be a path"),
         ({"directory": "s3://bucket/cache"}, ValueError, "remote="),
     ],

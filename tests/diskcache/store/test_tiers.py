@@ -1,5 +1,7 @@
 """How a cache uses a remote. The backends have tests of their own."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._errors import MISSING
 from underlay_diskcache._plain_keys import key_digest
+from underlay_diskcache._store._files import Draft
 
 from .support import LARGE, drafts, entry_files, flip
 
@@ -83,3 +86,17 @@ def test_delete_and_prune_reach_the_remote_and_clear_does_not(node, tmp_path):
     with pytest.raises(StoreError, match="read-only"):
         node("b", remote_readonly=True).prune(size=0, remote=True)
     assert (first.prune(size=0, remote=True), remote_files(tmp_path), len(first)) == (1, [], 1)
+
+
+def test_callers_on_one_node_download_a_large_entry_once(node, monkeypatch):
+    node("a")["key"] = np.ones(LARGE, "u1")
+    published, publish = [], Draft.publish
+
+    def slowly(draft):
+        published.append(time.sleep(0.1))
+        publish(draft)
+
+    monkeypatch.setattr(Draft, "publish", slowly)
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda _: node("b")["key"].sum(), range(6))) == [LARGE] * 6
+    assert len(published) == 1

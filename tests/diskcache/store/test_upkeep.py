@@ -99,6 +99,8 @@ def test_one_function_is_cleared_by_its_name_or_the_end_of_it(cache):
     for function in ["a.embed", "b.embed", "a.re_embed", "embed"]:
         save(cache, function, function, bytes(100_000), manifest=b"m")
     cache["plain"] = 1
+    with pytest.raises(TypeError, match="must be a name"):
+        cache.clear(save)
     assert (cache._store.clear("embed"), cache.clear("a.embed"), cache.clear("%")) == (1, 1, 0)
     assert (cache.clear("embed"), cache.clear("")) == (1, 1)
     assert [stats.function for stats in cache.stats().functions] == ["a.re_embed"]

@@ -143,7 +143,7 @@ class Cache:
 
     def entries(self, function: str | None = None) -> list[CacheEntry]:
         """The entries of the local tier, newest first; `function` is matched as in `clear`."""
-        return self._store.inventory.entries(function)
+        return self._store.inventory.entries(_function_name(function))
 
     def prune(
         self, size: Size | None = None, older_than: Duration | None = None, remote: bool = False
@@ -180,7 +180,7 @@ class Cache:
         `"search.embed"`. Values in use stay valid. The remote, downloads and any other files in
         the folder are left alone.
         """
-        return self._store.clear(function, suffix=True)
+        return self._store.clear(_function_name(function), suffix=True)
 
     def close(self) -> None:
         """Write the counts of hits and let go of files and connections. Later use reopens them."""
@@ -229,6 +229,12 @@ def _shared_cache(
     return cls(directory, *settings)
 
 
+def _function_name(function: object) -> str | None:
+    if function is None or isinstance(function, str):
+        return function
+    raise TypeError(f"function must be a name from stats(), such as 'embed', not {function!r}")
+
+
 def _folder(directory: str | os.PathLike[str] | None) -> Path:
     if directory is None:
         directory = os.environ.get("UNDERLAY_CACHE_DIR") or None
@@ -238,6 +244,8 @@ def _folder(directory: str | os.PathLike[str] | None) -> Path:
         directory = platformdirs.user_cache_dir("underlay", appauthor=False)
     if not isinstance(directory, str | os.PathLike):
         raise TypeError(f"directory must be a path, not {directory!r}")
+    if directory == "":
+        raise ValueError("directory is empty: pass None for the usual folder, or '.' for this one")
     if "://" in os.fspath(directory):
         raise ValueError("directory must be a folder on this machine; pass a URL as remote=")
     return Path(os.path.abspath(os.path.expanduser(directory)))

@@ -10,16 +10,37 @@ from .._entry._reading import PayloadWatcher, read_entry
 from .._errors import DamagedEntry, StoreError, UnusableEntry
 from ._files import Draft
 from ._local import INLINE_SIZE, Local
+from ._locks import Lock
 
 if TYPE_CHECKING:
     from .._remote import Remote
 
 
+class _Taken(Exception):
+    """Another thread or process of this node is downloading the same large entry."""
+
+
 def download(tier: "Remote", local: Local, digest: bytes) -> Loaded | None:
-    """Fetch one entry, and keep it if the local tier can."""
+    """Fetch one entry, and keep it if the local tier can.
+
+    The ranks of a node fetch a large entry once, and so share its pages. They take turns only
+    once it has begun to arrive, and only once, lest they wait out a dead remote one after another.
+    """
+    turn = Lock(local.index.lock_path, (int.from_bytes(digest[:8]) >> 2 | 3) - 1)
+    try:
+        return _download(tier, local, digest, turn)
+    except _Taken:
+        turn.release()
+        turn.acquire()
+    finally:
+        turn.release()
+    return local.load(digest) or _download(tier, local, digest, None)
+
+
+def _download(tier: "Remote", local: Local, digest: bytes, turn: Lock | None) -> Loaded | None:
     try:
         with ExitStack() as stack:
-            sink = _Sink(local, digest, stack)
+            sink = _Sink(local, digest, stack, turn)
             if tier.download(digest.hex(), sink):
                 return sink.finish()
     except DamagedEntry:
@@ -69,7 +90,8 @@ def _entry(sealed: bytes, chunks: list[Chunk]) -> Entry:
 class _Sink:
     """Takes a download: a small one in memory, a large one in the file that it will be kept as."""
 
-    def __init__(self, local: Local, digest: bytes, stack: ExitStack) -> None:
+    def __init__(self, local: Local, digest: bytes, stack: ExitStack, turn: Lock | None) -> None:
+        self._turn = turn
         self._local = local
         self._digest = digest
         self._stack = stack
@@ -94,10 +116,16 @@ class _Sink:
         try:
             self._local.index.require_writable()
             self._local.require_room(size)
+            if self._turn and (not self._turn.try_acquire() or self._arrived()):
+                raise _Taken
             self._draft = self._stack.enter_context(self._local.draft(self._digest))
         except (StoreError, OSError):  # it cannot be kept, but still spares the computation
             return self._stack.enter_context(tempfile.TemporaryFile())
         return self._draft.file
+
+    def _arrived(self) -> bool:
+        """Whether someone finished it between our miss and our turn."""
+        return self._local.load(self._digest, build=False) is not None
 
     def finish(self) -> Loaded:
         if self._file is None:

@@ -190,8 +190,6 @@ class Store:
             raise self._refusal()
         wanted = None
         if function is not None:
-            if not isinstance(function, str):
-                raise TypeError(f"expected a function's name, not {function!r}; try its .clear()")
             name = _name(function)
             wanted = partial(matches, function=name) if suffix else name.__eq__
         removed = self.upkeep.clear(wanted)
