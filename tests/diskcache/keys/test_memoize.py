@@ -253,6 +253,21 @@ def test_ignore_takes_arguments_variables_and_paths(runs):
         assert runs() == 3
 
 
+def test_an_ignored_path_counts_where_the_same_object_has_another_name():
+    read = memoize(lambda first, second: second["step"], ignore="first.step")
+    assert [read(each, each) for each in ({"step": 1}, {"step": 2})] == [1, 2]
+
+
+def test_a_decorating_object_does_not_put_the_docstring_in_the_key():
+    class Decorated:
+        def __init__(self, function):
+            functools.update_wrapper(self, function)
+
+    first, second = lambda: 1, lambda: 1
+    first.__doc__ = "One."
+    assert add.key(Decorated(first)) == add.key(Decorated(second))
+
+
 def test_ignoring_an_argument_does_not_hide_a_global_of_that_name(load):
     mine = load("mine", "seed = 1\ndef helper(): return seed")
     work = memoize(lambda seed: mine.helper(), ignore="seed")

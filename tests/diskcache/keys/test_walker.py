@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import datetime
 import decimal
+import enum
 import fractions
 import io
 import logging
@@ -28,6 +29,7 @@ import weakref
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tqdm import tqdm
 
 from underlay_diskcache import memoize
 from underlay_diskcache._keys import digest_of
@@ -80,6 +82,19 @@ def variable(n):
     return made
 
 
+def run_in_library(n):
+    made = {}
+    exec(f"def escape(pattern): return {n}", vars(re), made)
+    return made["escape"]
+
+
+def borrowing(n):
+    class Borrows(tuple):
+        __new__, size = tuple.__new__, n
+
+    return Borrows
+
+
 MAKERS = [
     lambda n: 2**100 + n,
     lambda n: complex(0, n),
@@ -130,6 +145,10 @@ MAKERS = [
     lambda n: labelled(Numbers(), n),
     lambda n: weakref.ref([Text, Numbers][n - 1]),
     lambda n: Box[int](n),
+    lambda n: tqdm([n], disable=True),
+    lambda n: enum.Enum("Made", {"A": n}).A,
+    run_in_library,
+    borrowing,
     Slotted,
     Opaque,
     variable,

@@ -15,6 +15,7 @@ from typing import Any
 
 from .ignore import Ignore
 from .libraries import Library, library_named, library_of, library_of_globals
+from .reads import reads_of
 
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 _LRU_CACHE = functools._lru_cache_wrapper
@@ -131,9 +132,13 @@ def is_exported(function: FunctionType) -> bool:
     return any(function is getattr(each, "__func__", each) for each in found)
 
 
-def exported_name(function: FunctionType) -> tuple[str | int, ...]:
+def exported_name(function: FunctionType) -> tuple[object, ...]:
     """Name a library's function. `max_pool1d` and `max_pool2d`, for one, share a `__qualname__`."""
-    return (*name_of(function), function.__name__, function.__code__.co_firstlineno)
+    code = function.__code__
+    # Source that was run in a library's namespace, as patches do, is not covered by its version.
+    is_generated = code.co_filename.startswith("<") and not code.co_filename.startswith("<frozen")
+    place = reads_of(code).digest if is_generated else code.co_firstlineno
+    return (*name_of(function), function.__name__, place)
 
 
 def is_foreign(value: Any) -> bool:

@@ -23,8 +23,9 @@ def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None
     """Key all of a module's globals, as there is no telling which are read."""
     guards, entries = draft.guards, namespace.copy()
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(entries))}")
-    module = module_name(entries.get("__name__"))
-    ignored = scope | below(scope, module.rpartition(".")[2])
+    module = module_name(entries.get("__name__")).rpartition(".")[2]
+    draft.names.add(module)
+    ignored = scope | below(scope, module)
     for name, value in sorted(entries.items()):
         is_dunder = name.startswith("__") and name not in ("__getattr__", "__version__")
         is_history = "get_ipython" in entries and _NOTEBOOK_HISTORY.fullmatch(name)
@@ -74,7 +75,7 @@ class Resolver:
             self._builtin(read)
 
     def _builtin(self, read: Read) -> None:
-        name, namespace = read.name, self.function.__builtins__
+        name, namespace = read.name, self.function.__builtins__  # type: ignore[attr-defined]
         value = namespace.get(name, _ABSENT)
         if value is _ABSENT:
             self.guards.lacks(namespace, name)
@@ -112,8 +113,10 @@ class Resolver:
         self.draft.use(library)
         # A hit should not pay for importing a library. One that declares options or patches must
         # be imported, though, or we could not see them.
-        lazy = library is not None and not any("underlay" in each for each in library.reaches)
-        if lazy and library and not library.standard:
+        lazy = library is not None and not (
+            library.standard or any("underlay" in each for each in library.reaches)
+        )
+        if lazy:
             module = self._loaded(name if names else name.partition(".")[0])
         else:
             module = self._imported(label, statement)

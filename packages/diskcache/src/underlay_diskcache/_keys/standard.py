@@ -9,7 +9,7 @@ from .state import attributes, pickled_state
 from .tokens import Fields, digest_buffers
 
 _LEFT_OUT = """
-    logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger tqdm.tqdm
+    logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger
     _thread.lock _thread.RLock threading._RLock threading.Condition threading.Semaphore
     asyncio.Lock asyncio.Condition asyncio.Semaphore multiprocessing.SemLock
     multiprocessing.Condition filelock.BaseFileLock IPython.InteractiveShell ipykernel.OutStream
@@ -51,7 +51,7 @@ def _buffer(value: Any) -> Fields:
 
 
 def _member(member: Any) -> Fields:
-    own = {name: part for name, part in vars(member).items() if not name.endswith("_")}
+    own = {name: part for name, part in vars(member).items() if name[0] + name[-1] != "__"}
     return {"name": member._name_, "value": member._value_, **own}
 
 
@@ -101,6 +101,7 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
         ("collections._tuplegetter", "_collections._tuplegetter"),  # Without its docstring.
         lambda getter: {"<index>": getter.__reduce__()[1][0]},
     ),
+    "tqdm.tqdm": _named("iterable"),
     "enum.Enum": _member,
     "typing.ForwardRef": _named("__forward_arg__"),
     "typing.TypeVar": _named("__name__"),

@@ -8,6 +8,8 @@ from .libraries import library_named
 from .tokens import Fields
 
 _PROTOCOL = 4
+# What `functools.update_wrapper` copies to an object that decorates a function.
+_DESCRIPTIONS = frozenset({"__module__", "__doc__", "__annotations__"})
 
 
 def attributes(value: Any) -> Fields:
@@ -25,7 +27,8 @@ def _spread(state: Any) -> Fields:
         if len(merged) == len(state[0] or ()) + len(state[1]):
             state = merged
     if type(state) is dict and all(type(name) is str for name in state):
-        return {name: part for name, part in state.items() if name != "__orig_class__"}
+        noise = _DESCRIPTIONS if "__wrapped__" in state else ()
+        return {name: part for name, part in state.items() if name not in noise}
     return {"<state>": state}
 
 

@@ -81,17 +81,21 @@ class Walker:
             return value
         visit = _Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
         visit.children = iter((value,))
-        trail, unfinished = [visit], list[_Visit]()
+        trail, unfinished, pruned = [visit], list[_Visit](), list[_Visit]()
         try:
             while True:
                 visit = trail[-1]
                 if entered := self._advance(visit, len(unfinished)):
                     trail.append(entered)
                     unfinished.append(entered)
+                    if entered.skip:
+                        pruned.append(entered)
                     if len(trail) > MAX_DEPTH:
                         del trail[8:]
                         raise Unkeyable(f"it is nested more than {MAX_DEPTH:,} deep")
                 elif len(trail) == 1:
+                    for each in pruned:  # Under another name, the same value counts whole.
+                        del self._seen[id(each.value)]
                     return visit.parts[0]
                 else:
                     trail.pop()
