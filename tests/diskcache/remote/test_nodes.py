@@ -4,13 +4,17 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.servers import PASSWORD, wait_until
 from tests.support import write
 from underlay_diskcache import Cache
+from underlay_diskcache._remote import Remote
 
 np = pytest.importorskip("numpy")
 
@@ -143,6 +147,29 @@ def test_a_download_is_kept_so_that_the_next_hit_is_local(site, node):
         assert np.array_equal(second["array"], array)
     stats = second.stats()
     assert (stats.hits, stats.remote_hits, stats.remote_errors) == (2, 1, 0)
+
+
+def test_ranks_on_one_node_download_a_large_entry_once(folder_site, tmp_path, monkeypatch):
+    def download(name, file, real=Remote.download):
+        def write(chunk):
+            try:
+                file.write(chunk)
+            finally:
+                if threading.get_ident() not in begun:  # all four have a download under way
+                    begun.add(threading.get_ident())
+                    barrier.wait()
+
+        if whole := real(cache._store.remote, name, SimpleNamespace(write=write)):
+            finished.append(name)
+        return whole
+
+    array, barrier, begun, finished = np.arange(1_000_000), threading.Barrier(4), set(), []
+    Cache(tmp_path / "writer", remote=folder_site.url).set("array", array)
+    cache = Cache(tmp_path / "node", remote=folder_site.url)
+    monkeypatch.setattr(cache._store.remote, "download", download)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(got, array) for got in pool.map(cache.get, ["array"] * 4))
+    assert len(finished) == 1
 
 
 def test_items_are_shared_one_by_one(node):
