@@ -120,7 +120,7 @@ def test_any_change_of_meaning_gives_another_value(of):
 
 
 def test_lambdas_on_one_line_are_told_apart(of):
-    assert of("g, f = lambda: 1, lambda: 2") == of("f = lambda: 2") != of("f = lambda: 1")
+    assert of("g, f = lambda: a, lambda: b") == of("f = lambda: b") != of("f = lambda: a")
     assert of("f, g = lambda x: x + 1, lambda x: x") == of("f = lambda x: x + 1")
     assert of("f = (lambda x: lambda y: x + y)(1)") == of("f = lambda y: x + y")
     assert of("f = lambda x: lambda y: x + y") != of("f = lambda y: x + y")

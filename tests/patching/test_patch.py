@@ -164,6 +164,9 @@ def test_a_variant_that_fails_the_examples_gives_way_to_the_next():
         ({"pin": []}, ValueError, "pin is empty"),
         ({"examples": ((1,), {})}, TypeError, r"list of \(args, kwargs\)"),
         ({"examples": [("ab", {})]}, TypeError, r"list of \(args, kwargs\)"),
+        ({"target": "json.JSONEncoder"}, PatchError, 'write "json:JSONEncoder"'),
+        ({"pin": double}, TypeError, "expected a string"),
+        ({"compile": "max-autotune"}, TypeError, "fullgraph"),
         ({"allow": [1]}, TypeError, "string"),
     ],
 )

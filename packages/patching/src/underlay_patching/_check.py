@@ -47,7 +47,7 @@ def format_call(name: str, call: Call) -> str:
 
 def names_in(names: str | Iterable[str]) -> tuple[str, ...]:
     """One name, or several, as a tuple."""
-    found = (names,) if isinstance(names, str) else tuple(names)
+    found = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) for name in found):
         raise TypeError(f"expected a string or several, got {names!r}")
     return found

@@ -220,8 +220,11 @@ def _postponed(handle: Patch, asked: Request) -> bool:
     """Leave a patch for the import of its module, having refused now what can be known now."""
     module = handle.module
     problems, missing = asked.unmet(), _deferred.first_missing(module)
-    if missing and "." not in missing:
+    parent, _, last = (missing or "").rpartition(".")
+    if missing and not parent:
         problems.append(f"no module named {missing!r} is installed")
+    elif last[:1].isupper():
+        problems.append(f'there is no such module; for a class, write "{parent}:{last}"')
     if problems:
         raise PatchError(str(PatchTargetReport(asked.target, asked.name, None, tuple(problems))))
     if missing:  # its package may yet provide it by other means

@@ -60,6 +60,8 @@ def request(
         _requirement(text)
     if isinstance(compile, bool):
         compile = {} if compile else None
+    if not isinstance(compile, Mapping | None):
+        raise TypeError(f'compile takes keywords, such as {{"fullgraph": True}}; got {compile!r}')
     options = None if compile is None else {**compile}
     calls = calls_in(examples or ())
     allowed = names_in(allow)
