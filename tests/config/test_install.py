@@ -73,6 +73,16 @@ def test_imports_functions_and_dunder_names_are_left_alone(make):
     assert (config.inf, config.helper(), config.Record().x) == (math.inf, 1, 0)
 
 
+def test_an_option_assigned_by_its_bare_name_after_installing_is_refused():
+    source = "from underlay_config import install_config_module\na = 1\ninstall_config_module(me)\n"
+    module = types.ModuleType("late")
+    module.me = module
+    with pytest.raises(ValueError, match=r"late\.a is an option.*lines below"):
+        exec(source + "a = 2", vars(module))
+    exec(source + "me.a = 2", vars(module))
+    assert module.explain("a").value == 2
+
+
 def test_sections_inherit_and_keep_their_functions(make):
     config = make("""
         class train:
@@ -98,6 +108,7 @@ def test_sections_inherit_and_keep_their_functions(make):
     [
         ("patch = 1", ValueError, r"\.patch is named like a method"),
         ("class reset:\n  a = 1", ValueError, r"\.reset is named like a method"),
+        ("a = 1\ndef f():\n  global a\n  a = 2", ValueError, r"\.a is an option, which `global`"),
         ("thing = object()", TypeError, r"\.thing.*type object.*underscore"),
         ("things = [object()]", TypeError, r"\.things.*type object"),
         ("size: int = 'a'", TypeError, r"\.size: expected int, got str 'a'"),

@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 import pickle
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +128,14 @@ def pools(taken):
             assert pool.map(taken.wrap(read), [0, 1]) == [[8, 3, 2]] * 2
             assert pool.apply(read)[1:] == [1, 0]
 
+def forked(_):
+    with Context(SCRIPT_DEBUG=2), sample.patch({"triton.tuning.rounds": 3}):
+        pool = multiprocessing.get_context("fork").Pool(1)
+    sample.reset()
+    with pool:
+        assert pool.apply(read) == [8, 3, 2]
+        assert pool.apply(snapshot().wrap(read)) == read() == [4, 1, 0]
+
 def loader(taken):
     from torch.utils.data import DataLoader
     batches = DataLoader(Data(), batch_size=None, num_workers=1, multiprocessing_context="spawn",
@@ -144,6 +153,24 @@ if __name__ == "__main__":
 
 def test_pools_of_every_start_method_see_a_snapshot(config, tmp_path):
     assert run_python(write(tmp_path / "main.py", SCRIPT), "pools").stdout == "agreed\n"
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_snapshot_sets_aside_ended_overrides_that_a_fork_inherited(config, tmp_path):
+    assert run_python(write(tmp_path / "main.py", SCRIPT), "forked").stdout == "agreed\n"
+
+
+def test_a_worker_keeps_its_own_environment_and_its_own_assignments(make, tmp_path):
+    config = make("a = 1\nb = 1", "env_prefix='LIB'")
+    with config.patch(a=2):
+        pass
+    code = f"""
+        import pickle, {config.__name__} as config
+        config.b = 6
+        with config.patch(a=2), pickle.loads({pickle.dumps(snapshot())}):
+            print(config.a, config.b)
+    """
+    assert run_code(code, cwd=tmp_path, env={"LIB_A": "5"}).stdout == "5 6\n"
 
 
 def test_spawned_dataloader_workers_see_a_snapshot(config, tmp_path):

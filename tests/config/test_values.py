@@ -1,8 +1,10 @@
 import collections
 import copy
+import heapq
 import json
 import operator
 import pickle
+from unittest import mock
 
 import pytest
 
@@ -69,7 +71,7 @@ def test_values_can_be_written_as_json(config):
 def test_subclasses_are_stored_as_their_base_unless_that_loses_names(config):
     config.anything = collections.OrderedDict(k=type("Real", (float,), {})(0.5))
     assert type(config.anything["k"]) is float
-    with pytest.raises(TypeError, match="type Point"):
+    with pytest.raises(TypeError, match=r"type .*Point"):
         config.anything = collections.namedtuple("Point", "x")(1)
 
 
@@ -82,3 +84,23 @@ def test_endless_and_explosive_values_are_refused(config):
         config.anything = endless
     with pytest.raises(ValueError, match="more than 1,000,000 items"):
         config.anything = explosive
+
+
+def test_code_that_reaches_past_a_lists_methods_cannot_change_the_default(config):
+    before = config.get_hash()
+    heapq.heappush(config.names, "A")
+    assert config.explain("names").default == ["a"]
+    config.reset()
+    assert (config.names, config.get_hash()) == (["a"], before)
+
+
+def test_mock_gives_a_list_its_source_back(config):
+    with mock.patch.object(config, "names", ["b"]):
+        assert config.names == ["b"]
+    assert (config.names, config.explain("names").source) == (["a"], "default")
+
+
+def test_a_numpy_scalar_is_told_apart_from_pythons_own(config):
+    np = pytest.importorskip("numpy")
+    with pytest.raises(TypeError, match=r"type numpy\.bool.*tolist"):
+        config.verbose = np.True_

@@ -7,6 +7,7 @@ from typing import Any
 from . import _layers
 from ._literals import canonical
 from ._rules import Rules, Setting
+from ._values import freeze
 
 
 class Cell:
@@ -21,14 +22,14 @@ class Cell:
 
     __slots__ = (
         *("module", "name", "is_knob", "rules", "hashed", "initial", "shared", "earlier"),
-        *("value", "homes", "epochs", "patchable", "unchecked", "_written"),
+        *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written"),
     )
 
     def __init__(self, module: str, name: str, *, is_knob: bool = False) -> None:
         self.module, self.name, self.is_knob = module, name, is_knob
         self.homes: list[tuple[type, str]] = []
         self.epochs: list[list[object]] = []  # Of the hashes that it is part of.
-        self.patchable = False
+        self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
         self._written: tuple[object, str] = (None, "None")
 
@@ -56,6 +57,7 @@ class Cell:
         if self in _layers.current():
             _layers.replace(self, setting.value)
         else:
+            self.assigned = True
             self.share(setting)
 
     def delete(self, caller: FrameType) -> None:
@@ -70,7 +72,8 @@ class Cell:
             self.share(self.initial)
             return
         original = mock.temp_original
-        known = (s for s in (self.earlier, self.shared, self.initial) if s.value is original)
+        settings = (self.earlier, self.shared, self.initial)
+        known = (s for s in settings if canonical(s.value) == canonical(original))
         self.assign(next(known, Setting(original, "assignment")))
 
     def share(self, setting: Setting) -> None:
@@ -78,10 +81,11 @@ class Cell:
         published = None
         while published is not self.shared:  # Again if another thread assigned meanwhile.
             published = self.shared
-            self.value = published.value
+            # A copy, as C code such as `heapq` can edit even a read-only list: the default too.
+            self.value = value = freeze(published.value)
             if not self.patchable:
                 for home, name in self.homes:
-                    setattr(home.__base__, name, published.value)
+                    setattr(home.__base__, name, value)
         for epoch in self.epochs:
             epoch[0] = object()
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ._knobs import ContextVar
 from ._option import Declaration
-from ._source import get_assignments_with_compile_ignored_comments, imported_names
+from ._source import get_assignments_with_compile_ignored_comments, imported_and_rebound_names
 from ._types import Kind, from_annotation
 from ._values import config_types
 
@@ -23,9 +23,16 @@ class Namespace:
         self.generated: set[str] = set()  # The variables that come from the prefix.
         self._module, self._env_prefix = module, env_prefix
         self._marked = get_assignments_with_compile_ignored_comments(module)
-        imported = imported_names(module) | {"TYPE_CHECKING"}
+        imported, rebound = imported_and_rebound_names(module)
+        imported.add("TYPE_CHECKING")
         members = {name: value for name, value in vars(module).items() if name not in imported}
         self._visit("", members, getattr(module, "__annotations__", {}))
+        # Such a write would hide the option from readers, unchecked and unseen by the hash.
+        if clashes := sorted(rebound & self.options.keys()):
+            raise ValueError(
+                f"{module.__name__}.{clashes[0]} is an option, which `global` and the lines below "
+                f"install_config_module cannot assign; use `sys.modules[__name__].{clashes[0]}`"
+            )
 
     def _visit(self, prefix: str, members: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
         for key, value in members.items():

@@ -31,6 +31,13 @@ def all_cells() -> list[Cell]:
     return own + [knob._cell for knob in list(knobs.values())]
 
 
+def find_cell(module: str | None, name: str) -> Cell | None:
+    """A module's option, or with no module a knob, if it is declared. Imports nothing."""
+    if module is None:
+        return knobs[name]._cell if name in knobs else None
+    return modules[module].__scope__.cells.get(name) if module in modules else None
+
+
 def declared_settings() -> tuple[tuple[str, object], ...]:
     """`(name of the declaring module, config module or knob)` for each one in this process.
 

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 from ._layers import Changes
 from ._patch import ConfigPatch
 from ._registry import all_cells
-from ._transport import Parcel, pack, unpack
+from ._transport import Name, Parcel, name_of_cell, pack, undoing, unpack
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,13 +20,15 @@ class ConfigSnapshot(ConfigPatch):
     it is unpickled, where an error would break a pool instead of failing one task.
     """
 
-    def __init__(self, parcels: tuple[Parcel, ...]) -> None:
+    def __init__(self, parcels: tuple[Parcel, ...], ended: tuple[Name, ...]) -> None:
         self._parcels = parcels
+        self._ended = ended  # Overrides that are over, but live on in a worker forked meanwhile.
 
     @functools.cached_property
     def _changes(self) -> Changes:  # type: ignore[override]
+        changes = undoing(self._ended) | unpack(self._parcels)
         # One dict even if threads race here, as its identity names the patch.
-        return vars(self).setdefault("_changes", unpack(self._parcels))  # type: ignore[no-any-return]
+        return vars(self).setdefault("_changes", changes)  # type: ignore[no-any-return]
 
     def wrap(self, function: Callable[P, R]) -> Callable[P, R]:
         """`function` with the overrides applied around each call. It pickles if `function` does."""
@@ -42,7 +44,7 @@ class ConfigSnapshot(ConfigPatch):
         self.__enter__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ConfigSnapshot, (self._parcels,)
+        return ConfigSnapshot, (self._parcels, self._ended)
 
 
 class _Wrapped:
@@ -70,7 +72,8 @@ def snapshot() -> ConfigSnapshot:
     """The overrides of every config module and knob as this context sees them, in one object.
 
     They are the values that came from the environment, a file, an assignment or a patch. `with` the
-    snapshot applies them in any thread or process. Options at their default are left as they are.
+    snapshot applies them in any thread or process. Options at their default are left as they are,
+    except that another process sets aside overrides that have ended here, as a fork inherits them.
 
     >>> from concurrent.futures import ThreadPoolExecutor
     >>> with ThreadPoolExecutor() as pool:
@@ -81,6 +84,7 @@ def snapshot() -> ConfigSnapshot:
     changes = {cell: s.value for cell, s in settings.items() if s.source != "default"}
     for cell in changes:
         cell.allow_patches()
-    taken = ConfigSnapshot(pack(changes))
+    ended = [cell for cell in settings if cell not in changes and (cell.patchable or cell.assigned)]
+    taken = ConfigSnapshot(pack(changes), tuple(map(name_of_cell, ended)))
     taken._changes = changes
     return taken

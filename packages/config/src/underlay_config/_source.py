@@ -18,8 +18,11 @@ def _source_of(module: ModuleType) -> str:
     return "".join(linecache.getlines(path, vars(module)))
 
 
-def imported_names(module: ModuleType) -> set[str]:
-    """The names that only `from ... import` binds. Read from bytecode, which every module has."""
+def imported_and_rebound_names(module: ModuleType) -> tuple[set[str], set[str]]:
+    """The names that only `from ... import` binds, and those that may be bound after installing.
+
+    Read from bytecode, which every module has.
+    """
     import dis
 
     frame: FrameType | None = sys._getframe()
@@ -34,7 +37,12 @@ def imported_names(module: ModuleType) -> set[str]:
             (imported if steps[at - 1].opname == "IMPORT_FROM" else assigned).add(step.argval)
         elif step.opname == "IMPORT_NAME" and steps[at - 1].argval == ("*",):
             imported |= _exports("." * steps[at - 2].argval + step.argval, module.__package__)
-    return imported - assigned
+    # The module's own code uses STORE_GLOBAL for a name that any function declares `global`.
+    rebound = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+    below = [step for step in steps if frame and step.offset > frame.f_lasti]
+    if all(step.argval != "install_config_module" for step in below):  # A second call takes them.
+        rebound |= {step.argval for step in below if step.opname == "STORE_NAME"}
+    return imported - assigned, rebound
 
 
 def _exports(name: str, package: str | None) -> set[str]:

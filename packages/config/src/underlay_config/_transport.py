@@ -4,9 +4,10 @@ import importlib
 from typing import Any, NamedTuple
 
 from . import _registry
+from ._cell import Cell
 from ._layers import Changes
 from ._messages import warn
-from ._values import thaw
+from ._values import freeze, thaw
 
 
 class Parcel(NamedTuple):
@@ -15,6 +16,9 @@ class Parcel(NamedTuple):
     value: Any
     is_knob: bool
     default: Any  # Of a knob, which may have to be declared on arrival.
+
+
+Name = tuple[str | None, str]  # A module and its option, or None and a knob.
 
 
 def pack(changes: Changes) -> tuple[Parcel, ...]:
@@ -40,6 +44,21 @@ def unpack(parcels: tuple[Parcel, ...]) -> Changes:
             continue
         changes[cell] = cell.rules.check(value)
         cell.allow_patches()
+    return changes
+
+
+def name_of_cell(cell: Cell) -> Name:
+    return None if cell.is_knob else cell.module, cell.name
+
+
+def undoing(names: tuple[Name, ...]) -> Changes:
+    """Changes that put those of these options that are overridden here back as they began."""
+    changes = {}
+    for module, name in names:
+        cell = _registry.find_cell(module, name)
+        if cell and cell.setting() is not cell.initial:
+            changes[cell] = freeze(cell.initial.value)
+            cell.allow_patches()
     return changes
 
 

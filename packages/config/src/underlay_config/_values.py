@@ -117,9 +117,12 @@ def base_type(value: object) -> type:
         for cls in config_types():
             if isinstance(value, cls):
                 return cls
+    # In full, as NumPy's bool is named "bool" too.
+    name = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
     raise TypeError(
-        f"an option cannot hold a value of type {type(value).__name__}; it holds None, bool, int, "
-        "float, str, bytes, Path, enums, and lists, tuples, sets and dicts of these"
+        f"an option cannot hold a value of type {name}; it holds None, bool, int, float, str, "
+        "bytes, Path, enums, and lists, tuples, sets and dicts of these"
+        + ("; convert it with .tolist()" if hasattr(value, "tolist") else "")
     )
 
 
