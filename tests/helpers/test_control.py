@@ -88,6 +88,23 @@ def test_recursion_and_errors_leave_the_collector_as_found(enabled):
         gc.enable()
 
 
+def test_a_pause_that_ends_as_another_begins_leaves_the_collector_on(monkeypatch):
+    def end_the_other_just_after_answering():
+        monkeypatch.undo()
+        other.__exit__()
+        return False
+
+    other = h.disable_gc()
+    other.__enter__()
+    monkeypatch.setattr(gc, "isenabled", end_the_other_just_after_answering)
+    try:
+        with h.disable_gc():
+            pass
+        assert gc.isenabled()
+    finally:
+        gc.enable()
+
+
 def test_disable_gc_refuses_a_function_whose_body_runs_later():
     with pytest.raises(TypeError, match="inside it"):
         h.disable_gc()(lambda: (yield))

@@ -35,6 +35,20 @@ def test_ceildiv_does_not_wrap_unsigned_arrays():
     assert h.ceildiv(np.array([255, 4], np.uint8), np.uint8(2)).tolist() == [128, 2]
 
 
+def test_a_traced_size_stays_symbolic():
+    torch = pytest.importorskip("torch")
+
+    class Tiles(torch.nn.Module):
+        def forward(self, x):
+            return x.new_zeros(h.ceildiv(h.prod(x.shape), 4), h.round_up(x.shape[0], 4))
+
+    example, shapes = (torch.ones(17),), ({0: torch.export.Dim.AUTO},)
+    exported = torch.export.export(Tiles(), example, dynamic_shapes=shapes).module()
+    compiled = torch.compile(Tiles(), dynamic=True, fullgraph=True, backend="eager")
+    for traced in exported, compiled:
+        assert [traced(torch.ones(n)).shape for n in (17, 20, 21)] == [(5, 20), (5, 20), (6, 24)]
+
+
 def test_a_zero_divisor_gives_zero_and_the_dividend():
     assert (h.cdiv(-5, 0), h.cmod(-5, 0)) == (0, -5)
 

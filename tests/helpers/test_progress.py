@@ -128,3 +128,8 @@ def test_length_comes_from_the_iterable_or_the_total(stderr):
 def test_a_closed_stream_does_not_end_the_work(stderr):
     log = stderr(io.StringIO())
     assert [log.close() or index for index in trange(3)] == [0, 1, 2]
+
+
+def test_a_description_of_none_is_no_description(capsys):
+    tqdm(total=1, desc=None).close()
+    assert capsys.readouterr().err.startswith("  0%|")

@@ -114,3 +114,9 @@ def test_increment_index_allows_max_retries_for_each_outer_call():
 def test_mistakes_are_refused_when_decorating(fn, options, message):
     with pytest.raises(TypeError, match=message):
         fretry(fn, **options)
+
+
+@pytest.mark.parametrize("exceptions", [OSError, (OSError, KeyError)])
+def test_exceptions_in_place_of_the_function_show_the_right_call(exceptions):
+    with pytest.raises(TypeError, match="exceptions="):
+        fretry(exceptions)

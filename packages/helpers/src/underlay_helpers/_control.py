@@ -100,8 +100,10 @@ class disable_gc:
         self._found: list[bool] = []
 
     def __enter__(self) -> None:
-        self._found.append(gc.isenabled())
-        gc.disable()
+        enabled = gc.isenabled()
+        self._found.append(enabled)
+        if enabled:  # Otherwise this could undo another thread's exit, and for good.
+            gc.disable()
 
     def __exit__(self, *exc_info: object) -> None:
         if self._found.pop():

@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from ._generic import T
 
 
+def _is_integer(x: object) -> bool:
+    """Whether `x` is a Python int or a symbolic one, which have no fixed width."""
+    return isinstance(x, int) or (hasattr(x, "__index__") and not hasattr(x, "dtype"))
+
+
 if TYPE_CHECKING:
 
     @overload
@@ -24,8 +29,9 @@ def ceildiv(n: Any, d: Any) -> Any:
     >>> ceildiv(7, 2), ceildiv(-7, 2), ceildiv(7.5, 2)
     (4, -3, 4)
     """
-    # The usual -(n // -d) wraps around for unsigned array types.
-    result = n // d + (n % d != 0)
+    if _is_integer(n) and _is_integer(d):
+        return -(n // -d)  # With no comparison, which would pin a traced size to one outcome.
+    result = n // d + (n % d != 0)  # With no negation, which wraps around for unsigned types.
     is_float = isinstance(result, float) or (
         hasattr(result, "is_integer") and not hasattr(result, "__index__")
     )

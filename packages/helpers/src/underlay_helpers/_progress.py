@@ -49,7 +49,7 @@ class tqdm(Generic[T]):
     def __init__(
         self,
         iterable: Iterable[T] | None = None,
-        desc: str = "",
+        desc: str | None = "",
         disable: bool = False,
         unit: str = "it",
         unit_scale: bool = False,
@@ -108,7 +108,7 @@ class tqdm(Generic[T]):
         elif self._watching:
             self._tick()
 
-    def set_description(self, desc: str) -> None:
+    def set_description(self, desc: str | None) -> None:
         """Change the label before the bar."""
         self.desc = desc
         self.update(0)
@@ -152,7 +152,7 @@ class tqdm(Generic[T]):
             self.n,
             self.total,
             now - self._start,
-            desc=self.desc,
+            desc=self.desc or "",
             unit=self.unit,
             unit_scale=self.unit_scale,
             columns=_columns(self._stream) if self._redraws else None,

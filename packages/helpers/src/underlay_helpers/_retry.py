@@ -142,6 +142,8 @@ def fretry(
 
     if max_retries < 0 or wait < 0:
         raise ValueError(f"max_retries and wait cannot be negative, got {max_retries} and {wait}")
+    if isinstance(fn, tuple) or (isinstance(fn, type) and issubclass(fn, BaseException)):
+        raise TypeError(f"expected a function, got {fn!r}; write @fretry(exceptions=...)")
     caught = (exceptions,) if isinstance(exceptions, type) else tuple(exceptions)
     places: list[tuple[int | str, Any]] = [*enumerate(mod_args), *(mod_kwargs or {}).items()]
     given = {place: modifier for place, modifier in places if modifier is not None}
