@@ -43,6 +43,12 @@ def test_json_is_strict_and_a_module_may_be_named_by_its_file(underlay):
     assert values == {"precision": "fp32", "clip": "inf", "tags": ["a", "b"], "triton.unroll": 4}
 
 
+def test_a_file_elsewhere_can_import_from_the_working_folder(underlay, tmp_path):
+    source = (tmp_path / "mylib/config.py").read_text()
+    write(tmp_path / "configs/small.py", f"import mylib\n{source}")
+    assert "triton.unroll" in underlay("config", "show", "configs/small.py").stdout
+
+
 def test_a_table_of_pyproject_toml_can_be_named(underlay, tmp_path):
     write(tmp_path / "pyproject.toml", "[tool.mylib]\nclip = 1.5")
     args = "--file", "pyproject.toml", "--table", "tool.mylib", "--changed"

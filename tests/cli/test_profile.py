@@ -59,6 +59,11 @@ def test_run_leaves_the_commands_own_options_alone(underlay):
     assert result.stdout == "['-c', '-o']\n" and "recorded no spans" in result.stderr
 
 
+def test_run_with_json_prints_nothing_else_on_stdout(underlay):
+    result = underlay("profile", "run", "--json", "--", sys.executable, "-c", "print('epoch 1')")
+    assert json.loads(result.stdout) == [] and "epoch 1" in result.stderr
+
+
 def test_run_refuses_mistakes_before_it_starts(mistake):
     assert ".json" in mistake("profile", "run", "-o", "run.txt", "--", sys.executable, "-V")
     assert "-- python train.py" in mistake("profile", "run", "--", "train.py")
@@ -83,11 +88,11 @@ def test_ctrl_c_interrupts_the_command_once_and_still_reports(program, tmp_path)
 def test_a_signal_from_a_scheduler_is_passed_on(program, number):
     command = [COMMAND, "profile", "run", "--json", "--", *program, "wait"]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
-        assert process.stdout.readline() == "ready\n"
+        assert process.stderr.readline() == "ready\n"
         process.send_signal(number)
-        rows = json.loads(process.stdout.read().removeprefix("saved once\n"))
+        rows = json.loads(process.communicate()[0])
     assert process.returncode == 128 + number
     assert {row["name"]: row["count"] for row in rows}["step"] == 3
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 
 import click
@@ -19,11 +20,16 @@ def _terminal_signals_us() -> bool:
         return False
 
 
-def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:
+def run_child(command: Sequence[str], variables: Mapping[str, str], *, to_stderr: bool) -> int:
     """Its exit status as a shell gives it. An interrupt or termination is the child's to act on."""
     try:
         # Descriptors that we inherited are the command's too, as in `python x.py <(ls)`.
-        child = subprocess.Popen(command, env={**os.environ, **variables}, close_fds=False)
+        child = subprocess.Popen(
+            command,
+            env={**os.environ, **variables},
+            stdout=sys.stderr if to_stderr else None,
+            close_fds=False,
+        )
     except OSError as error:
         hint = f"; try `-- python {command[0]}`" if command[0].endswith(".py") else ""
         raise click.ClickException(f"cannot run {command[0]}: {error.strerror}{hint}") from error

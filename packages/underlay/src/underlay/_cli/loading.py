@@ -20,7 +20,7 @@ def load_module(name: str) -> ModuleType:
         folder, dotted = path.parent, path.stem
         while (folder / "__init__.py").exists():  # so that its relative imports work
             folder, dotted = folder.parent, f"{folder.name}.{dotted}"
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = [str(folder), str(Path.cwd())]  # as `python -m underlay` has the second
     try:
         with redirect_stdout(sys.stderr):  # what it prints is not our result
             return import_module(dotted.removesuffix(".__init__"))

@@ -76,12 +76,15 @@ def run(output: Path | None, as_json: bool, command: tuple[str, ...]) -> int:
     """
     folder = Path(tempfile.mkdtemp(prefix="underlay-profile-"))
     try:
-        status = run_child(command, {"UNDERLAY_PROFILE": str(folder)})
+        # What the command prints would make the JSON unreadable.
+        status = run_child(command, {"UNDERLAY_PROFILE": str(folder)}, to_stderr=as_json)
     except click.ClickException:
         folder.rmdir()
         raise
     if not any(folder.glob("*.uprof")):
         tell(f"{command[0]} recorded no spans; mark its work with `underlay.span`")
+        if as_json:
+            show_json([])
     else:
         try:
             found = _load(folder)
