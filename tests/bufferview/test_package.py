@@ -52,12 +52,12 @@ def test_a_long_chain_of_views_is_freed_without_overflowing_the_stack():
 
 
 def round_trips(a, count):
-    for _ in range(count // 4):
+    for turn in range(count // 4):
         v = view(a)
         view(np.from_dlpack(v[1:].reshape(1, 1, 1, 1, -1)))
         view(memoryview(v)).copy().numpy()
         view(v.__dlpack__()).stats()
-        BufferBuilder("int64").write(view(v.arrow()))
+        BufferBuilder("int64").write(view(v.numpy() if turn % 4 else v.arrow()))
 
 
 @pytest.mark.parametrize("count", [4000, pytest.param(1_000_000, marks=pytest.mark.stress)])

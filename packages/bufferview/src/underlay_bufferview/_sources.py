@@ -39,7 +39,7 @@ def _advice(source: Any) -> str:
     if isinstance(source, str):
         return "text has no bytes until it is encoded; use x.encode()"
     if hasattr(source, "to_numpy"):
-        return "it is not one block of memory; pass one column, or x.to_numpy()"
+        return "it exports no memory itself; use x.to_numpy()"
     if hasattr(source, "__arrow_c_stream__"):
         return "it is a stream or a table; pass one column of one batch"
     return "it exports no memory; make an array of it first, as with BufferBuilder or numpy.array"

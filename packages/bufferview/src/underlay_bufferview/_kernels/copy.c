@@ -4,25 +4,6 @@
 /* The side of the blocks in which a plane is transposed, in elements. */
 #define PATCH 64
 
-BV_INLINE void copy_items(char *dest, const char *source, bv_axis run, size_t size) {
-    for (ptrdiff_t i = 0; i < run.size; i++) memcpy(dest + i * run.to, source + i * run.from, size);
-}
-
-void bv_copy_run(char *dest, const char *source, bv_axis run, ptrdiff_t itemsize) {
-    if (run.from == itemsize && run.to == itemsize) {
-        memcpy(dest, source, (size_t)(run.size * itemsize));
-        return;
-    }
-    switch (itemsize) { /* a constant size makes each memcpy one move */
-        case 1: copy_items(dest, source, run, 1); break;
-        case 2: copy_items(dest, source, run, 2); break;
-        case 4: copy_items(dest, source, run, 4); break;
-        case 8: copy_items(dest, source, run, 8); break;
-        case 16: copy_items(dest, source, run, 16); break;
-        default: copy_items(dest, source, run, (size_t)itemsize);
-    }
-}
-
 static void copy_rectangle(char *dest, const char *source, bv_axis a, bv_axis b, ptrdiff_t size) {
     bv_axis outer = a.size <= b.size ? a : b, inner = a.size <= b.size ? b : a;
     for (ptrdiff_t i = 0; i < outer.size; i++) {

@@ -55,7 +55,26 @@ BV_INLINE int bv_next(bv_walk *walk) {
     return 0;
 }
 
-void bv_copy_run(char *dest, const char *source, bv_axis run, ptrdiff_t itemsize);
+BV_INLINE void bv_copy_items(char *dest, const char *source, bv_axis run, size_t size) {
+    for (ptrdiff_t i = 0; i < run.size; i++) memcpy(dest + i * run.to, source + i * run.from, size);
+}
+
+/* Inline, since a call for each short run would keep their cache misses from overlapping. */
+BV_INLINE void bv_copy_run(char *dest, const char *source, bv_axis run, ptrdiff_t itemsize) {
+    if (run.from == itemsize && run.to == itemsize) {
+        memcpy(dest, source, (size_t)(run.size * itemsize));
+        return;
+    }
+    switch (itemsize) { /* a constant size makes each memcpy one move */
+        case 1: bv_copy_items(dest, source, run, 1); break;
+        case 2: bv_copy_items(dest, source, run, 2); break;
+        case 4: bv_copy_items(dest, source, run, 4); break;
+        case 8: bv_copy_items(dest, source, run, 8); break;
+        case 16: bv_copy_items(dest, source, run, 16); break;
+        default: bv_copy_items(dest, source, run, (size_t)itemsize);
+    }
+}
+
 void bv_unpack_run(char *dest, const char *bits, ptrdiff_t position, bv_axis run);
 
 #endif
