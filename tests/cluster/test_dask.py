@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 
@@ -23,7 +24,8 @@ def test_workers_share_one_remote_and_go_on_when_it_is_stopped(tmp_path):
         server.stop()
         after, _ = example.communicate("\n")
     assert example.returncode == 0, after
-    assert "more shards: 3200000 tokens, 8 computed, 0 shared, 2 errors" in after
+    # Each of the two workers has two threads, which may both be asking when it first fails.
+    assert re.search("more shards: 3200000 tokens, 8 computed, 0 shared, [2-4] errors", after)
     assert after.count("working locally") == 2  # once for each worker
     assert PASSWORD not in before + after
 
