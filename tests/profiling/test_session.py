@@ -144,6 +144,8 @@ def test_importing_starts_nothing_and_recording_needs_no_numpy(tmp_path):
         sys.modules["numpy"] = sys.modules["torch"] = None
         before = dict(os.environ)
         import underlay_profiling as up
+        assert "underlay_profiling._report" not in sys.modules
+        assert all(getattr(up, name) is not None and name in dir(up) for name in up.__all__)
         assert dict(os.environ) == before and os.listdir() == []
         with up.ProfileSession() as report, up.span("step", device="cuda"):
             pass

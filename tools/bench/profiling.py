@@ -66,12 +66,15 @@ def bench_span_torch():
     from torch._C._profiler import _RecordFunctionFast
     from torch.profiler import ProfilerActivity, profile, record_function
 
-    for peer, goal, number in (_RecordFunctionFast, 3, SPANS), (record_function, 20, SPANS // 10):
+    for name, peer, goal, number in (
+        ("_RecordFunctionFast", _RecordFunctionFast, 3, SPANS),
+        ("record_function", record_function, 20, SPANS // 10),
+    ):
         with profile(activities=[ProfilerActivity.CPU]) as profiler:
             times = Turns().race(OURS, "with peer('work'): pass", {"peer": peer}, number=number)
         events = profiler.profiler.kineto_results.events()
         assert sum(event.name() == "work" for event in events) == 11 * number + 1
-        yield Row("a recorded span", f"torch `{peer.__name__}`", *times, goal=goal)
+        yield Row("a recorded span", f"torch `{name}`", *times, goal=goal)
 
 
 def bench_span_viztracer():

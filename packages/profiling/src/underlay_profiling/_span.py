@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Protocol, TypeVar, overload
 
-from ._decorate import name_of, wrap
+from . import _family  # noqa: F401  (now, so that the first span imports nothing)
 from ._dynamo import is_compiling, native
 from ._recorder import Span, make_span, recording
 
@@ -60,6 +60,8 @@ def is_recording() -> bool:
 
 
 def decorate(function: F, name: str | None, device: str | None, args: dict[str, Any]) -> F:
+    from ._decorate import name_of, wrap
+
     # Each call makes its own span: Dynamo cannot enter one that was made outside its trace.
     if device is not None:
         args = {**args, "device": device}
