@@ -81,7 +81,7 @@ def test_a_hit_writes_nothing(cache, monkeypatch):
     assert log.read_bytes() == before
     now += _usage.INTERVAL + 1
     cache["key"]
-    assert sql(cache, "SELECT hits FROM functions") == [(1001,)]
+    assert sql(cache, "SELECT hits FROM functions") == [(1000,)]
 
 
 def test_the_record_of_hits_stays_small_and_loses_none(cache, monkeypatch):

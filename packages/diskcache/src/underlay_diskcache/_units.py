@@ -52,7 +52,7 @@ def _parse(given: object, units: dict[str, float], name: str, expected: str) -> 
             raise ValueError(message)
         amount = float(match[1]) * units[match[2]]
     elif isinstance(given, numbers.Real) and not isinstance(given, bool):
-        amount = 2.0**62 if given > 2**62 else float(given)
+        amount = float(min(given, 2**62) if isinstance(given, int) else given)
     else:
         raise TypeError(message)
     if not amount >= 0:  # NaN too
