@@ -8,7 +8,6 @@ import itertools
 import os
 import random
 import tempfile
-import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import diskcache
 from underlay_diskcache import Cache
 from underlay_diskcache._plain_keys import key_digest
 
-from .harness import Row, race
+from .harness import Row, peak_memory, race
 
 VALUE = {"label": "positive", "score": 0.93, "tokens": [101, 2023, 2003, 102]}
 KEYS = [f"sentence-{number}" for number in range(1000)]
@@ -135,18 +134,9 @@ def bench_large_set():
         yield Row("storing a 256 MB tensor", "plain write and flush", ours, theirs, goal=1 / 1.3)
 
         with diskcache.Cache(folder / "theirs") as peer:
-            peaks = [allocated(store), allocated(lambda: peer.set("tensor", tensor))]
+            peaks = [peak_memory(store), peak_memory(lambda: peer.set("tensor", tensor))]
             assert torch.equal(cache["tensor"], tensor)
         yield Row("memory allocated to store it", "python-diskcache", *peaks, unit="B")
-
-
-def allocated(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def bench_get_among_a_million():

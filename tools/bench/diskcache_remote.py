@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 from unittest import mock
 
@@ -14,19 +13,9 @@ import numpy as np
 from tests.servers import RedisServer, S3Server, Unavailable
 from underlay_diskcache import Cache
 
-from .harness import Row, race
+from .harness import Row, peak_memory, race
 
 SIZE = 256_000_000
-
-
-def peak_memory(work):
-    """The most that Python, NumPy and the client libraries hold at once while `work` runs."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @contextlib.contextmanager

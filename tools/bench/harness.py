@@ -2,6 +2,7 @@
 
 import statistics
 import timeit
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -54,3 +55,13 @@ def race(
         for timer, count, samples in lanes[:: -1 if index % 2 else 1]:
             samples.append(turn(timer, count))
     return [statistics.median(samples) for _, _, samples in lanes]
+
+
+def peak_memory(work: Callable[[], object]) -> int:
+    """The most bytes that Python and NumPy hold at once while `work` runs."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
