@@ -179,7 +179,7 @@ and each layout in `float32`.
 | boxes | an array of Python objects |
 | flattens | equal values, but the shape is lost |
 | raises | any exception |
-| **changes** | other values and no error: a mask dropped, NaN for null, bytes read as another type |
+| **changes** | other values and no error: a lost mask, NaN for null, a misread type |
 | **aborts** | the process dies |
 
 | To | Through a view | Directly |

@@ -14,6 +14,7 @@ from cpython.pycapsule cimport (
     PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.sequence cimport PySequence_Fast, PySequence_Fast_ITEMS
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_GET_ITEM
 from cpython.unicode cimport PyUnicode_AsUTF8
@@ -24,6 +25,8 @@ from libc.string cimport memcpy, memset
 
 
 cdef extern from "Python.h":
+    void *Py_True
+    void *Py_False
     int Py_IsInitialized() nogil
     ctypedef struct PyThreadState
     PyThreadState *PyEval_SaveThread()

@@ -151,19 +151,20 @@ cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -
 
 
 def truth_bytes(values):
-    """A byte for each value: 1 unless it is zero."""
-    cdef tuple items = tuple(values)  # which no callback can resize
-    cdef bytes out = PyBytes_FromStringAndSize(NULL, len(items))
+    """A byte for each value of a list or tuple: 1 unless it is zero."""
+    values = PySequence_Fast(values, "expected a list")
+    cdef Py_ssize_t i, bools = 0, count = len(values)
+    cdef bytes out = PyBytes_FromStringAndSize(NULL, count)
     cdef char *data = out
-    cdef Py_ssize_t i
-    for i in range(len(items)):
-        item = items[i]
-        if type(item) is bool:
-            data[i] = item is True
-        else:
-            # Only numbers count: "False", None and lists have a truth that nobody meant.
-            data[i] = (item if type(item) is int else _encode.number(item)) != 0
-    return out
+    # Plain bools are known by their addresses, which runs no Python and touches no object.
+    cdef void **items = <void **>PySequence_Fast_ITEMS(values)
+    for i in range(count):
+        data[i] = items[i] == Py_True
+        bools += (items[i] == Py_True) | (items[i] == Py_False)
+    if bools == count:
+        return out
+    # Only numbers count: "False", None and lists have a truth that nobody meant.
+    return bytes([(x if isinstance(x, int) else _encode.number(x)) != 0 for x in values])
 
 
 def pack_bits(bools):
