@@ -67,7 +67,7 @@ def _items(function, rows, stack):
             lambda: results.update(ours=cached(texts)),
             lambda: results.update(theirs=stack([one(text) for text in texts])),
             number=1,
-            rounds=3,
+            rounds=1,  # After one to warm up. The peer takes seconds.
         )
         equal = results["ours"] == results["theirs"]
         assert equal is True or equal.all()

@@ -36,7 +36,7 @@ PIECES = [
     "class NAME_Enum(enum.Enum):\n    ONE = #\ndef NAME(x):\n    return A(x) + NAME_Enum.ONE.value",
     "def NAME(x):\n    try:\n        return A(x) // (x % 2)\n    except ZeroDivisionError:\n"
     "        return B(x) + #",
-    "def NAME(x, depth=2):\n    return NAME(x + #, depth - 1) if depth else A(x)",
+    "def NAME(x, depth=2):\n    return NAME(x + #, depth-1) if depth else A(x)",
     "@memoize\ndef NAME(x):\n    return A(x) + #",
 ]
 # The ways in which the second module reaches a function of the first.

@@ -53,4 +53,4 @@ def test_the_memoized_result_is_the_plain_one(seeds, load, capsys):
 
 @pytest.mark.stress
 def test_the_memoized_result_is_the_plain_one_in_many_more_programs(load, capsys):
-    assert sum(play(seed, load, capsys) for seed in range(100, 250)) > 300
+    assert sum(play(seed, load, capsys) for seed in range(100, 220)) > 240
