@@ -23,12 +23,14 @@ class ConfigSnapshot(ConfigPatch):
     def __init__(self, parcels: tuple[Parcel, ...], ended: tuple[Name, ...]) -> None:
         self._parcels = parcels
         self._ended = ended  # Overrides that are over, but live on in a worker forked meanwhile.
+        self._unpacked: list[Changes] = []
 
-    @functools.cached_property
+    # Not `cached_property`, which on Python 3.11 holds a lock that a forked child may inherit.
+    @property
     def _changes(self) -> Changes:  # type: ignore[override]
-        changes = undoing(self._ended) | unpack(self._parcels)
-        # One dict even if threads race here, as its identity names the patch.
-        return vars(self).setdefault("_changes", changes)  # type: ignore[no-any-return]
+        if not self._unpacked:
+            self._unpacked.append(undoing(self._ended) | unpack(self._parcels))
+        return self._unpacked[0]  # One dict even if threads race: its identity names the patch.
 
     def wrap(self, function: Callable[P, R]) -> Callable[P, R]:
         """`function` with the overrides applied around each call. It pickles if `function` does."""
@@ -86,5 +88,5 @@ def snapshot() -> ConfigSnapshot:
         cell.allow_patches()
     ended = [cell for cell in settings if cell not in changes and (cell.patchable or cell.assigned)]
     taken = ConfigSnapshot(pack(changes), tuple(map(name_of_cell, ended)))
-    taken._changes = changes
+    taken._unpacked.append(changes)
     return taken
