@@ -1,11 +1,13 @@
 """`memoize` beside joblib and python-diskcache: a hit, many cached items, and keying a tensor."""
 
 import tempfile
+import time
 import tracemalloc
 from contextlib import closing
 
 import diskcache
 import joblib
+import numpy as np
 
 from underlay_diskcache import Cache, memoize
 
@@ -43,46 +45,33 @@ def bench_hit():
 
 
 def embed(texts):
-    import numpy as np
-
     return np.array([len(text) for text in texts], "float32")[:, None] * np.ones(384, "float32")
 
 
-def measure(texts):
-    return [len(text) for text in texts]
-
-
-def _items(function, rows, stack):
-    """The peer gets the same keys and rows in bulk, untimed, and is then asked item by item."""
+def bench_each():
+    """The peer gets the same rows in bulk, untimed, and is then asked item by item."""
     texts = [f"This is text number {number} of the corpus." for number in range(100_000)]
     with tempfile.TemporaryDirectory() as folder, closing(Cache(f"{folder}/ours")) as cache:
-        cached = memoize(function, cache=cache, each="texts", batch_size=10_000)
+        cached = memoize(embed, cache=cache, each="texts", batch_size=10_000)
         peer = diskcache.Cache(f"{folder}/theirs")
         one = peer.memoize(name="one")(lambda text: 1 / 0)
         with peer.transact():
             for text, row in zip(texts, cached(texts), strict=True):
                 peer[one.__cache_key__(text)] = row
-        results = {}
-        ours, theirs = race(
-            lambda: results.update(ours=cached(texts)),
-            lambda: results.update(theirs=stack([one(text) for text in texts])),
-            number=1,
-            rounds=1,  # After one to warm up. The peer takes seconds.
-        )
-        equal = results["ours"] == results["theirs"]
-        assert equal is True or equal.all()
+        # One pass of the peer takes seconds, so it runs once, between two of ours.
+        first, rows = _timed(lambda: cached(texts))
+        theirs, peer_rows = _timed(lambda: np.stack([one(text) for text in texts]))
+        second, _ = _timed(lambda: cached(texts))
+        assert np.array_equal(rows, peer_rows)
         assert cached.cache_info().misses == len(texts)
-    return Row(f"100,000 cached items through `each`, {rows}", "python-diskcache", ours, theirs, 10)
+    work = "100,000 cached rows of 384 floats through `each`"
+    yield Row(work, "python-diskcache, item by item", (first + second) / 2, theirs, goal=10)
 
 
-def bench_each_embedding():
-    import numpy as np
-
-    yield _items(embed, "rows of 384 floats", np.stack)
-
-
-def bench_each_number():
-    yield _items(measure, "a list of numbers", list)
+def _timed(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
 
 
 def _peak(function):
