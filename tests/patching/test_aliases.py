@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support import run_code
-from underlay_patching import patch
+from underlay_patching import fingerprint, patch
 
 LIBRARY = {"lib__": "from .core import f", "lib__core": "def f(x): return [x]"}
 
@@ -156,3 +156,52 @@ def test_a_script_with_no_source_has_its_import_rebound_and_its_saved_original_k
             assert (dedent(" a"), saved(" a")) == ("new", "a")
         assert dedent is saved
     """)
+
+
+def tagged(target, name, tag):
+    handle = patch(target, name, lambda *a, **k: [*handle.original(*a, **k), tag])
+    return handle
+
+
+@pytest.mark.parametrize(("name", "is_late"), [("f", False), ("g", True)])
+def test_a_patched_copy_follows_the_patches_of_its_source_in_any_order(modules, name, is_late):
+    load = modules(**LIBRARY, user=f"from lib import f as {name}", heir=f"from user import {name}")
+    places = {"a": ("lib", "f"), "b": ("lib", "f"), "own": ("user", name)}
+    orders = list(itertools.permutations(places))
+    distinct = [order for order in orders if order.index("a") < order.index("b")]
+    for applied, undone in itertools.product(distinct, orders):
+        for module in "user", "heir":
+            sys.modules.pop(module, None)
+        if not is_late:
+            load("heir")
+        handles = {tag: tagged(load(places[tag][0]), places[tag][1], tag) for tag in applied}
+        for tag in undone:
+            handles.pop(tag).undo()
+            for module in "user", "heir":
+                assert sorted(getattr(load(module), name)("")) == ["", *sorted(handles)]
+            assert load("lib").f("") == ["", *(tag for tag in handles if tag != "own")]
+
+
+def test_a_copy_of_a_replacement_is_judged_as_the_function_that_it_replaced(modules):
+    load = modules(**LIBRARY, user="from lib import f")
+    pin = fingerprint(load("lib").f)
+    tagged(load("lib"), "f", "a")
+    assert patch(load("user"), "f", new, pin=pin).original(1) == [1, "a"]
+
+
+def test_a_patched_copy_through_which_a_replacement_reaches_the_original_is_left(modules):
+    heir = "from user import f\ndef r(x): return f(x) * 2"
+    load = modules(**LIBRARY, user="from lib import f", heir=heir)
+    replacement = load("heir").r
+    tagged("user", "f", "own")
+    patch("lib", "f", replacement)
+    assert load("lib").f(1) == [1, "own"] * 2
+
+
+@pytest.mark.parametrize("decorator", ["", "@functools.wraps(f)", "@functools.singledispatch"])
+def test_the_package_of_a_replacement_is_read_however_large(modules, decorator):
+    steps = "".join(f"def s{n + 1}(x): return s{n}(x)\n" for n in range(300))
+    mine = f"import functools\nfrom lib import f\nfrom lib import f as s0\n{steps}{decorator}\n"
+    load = modules(**LIBRARY, mine=f"{mine}def r(x): return s300(x) * 2")
+    with patch("lib", "f", load("mine").r):
+        assert load("lib").f(1) == [1, 1]

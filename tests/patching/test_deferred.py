@@ -1,4 +1,6 @@
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.machinery import SourceFileLoader
 
 import pytest
@@ -73,3 +75,22 @@ def test_what_can_be_known_before_the_import_is_said_at_once(modules):
         patch("late.part", "g", lambda: 2, requires="pytest<1")
     with pytest.warns(PatchWarning, match=r"no file for the module 'late\.prat'"):
         patch("late.prat", "g", lambda: 2).undo()
+
+
+def test_an_import_that_another_thread_has_just_begun_is_not_missed(modules, monkeypatch):
+    load = modules(late="def g(): return 1")
+    found, go = threading.Event(), threading.Event()
+
+    def create_module(loader, spec):  # the finders have been asked; `sys.modules` is not yet set
+        if spec.name == "late":
+            found.set()
+            go.wait(60)
+
+    monkeypatch.setattr(SourceFileLoader, "create_module", create_module)
+    with ThreadPoolExecutor(2) as pool:
+        module = pool.submit(load, "late")
+        assert found.wait(60)
+        handle = pool.submit(patch, "late", "g", lambda: 2)
+        wait([handle], timeout=0.3)
+        go.set()
+    assert (handle.result().state, module.result().g()) == ("active", 2)

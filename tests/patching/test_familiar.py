@@ -103,3 +103,10 @@ def test_raise_error_only_logs(caplog):
     up.raise_error("Layer.forward")
     failed = "patching Layer.forward failed"
     assert caplog.messages == [f"{failed}: KeyError: 'gone'", failed]
+
+
+def test_patch_multiple_rolls_back_when_it_is_interrupted(modules):
+    load = modules(lib="def f(): return 'old'", slow="raise KeyboardInterrupt")
+    with pytest.raises(KeyboardInterrupt):
+        up.patch_multiple([("lib", "f", lambda: "new"), ("slow", "f", lambda: "new")])
+    assert load("lib").f() == "old"

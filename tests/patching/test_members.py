@@ -261,3 +261,13 @@ def test_shadowed_by_lists_the_subclasses_where_the_patch_never_runs():
     assert set(handle.shadowed_by) == {Own, Blocked, Mixed}
     assert {cls().f() for cls in (Plain, Super, Explicit)} == {"patched"}
     assert {cls().f() for cls in handle.shadowed_by} == {None}
+
+
+def test_a_wrapper_that_someone_put_round_an_instance_patch_is_the_next_original():
+    account = Account()
+    patch(account, "add", subtract)
+    inner = account.add
+    account.add = functools.update_wrapper(functools.partial(lambda n: ["hook", inner(n)]), inner)
+    with patch(account, "add", lambda *args: 0, force=True) as p:
+        assert p.original(5) == ["hook", -4]
+    account.add = inner

@@ -3,12 +3,13 @@ import functools
 import json
 import pickle
 import sys
+from unittest import mock
 
 import cloudpickle
 import pytest
 
 from tests.support import run_code, run_python, write
-from underlay_patching import PatchError, PatchSet, active_patches
+from underlay_patching import PatchError, PatchSet, _sets, active_patches
 
 LIBRARY = """
     import functools
@@ -199,3 +200,29 @@ def test_a_local_function_with_a_lent_name_never_arrives_as_the_original(modules
             pickle.dumps(patches)
     with pickle.loads(sent):
         assert lib.f(0) == "new"
+
+
+def test_applying_a_set_again_puts_back_a_patch_that_was_undone_alone(patches):
+    first, second = patches.apply().patches
+    first.undo()
+    assert results() == {"old", "new"}
+    patches.apply()
+    assert results() == {"new"} and patches.patches[1] is second
+    patches.undo()
+    assert results() == {"old"}
+
+
+def test_a_patch_that_is_added_while_the_set_is_being_applied_is_applied_too(modules):
+    lib, patches = modules(lib=LIBRARY)("lib"), PatchSet("growing")
+    patches.add(lib.A, "g", lambda self, cache=None, **kwargs: "new")
+
+    def lock():  # let another thread in, just before the set takes the lock to commit
+        if len(turns) == 1:
+            turns.append("add")
+            patches.add(lib, "f", lambda x: "new")
+        turns.append("lock")
+        return real()
+
+    turns, real = [], _sets.lock
+    with mock.patch.object(_sets, "lock", lock), patches:
+        assert "add" in turns and results() == {"new"}

@@ -57,7 +57,10 @@ def when_imported(name: str, callback: Callback) -> bool:
         _waiting.append((name, callback))
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(0, _Finder)
-        return not (name in sys.modules and cancel(callback))
+    # Another thread may be past the finders, with the module not yet in `sys.modules`. This waits
+    # for it as `import` does; nothing public would without importing.
+    sys.modules["_frozen_importlib"]._lock_unlock_module(name)
+    return not (name in sys.modules and cancel(callback))
 
 
 def cancel(callback: Callback) -> bool:

@@ -1,5 +1,6 @@
 """Entry points that log the reason and return a flag where `patch` raises."""
 
+import contextlib
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -117,15 +118,15 @@ def patch_multiple(
     """
     triples = [(target, name, replacement) for target, name, replacement in patches]
     results = {_key(target, name): True for target, name, _ in triples}
-    done = []
-    for target, name, replacement in triples:
-        if handle := _attempt(target, name, replacement, force, match_level, fullgraph, dynamic):
-            done.append(handle)
-        elif fail_fast:
-            withdraw(done)
-            return dict.fromkeys(results, False)
-        else:
-            results[_key(target, name)] = False
+    with contextlib.ExitStack() as rollback:  # on an error or an interrupt too
+        for target, name, replacement in triples:
+            handle = _attempt(target, name, replacement, force, match_level, fullgraph, dynamic)
+            if fail_fast and handle is None:
+                return dict.fromkeys(results, False)
+            if fail_fast and handle:
+                rollback.enter_context(handle)
+            results[_key(target, name)] &= handle is not None
+        rollback.pop_all()
     return results
 
 

@@ -89,10 +89,21 @@ class Stack:
     def layer_of(self, owner: object) -> Layer:
         return next(layer for layer in self.layers if layer.owner is owner)
 
-    def push(self, owner: object, value: Any, base: Any) -> None:
-        layer = Layer(owner, value, self.read(), base)
-        self._write(value)
-        self.record(layer)
+    def depth_of(self, value: object) -> int | None:
+        """How many layers cover `value`, if it is here."""
+        held = [self.read(), *(layer.beneath for layer in reversed(self.layers))]
+        return next((depth for depth, each in enumerate(held) if each is value), None)
+
+    def push(self, owner: object, value: Any, base: Any, depth: int = 0) -> None:
+        """Add a layer, beneath the `depth` that are uppermost."""
+        if depth:
+            above = self.layers[-depth]
+            self.layers.insert(-depth, Layer(owner, value, above.beneath, base))
+            above.beneath = value
+        else:
+            layer = Layer(owner, value, self.read(), base)
+            self._write(value)
+            self.record(layer)
 
     def record(self, layer: Layer) -> None:
         self.layers.append(layer)

@@ -3,20 +3,22 @@
 import itertools
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _aliases
 from ._layers import ABSENT, Stack
 from ._members import Member, label, stored_member
-from ._plans import Plan
 from ._reach import namespace, reached
+
+if TYPE_CHECKING:
+    from ._plans import Plan
 
 
 @dataclass(eq=False)
 class Entry:
     """A plan in force, and every attribute that it has changed: the target's first."""
 
-    plan: Plan
+    plan: "Plan"
     stacks: list[Stack] = field(default_factory=list)
     # Where the replacement already was, in its own module above all. Those are not copies.
     homes: list[_aliases.Place] = field(default_factory=list)
@@ -39,16 +41,17 @@ class Entry:
 _entries: list[Entry] = []
 
 
-def install(plan: Plan) -> Entry:
+def install(plan: "Plan") -> Entry:
     entry, base = Entry(plan), plan.base
-    _adopt_late_copies(base)
+    adopt_late_copies(base)
     stack = Stack.of(base.target, base.name)
-    copies = []
+    copies = {}
     if entry.has_copies:
         entry.homes = [p for p in _aliases.holders(plan.stored) if not Stack.of(*p).layers]
         copies = _copies(entry, stack)
-    for each in stack, *copies:  # only the first can fail, on a metaclass that forbids it
-        each.push(entry, plan.stored, base.stored)
+    # Only the first can fail, on a metaclass that forbids it.
+    for each, depth in (stack, 0), *copies.items():
+        each.push(entry, plan.stored, base.stored, depth)
         entry.stacks.append(each)
     _entries.append(entry)
     return entry
@@ -56,33 +59,49 @@ def install(plan: Plan) -> Entry:
 
 def remove(entry: Entry) -> list[str]:
     """Undo an entry. Returns the attributes that were left, as someone else has changed them."""
-    _adopt_late_copies(entry.plan.base)
+    adopt_late_copies(entry.plan.base)
     _entries.remove(entry)
     return [f"{label(s.target)}.{s.name}" for s in entry.stacks if not s.remove(entry)]
 
 
-def _copies(entry: Entry, stack: Stack) -> list[Stack]:
-    base = entry.plan.base
+def _copies(entry: Entry, stack: Stack) -> dict[Stack, int]:
+    """The copies to rebind, each with the number of its own patches, which stay on top."""
+    base, source = entry.plan.base, (stack.target, stack.name)
     lower = [other for other in _entries if stack in other.stacks]
-    # Those that the layers beneath have rebound, and those that still hold the original.
-    places = [(s.target, s.name) for e in lower for s in e.stacks if s.read() is stack.read()]
-    places += [place for place in _aliases.holders(base.stored) if place not in entry.homes]
-    source = base.target, base.name
-    found = [
-        place
-        for place in dict.fromkeys(places)
-        if place != source and _aliases.is_copy(place, source, base.stored)
-    ]
+    rebound = {each for other in lower for each in other.stacks}
+    depths = {
+        (each.target, each.name): each.depth_of(stack.read() if each in rebound else base.stored)
+        for other in _entries
+        if isinstance(other.plan.base.target, ModuleType)
+        for each in other.stacks
+    }
+    depths |= {place: 0 for place in _aliases.holders(base.stored) if place not in entry.homes}
+    found = {
+        Stack.of(*place): depth
+        for place, depth in depths.items()
+        if depth is not None and place != source and _aliases.is_copy(place, source, base.stored)
+    }
     if not found:
-        return []
+        return {}
     # Rebinding a name through which any layer calls the original would make it call itself.
     used = reached([other.plan.replacement for other in (*lower, entry)], base.stored)
-    return [Stack.of(m, name) for m, name in found if (id(namespace(m)), name) not in used]
+
+    def is_used(copy: Stack, depth: int) -> bool:
+        covering = [layer.owner for layer in copy.layers[::-1][:depth]]
+        routes = [copy, *(each for other in _entries if other in covering for each in other.stacks)]
+        return any((id(namespace(each.target)), each.name) in used for each in routes)
+
+    return {copy: depth for copy, depth in found.items() if not is_used(copy, depth)}
 
 
-def _adopt_late_copies(changing: Member) -> None:
+def adopt_late_copies(changing: Member) -> None:
     """Record the copies that were imported while a patch was in force, so that they are undone."""
-    entries = [e for e in _entries if e.has_copies and e.plan.base.name == changing.name]
+
+    def is_affected(plan: "Plan") -> bool:  # by value too, as a copy may go by another name
+        same = changing.stored is plan.base.stored or changing.stored is plan.stored
+        return same or changing.name == plan.base.name
+
+    entries = [entry for entry in _entries if entry.has_copies and is_affected(entry.plan)]
     if not entries or not isinstance(changing.target, ModuleType):
         return
     places = _aliases.holders(*(entry.plan.stored for entry in entries))

@@ -67,9 +67,9 @@ class Member:
                 kind = "method"
                 if not callable(stored):  # `partialmethod` and its like
                     function = stored.__get__(None, _class_of(target))
-        elif hasattr(stored, "__func__") and getattr(stored, "__self__", None) is target:
+        elif _is_bound(stored, target):
             kind, function = "method", stored.__func__
-        elif hasattr(stored, "__func__") and getattr(stored, "__self__", None) is type(target):
+        elif _is_bound(stored, type(target)):
             kind, function = "class method", stored.__func__
         return Member(target, name, stored, kind or "function", function)
 
@@ -132,6 +132,13 @@ def _bound(function: Callable[..., Any], receiver: object = None) -> Callable[..
     name = getattr(function, "__name__", type(function).__name__)
     vars(bound).update(__func__=function, __self__=receiver, __name__=name)
     return bound
+
+
+def _is_bound(value: Any, receiver: object) -> bool:
+    """A bound method, or one from `_bound`; not a wrapper that has copied its attributes."""
+    if isinstance(value, functools.partial):
+        return value.func is vars(value).get("__func__") and vars(value).get("__self__") is receiver
+    return isinstance(value, MethodType) and value.__self__ is receiver
 
 
 def _holders(target: object) -> tuple[object, ...]:

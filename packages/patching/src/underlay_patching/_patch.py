@@ -124,7 +124,7 @@ def _activate(handle: Patch, plan: Plan) -> None:
         raise PatchError(str(report)) from error
     handle.target, handle.module = target, _module_of(target)
     handle.replacement, handle.state = plan.replacement, "active"
-    _publish((*_active, handle), handle.name)
+    _publish((*_active, handle), handle._entry)
 
 
 def withdraw(handles: Sequence[Patch]) -> bool:
@@ -138,18 +138,19 @@ def withdraw(handles: Sequence[Patch]) -> bool:
                 handle.state = "undone"
             if entry:
                 left += _ledger.remove(entry)
-                _publish(tuple(other for other in _active if other is not handle), handle.name)
+                _publish(tuple(other for other in _active if other is not handle), entry)
     if left:
         warn(f"someone else changed {', '.join(left)} after it was patched; that change stays")
     return not left
 
 
-def _publish(patches: tuple[Patch, ...], changed: str) -> None:
+def _publish(patches: tuple[Patch, ...], changed: _ledger.Entry) -> None:
     # `original` is a plain attribute, kept up to date here, because replacements read it on
     # every call, under `torch.compile` too.
     global _active
+    names = {stack.name for stack in changed.stacks}  # not the stacks: a subclass has its own
     for handle in patches:
-        if handle._entry and any(stack.name == changed for stack in handle._entry.stacks):
+        if handle._entry and handle.name in names:
             handle.original = handle._entry.beneath()
     _active = patches
 

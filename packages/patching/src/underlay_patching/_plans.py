@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import _torch
+from . import _ledger, _torch
 from ._check import Verdict, format_call, judge, lost_keywords
 from ._errors import PatchError, describe
 from ._examples import disagreements
 from ._fingerprint import fingerprint
 from ._imports import Missing, load
+from ._layers import is_replacement, lock
 from ._members import Member, declared, find, kind_problems, label, shadowing
 from ._reports import PatchTargetReport, PatchVariantReport
 from ._requests import Request
@@ -39,7 +40,7 @@ def examine(request: Request) -> tuple[PatchTargetReport, Plan | None, Exception
     report = PatchTargetReport(label(request.target), request.name, None, tuple(request.unmet()))
     try:
         target = load(request.target) if isinstance(request.target, str) else request.target
-        base, now = find(target, request.name)
+        base, now = _found(target, request.name)
     except (PatchError, Missing) as error:
         return replace(report, problems=(*report.problems, str(error))), None, None
     except Exception as error:
@@ -75,6 +76,15 @@ def examine(request: Request) -> tuple[PatchTargetReport, Plan | None, Exception
     warnings, notes = _remarks(plan)
     plan = replace(plan, warnings=tuple(f"{report.target}.{report.name}: {w}" for w in warnings))
     return replace(report, chosen=variants[index].name, notes=(*warnings, *notes)), plan, None
+
+
+def _found(target: object, name: str) -> tuple[Member, Member]:
+    base, now = find(target, name)
+    with lock():
+        if not is_replacement(base.stored):
+            return base, now
+        _ledger.adopt_late_copies(base)  # the library's own may lie beneath it
+    return find(target, name)
 
 
 def _pin_problems(request: Request, base: Member) -> Iterator[str]:

@@ -3,15 +3,17 @@
 import contextlib
 import dis
 import functools
+import inspect
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._signatures import closure_of
 
-# One mention of `torch.compile` leads to most of torch. The nearest functions are read first.
+# One mention of `torch.compile` leads to most of torch, which takes seconds to read. So beyond
+# the package of the callable itself, only the nearest functions are.
 _FUNCTIONS_PER_PACKAGE = 200
 _INERT = (str, bytes, int, float, bool, type(None))
 _HOLDERS = (
@@ -34,13 +36,14 @@ def namespace(module: object) -> dict[str, Any]:
     return found
 
 
-def reached(callables: Iterable[object], original: object) -> set[tuple[int, str]]:
+def reached(callables: Collection[object], original: object) -> set[tuple[int, str]]:
     """Each attribute as (id of its module's namespace, name)."""
     found: set[tuple[int, str]] = set()
     # A value, the attribute names in the code that mentions it, and the `self` of a method.
     pending: deque[tuple[Any, Set[str], object]] = deque((c, set(), None) for c in callables)
     tried: dict[tuple[int, int], tuple[object, set[str]]] = {}  # holds each value, for its id
     mentions, spent = functools.cache(_mentions), Counter[str]()
+    own = {_written_in(each, original) for each in callables} - {"torch"}  # as of `nn.GELU()`
 
     def read(names: Iterable[str], space: dict[str, Any]) -> list[Any]:
         present = [name for name in names if name in space]
@@ -66,7 +69,7 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
             continue
         elif kind is FunctionType:
             package = value.__globals__.get("__name__", "").partition(".")[0]
-            spent[package] += 1
+            spent[package] += package not in own
             if spent[package] > _FUNCTIONS_PER_PACKAGE:
                 continue
             globals_, attributes, imports = mentions(value.__code__)
@@ -88,6 +91,15 @@ def reached(callables: Iterable[object], original: object) -> set[tuple[int, str
             further = [item for item in items if callable(item) or type(item) in _HOLDERS]
         pending += [(item, attributes, receiver) for item in further]
     return found
+
+
+def _written_in(function: Any, original: object) -> str:
+    """The package of a replacement, not of its decorators or of what `functools.wraps` names."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(function, stop=lambda f: getattr(f, "__wrapped__", None) is original)
+    module = getattr(function, "__globals__", {}).get("__name__") or type(function).__module__
+    return module.partition(".")[0]
 
 
 def _stored(value: Any, names: set[str]) -> list[object]:

@@ -70,7 +70,9 @@ class PatchSet:
         return PatchSetReport(self.name, tuple(examine(asked)[0] for asked in self._requests))
 
     def apply(self) -> Self:
-        """Import the targets and patch them all, until `undo`. A second call changes nothing.
+        """Import the targets and patch them all, until `undo`.
+
+        A second call only puts back a patch of the set that has been undone alone.
 
         Raises:
             PatchError: One was refused, and none is applied. The message is the whole report.
@@ -86,13 +88,16 @@ class PatchSet:
             withdraw(patches)
 
     def _hold(self, block: bool) -> None:
-        planned = None
+        planned: list[tuple[Patch, Plan]] = []
         while True:
             with lock():
-                if not self._patches and planned is not None:
-                    commit(planned)
-                    self._patches = tuple(handle for handle, _ in planned)
-                if self._patches or planned is not None:
+                # One may have been undone alone, or added by another thread since the planning.
+                live = {i: held for i, held in enumerate(self._patches) if held.state == "active"}
+                if len(self._requests) in (len(live), len(planned)):
+                    fresh = {i: pair for i, pair in enumerate(planned) if i not in live}
+                    commit(list(fresh.values()))
+                    live |= {i: handle for i, (handle, _) in fresh.items()}
+                    self._patches = tuple(live[i] for i in sorted(live))
                     self._blocks += block
                     self._kept |= not block
                     return
