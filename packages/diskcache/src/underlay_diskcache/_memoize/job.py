@@ -22,7 +22,7 @@ from .options import Options
 
 if TYPE_CHECKING:
     from .._store import Store
-    from .._store._claim import Claim
+    from .._store.claim import Claim
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MANIFESTS = 16
