@@ -5,7 +5,7 @@ import time
 import pytest
 
 from underlay_diskcache import Cache, StoreError
-from underlay_diskcache._store import _usage
+from underlay_diskcache._store import usage
 
 from .support import disk_use, entry_files, root, sql
 
@@ -79,13 +79,13 @@ def test_a_hit_writes_nothing(cache, monkeypatch):
     before = log.read_bytes()
     assert [cache["key"] for _ in range(1000)] == [1] * 1000
     assert log.read_bytes() == before
-    now += _usage.INTERVAL + 1
+    now += usage.INTERVAL + 1
     cache["key"]
     assert sql(cache, "SELECT hits FROM functions") == [(1000,)]
 
 
 def test_the_record_of_hits_stays_small_and_loses_none(cache, monkeypatch):
-    monkeypatch.setattr(_usage, "_MOST_BATCHES", 5)
+    monkeypatch.setattr(usage, "_MOST_BATCHES", 5)
     cache["hit once"] = cache["never hit"] = cache["hit often"] = 1
     cache["hit once"]
     for _ in range(30):

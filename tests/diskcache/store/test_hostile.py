@@ -14,8 +14,8 @@ from xxhash import xxh3_64_digest
 
 from tests.support import ROOT, run_code
 from underlay_diskcache import Cache
-from underlay_diskcache._entry._pickling import dump
-from underlay_diskcache._entry._secret import secret_path
+from underlay_diskcache._entry.pickling import dump
+from underlay_diskcache._entry.secret import secret_path
 
 from .support import (
     ARRAY,

@@ -6,7 +6,7 @@ import pytest
 
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._plain_keys import key_digest
-from underlay_diskcache._store import _network
+from underlay_diskcache._store import network
 
 from .support import disk_use
 
@@ -22,7 +22,7 @@ def home(tmp_path, monkeypatch):
         f"mds@tcp:/fs {tmp_path}/project lustre rw 0 0\n"
         f"host: {tmp_path}/laptop fuse.sshfs rw 0 0\n"
     )
-    monkeypatch.setattr(_network, "MOUNT_TABLE", str(table))
+    monkeypatch.setattr(network, "MOUNT_TABLE", str(table))
     return tmp_path / "my home"
 
 
@@ -41,7 +41,7 @@ def test_the_innermost_mount_decides(home, tmp_path):
         "my home": "nfs4", "my home/not/yet": "nfs4", "link/cache": "nfs4", "project/a": "lustre",
         "laptop": "fuse.sshfs", "my home/scratch/a": None, "my home2": None, "": None,
     }  # fmt: skip
-    assert {path: _network.network_filesystem(tmp_path / path) for path in expected} == expected
+    assert {path: network.network_filesystem(tmp_path / path) for path in expected} == expected
 
 
 def test_the_index_stays_on_the_node_and_stats_say_so(node, home, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._errors import MISSING
 from underlay_diskcache._plain_keys import key_digest
-from underlay_diskcache._store._files import Draft
+from underlay_diskcache._store.files import Draft
 
 from .support import LARGE, drafts, entry_files, flip
 

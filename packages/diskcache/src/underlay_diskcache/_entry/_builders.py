@@ -1,12 +1,13 @@
 """The one function of ours that stored pickles call.
 
-Entries hold this module's path, the name `build` and the names below: none may change.
+Entries hold this module's path (underscore and all), the name `build` and the names below:
+none may change.
 """
 
 from collections import OrderedDict
 from typing import Any
 
-from ._adapters import adapter
+from .adapters import adapter
 
 # The builders that an unsigned entry may call, with the exact types of their arguments (None: any).
 PLAIN: dict[str, tuple[type | None, ...]] = {

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from .._remote import open_remote
-from .._store._claim import Claim
-from .._store._network import network_filesystem
+from .._store.claim import Claim
+from .._store.network import network_filesystem
 
 
 def turn(state: Path, key: str) -> Claim:

@@ -1,5 +1,5 @@
 """Where entries are kept: the local tier, and the shared tiers behind it."""
 
-from ._tiers import Store
+from .tiers import Store
 
 __all__ = ["Store"]

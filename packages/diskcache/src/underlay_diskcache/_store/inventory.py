@@ -7,8 +7,8 @@ from typing import Any
 
 from .._errors import StoreError
 from .._records import CacheEntry, FunctionStats
-from ._local import Local, join_digest
-from ._usage import read_uses
+from .local import Local, join_digest
+from .usage import read_uses
 
 # The casts make a damaged row print as nonsense rather than raise.
 ENTRY_COLUMNS = (

@@ -4,8 +4,8 @@ import os
 from typing import Any, BinaryIO
 
 from .._errors import DamagedEntry
-from ._format import HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
-from ._maps import map_privately
+from .format import HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
+from .maps import map_privately
 
 _BLOCK = 1 << 20
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._layout import Array
+from .layout import Array
 
 
 def reduce(value: Any) -> tuple[Any, ...] | None:

@@ -12,8 +12,8 @@ import apsw
 
 from .. import _process
 from .._errors import StoreError
-from . import _locks
-from ._index import Index
+from .index import Index
+from .locks import watch_forks
 
 INTERVAL = 2.0  # seconds between writes, at least
 _MOST_PENDING = 200_000  # beyond this, counts that cannot be written are dropped
@@ -31,7 +31,7 @@ def shared_usage(root: str, readonly: bool) -> "Usage":
     usage = _shared.get((root, readonly))
     if usage is None:
         usage = _shared[root, readonly] = Usage(Index(root, readonly))
-        _locks.watch_forks()
+        watch_forks()
         _process.enrol(usage)
     return usage
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._layout import Array, extent
+from .layout import Array, extent
 
 # Only these reach `np.dtype`, whose own parser also takes object pointers and much else.
 _SIMPLE = re.compile(r"[<>|](?:[biufcSUV]\d{1,10}|[mM]8(?:\[(?:[1-9]\d{0,8})?[A-Za-z]{1,2}\])?)")

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_digest, xxh3_128
 
 from .._errors import DamagedEntry, StoreError, UnusableEntry
-from ._layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
-from ._pickling import dump
-from ._secret import VARIABLE, Signer, secret_path
-from ._unsigned import load_unsigned
+from .layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
+from .pickling import dump
+from .secret import VARIABLE, Signer, secret_path
+from .unsigned import load_unsigned
 
 Chunk = bytes | memoryview
 Loaded = tuple[Any, bytes, float]  # the value, its function, and the seconds that it took

@@ -9,8 +9,8 @@ from pathlib import Path
 import apsw
 
 from .._errors import StoreError
-from . import _schema
-from ._locks import NO_FOLLOW, Lock, pauses
+from . import schema
+from .locks import NO_FOLLOW, Lock, pauses
 
 PATIENCE = 60.0  # seconds to wait for another writer
 
@@ -65,13 +65,13 @@ def prepare(db: apsw.Connection, writable: bool, log_pages: int) -> bool:
     found = {
         sql
         for table, sql in db.execute("SELECT lower(tbl_name), sql FROM sqlite_schema")
-        if sql and table in _schema.TABLES
+        if sql and table in schema.TABLES
     }
-    if found == set(_schema.STATEMENTS):  # and no more: a planted trigger could loop for ever
+    if found == set(schema.STATEMENTS):  # and no more: a planted trigger could loop for ever
         if writable and db.readonly("main"):
             raise apsw.CorruptError("its header forbids writing")
         return False
-    if (version := db.pragma("user_version")) > _schema.VERSION:
+    if (version := db.pragma("user_version")) > schema.VERSION:
         raise StoreError(f"{db.filename} is of version {version}: upgrade to use it")
     if found or not writable:
         raise apsw.CorruptError("its tables are not the cache's")
@@ -90,5 +90,5 @@ def _create(db: apsw.Connection) -> None:
             if time.monotonic() > deadline:
                 raise
             time.sleep(pause)
-    version = f"PRAGMA user_version = {_schema.VERSION}"
-    db.execute(";".join(["BEGIN IMMEDIATE", *_schema.STATEMENTS, version, "COMMIT"]))
+    version = f"PRAGMA user_version = {schema.VERSION}"
+    db.execute(";".join(["BEGIN IMMEDIATE", *schema.STATEMENTS, version, "COMMIT"]))

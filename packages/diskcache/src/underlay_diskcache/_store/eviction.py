@@ -6,9 +6,9 @@ from typing import Any
 
 import apsw
 
-from ._files import Files
-from ._schema import TOTAL_SIZE
-from ._usage import apply_uses
+from .files import Files
+from .schema import TOTAL_SIZE
+from .usage import apply_uses
 
 
 def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any] = ()) -> int:

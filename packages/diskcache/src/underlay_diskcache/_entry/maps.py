@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, BinaryIO
 
 from .._errors import DamagedEntry
-from ._layout import aligned_buffer
+from .layout import aligned_buffer
 
 # Linux allows a process 65,530 maps, and `malloc` and threads need some of them too.
 MAX_MAPS = 48_000

@@ -5,9 +5,9 @@ from collections import OrderedDict
 from types import SimpleNamespace
 from typing import Any
 
-from ._adapters import LIBRARIES, adapter
 from ._builders import PLAIN, build
-from ._layout import Array
+from .adapters import LIBRARIES, adapter
+from .layout import Array
 
 _Recipe = Array | tuple[Any, ...] | None
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import apsw
 
 from .._errors import StoreError
-from ._connection import PATIENCE, connect, opening, prepare, touch, waiting
+from .connection import PATIENCE, connect, opening, prepare, touch, waiting
 
 _T = TypeVar("_T")
 

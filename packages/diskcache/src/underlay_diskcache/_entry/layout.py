@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._adapters import adapter
+from .adapters import adapter
 
 ALIGNMENT = 64
 _WIDEST_ITEM = 16

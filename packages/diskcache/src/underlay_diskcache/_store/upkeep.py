@@ -7,15 +7,15 @@ from typing import Any
 
 import apsw
 
-from .._entry._format import check
-from .._entry._reading import check_file
+from .._entry.format import check
+from .._entry.reading import check_file
 from .._errors import DamagedEntry, StoreError, UnusableEntry
 from .._records import CacheEntry
-from ._eviction import evict, recount, remove, shrink_index
-from ._inventory import ENTRY_COLUMNS, Inventory, entry_record
-from ._local import Local, join_digest
-from ._schema import TABLES
-from ._usage import apply_uses
+from .eviction import evict, recount, remove, shrink_index
+from .inventory import ENTRY_COLUMNS, Inventory, entry_record
+from .local import Local, join_digest
+from .schema import TABLES
+from .usage import apply_uses
 
 _PAGE = (
     f"SELECT {ENTRY_COLUMNS}, ifnull(entry, file) FROM entries WHERE id >= ? ORDER BY id LIMIT 256"

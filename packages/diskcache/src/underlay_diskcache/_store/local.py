@@ -10,14 +10,14 @@ from typing import Any
 import apsw
 from xxhash import xxh3_64_digest
 
-from .._entry._format import Entry, Loaded, unpack
-from .._entry._reading import read_entry
-from .._entry._secret import Signer
+from .._entry.format import Entry, Loaded, unpack
+from .._entry.reading import read_entry
+from .._entry.secret import Signer
 from .._errors import DamagedEntry, StoreError, UnusableEntry
-from ._eviction import evict, remove, shrink_index
-from ._files import Draft, Files
-from ._schema import TOTAL_SIZE
-from ._usage import shared_usage
+from .eviction import evict, remove, shrink_index
+from .files import Draft, Files
+from .schema import TOTAL_SIZE
+from .usage import shared_usage
 
 FOLDER = "underlay-v1"  # a later format takes another folder, so neither harms the other
 INLINE_SIZE = 32 * 1024  # larger entries are files

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
-from .._entry._format import Chunk, Entry, Header, Loaded, check_payload, unpack
-from .._entry._reading import PayloadWatcher, read_entry
+from .._entry.format import Chunk, Entry, Header, Loaded, check_payload, unpack
+from .._entry.reading import PayloadWatcher, read_entry
 from .._errors import DamagedEntry, StoreError, UnusableEntry
-from ._files import Draft
-from ._local import INLINE_SIZE, Local
-from ._locks import Lock
+from .files import Draft
+from .local import INLINE_SIZE, Local
+from .locks import Lock
 
 if TYPE_CHECKING:
     from .._remote import Remote

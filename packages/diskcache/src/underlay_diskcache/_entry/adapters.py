@@ -18,4 +18,4 @@ def adapter(library: str) -> Any:
     if library not in LIBRARIES.values():
         raise ValueError(f"unknown array library {library!r}")
     with forks_held_off():
-        return import_module(f"._{library}", __package__)
+        return import_module(f".{library}", __package__)

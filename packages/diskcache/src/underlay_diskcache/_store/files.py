@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO, Self
 
 from .._errors import DamagedEntry
-from ._locks import NO_FOLLOW, Lock
+from .locks import NO_FOLLOW, Lock
 
 _NAME = re.compile(r"([0-9a-f]{16})-([0-3][0-9a-f]{15})(\.entry|\.part|\.claim)")
 # A planted link must not make us read another file, nor a planted pipe make us wait.

@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._entry._format import MAX_FUNCTION_LENGTH, Entry, Loaded, pack
+from .._entry.format import MAX_FUNCTION_LENGTH, Entry, Loaded, pack
 from .._errors import MISSING, StoreError
 from .._records import CacheStats, FunctionStats
-from ._claim import Claim
-from ._download import download, download_many
-from ._inventory import Inventory, matches
-from ._local import INLINE_SIZE, Local
-from ._mount import SharedFolder
-from ._network import network_filesystem, node_directory
-from ._upkeep import Upkeep
-from ._usage import INTERVAL
+from .claim import Claim
+from .download import download, download_many
+from .inventory import Inventory, matches
+from .local import INLINE_SIZE, Local
+from .mount import SharedFolder
+from .network import network_filesystem, node_directory
+from .upkeep import Upkeep
+from .usage import INTERVAL
 
 if TYPE_CHECKING:
     from .._remote import Remote

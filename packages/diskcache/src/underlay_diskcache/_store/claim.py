@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-from ._locks import Lock, pauses
+from .locks import Lock, pauses
 
 if TYPE_CHECKING:
     from .._remote import Remote

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._entry._format import HEADER_SIZE, MAX_FUNCTION_LENGTH, Chunk, Header
+from .._entry.format import HEADER_SIZE, MAX_FUNCTION_LENGTH, Chunk, Header
 from .._errors import DamagedEntry, StoreError, UnusableEntry
-from ._local import Local
+from .local import Local
 
 if TYPE_CHECKING:
     from .._remote import Remote
