@@ -1,6 +1,7 @@
 import pytest
 
-from underlay_profiling import ProfileSession, _recorder
+from underlay_profiling import ProfileSession
+from underlay_profiling._recording import _recorder
 
 
 class Clock:

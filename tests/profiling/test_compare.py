@@ -15,7 +15,7 @@ import pytest
 
 from underlay_profiling import ProfileReport, ProfileSession, compare, load_report, span
 
-MEASURABLE = {"loop", "sleep", "hash", "uneven"}  # "tiny" takes about as long as the jitter
+MEASURABLE = {"loop", "sleep", "hash", "uneven"}  # "tiny" runs cold, and moves by half
 
 
 def report_of(**spans):
@@ -109,6 +109,12 @@ def test_a_run_that_wanders_cannot_vouch_for_a_change():
     assert verdict(wandering(0.01), wandering(0.01)) == "unsure"
     assert verdict(wandering(0.01), wandering(0.012)) == "unsure"
     assert verdict(wandering(0.01), wandering(0.02)) == "slower"
+
+
+def test_a_short_span_shows_a_change_when_its_calls_are_steady():
+    assert verdict(scattered(10e-6), scattered(12e-6, seed=1)) == "slower"
+    assert verdict(scattered(10e-6, 2000, by=0.2), scattered(12e-6, 2000, by=0.2)) == "unsure"
+    assert verdict([200e-9] * 200, [240e-9] * 200) == "unsure"
 
 
 def test_a_slow_warm_up_hides_nothing():

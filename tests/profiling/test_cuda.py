@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from underlay_profiling import ProfileSession, _cuda, span
+from underlay_profiling import ProfileSession, span
+from underlay_profiling._recording import _cuda
 
 from .spans import tree, work
 

@@ -2,6 +2,7 @@ import asyncio
 import functools
 import inspect
 import pickle
+import warnings
 import weakref
 
 import pytest
@@ -170,3 +171,28 @@ def test_the_loop_closes_an_abandoned_asynchronous_generator_once():
 
     asyncio.run(abandon())
     assert log == ["closed"]
+
+
+def plainly_wrapped(function, finish=lambda result: result):
+    return functools.wraps(function)(lambda: finish(function()))
+
+
+def test_a_plain_wrapper_that_hides_a_coroutine_or_generator_gets_a_warning():
+    async def fetch():
+        return 1
+
+    def produce():
+        yield 1
+
+    async def stream():
+        yield 1
+
+    with pytest.warns(RuntimeWarning, match="fetch returns its coroutine .* above the def") as seen:
+        assert asyncio.run(span(plainly_wrapped(fetch))()) == 1
+    assert seen[0].filename == __file__
+    for function in produce, stream:
+        with pytest.warns(RuntimeWarning, match="covers only the making of it"):
+            span(plainly_wrapped(function))()
+    with warnings.catch_warnings(action="error"):
+        assert span(plainly_wrapped(fetch, asyncio.run))() == 1
+        assert span(plainly_wrapped(produce, list))() == [1]

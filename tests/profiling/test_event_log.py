@@ -19,7 +19,8 @@ from underlay_profiling import (
 def test_microseconds_are_exact_whatever_the_decimal_context():
     with decimal.localcontext(prec=3):
         before, middle, after = time.perf_counter_ns(), perf_counter_us(), time.perf_counter_ns()
-    assert before <= middle * 1000 <= after
+        marked, last = profile_marker("epoch").ts, time.perf_counter_ns()
+    assert before <= middle * 1000 <= after <= marked * 1000 <= last
 
 
 def test_the_view_holds_the_very_events_that_were_given_out(report):

@@ -136,3 +136,28 @@ def test_ten_million_spans_fit_in_500_megabytes():
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
     assert int(run_code(code).stdout.split()[-1]) * 1024 < 500e6
+
+
+def test_a_fork_while_another_thread_reads_a_report_can_read_its_own():
+    run_code("""
+        import os, signal, threading
+        from underlay_profiling import ProfileReport
+        from underlay_profiling._analysis import _profile
+
+        inside, forked, real = threading.Event(), threading.Event(), _profile.Sums
+
+        def slow(recordings):
+            _profile.Sums = real
+            inside.set()
+            forked.wait()
+            return real(recordings)
+
+        _profile.Sums = slow
+        threading.Thread(target=ProfileReport().summary).start()
+        inside.wait()
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(len(ProfileReport().stats))
+        forked.set()
+        assert os.waitpid(child, 0)[1] == 0
+    """)

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -11,7 +12,7 @@ from underlay_profiling import (
     profile_report,
     span,
 )
-from underlay_profiling._storage import Storage
+from underlay_profiling._recording._storage import Storage
 
 from .spans import timeline_args, tree, uncovered, work
 
@@ -216,3 +217,23 @@ def test_a_terminal_gets_colour_unless_it_is_refused(clock, capsys, monkeypatch)
         with ProfileSession():
             work(clock, "step", 1)
         assert ("\x1b[" in capsys.readouterr().out) == (not no_color)
+
+
+def test_a_directory_that_is_deleted_during_the_session_is_noted(tmp_path):
+    with ProfileSession(tmp_path / "run", quiet=True) as report:
+        shutil.rmtree(tmp_path / "run")
+    assert report.notes == [f"{tmp_path / 'run'} was deleted, with all that was recorded there."]
+
+
+def test_spans_that_are_loaded_twice_are_noted(tmp_path):
+    with ProfileSession(tmp_path / "run", quiet=True) as report, span("step"):
+        pass
+    with ProfileSession(tmp_path / "run", quiet=True), span("step"):
+        pass
+    assert load_report(tmp_path / "run").notes == []
+    assert (
+        "counted twice" in load_report(tmp_path / "run", report.save(tmp_path / "a.json")).notes[0]
+    )
+    with ProfileSession(tmp_path, quiet=True), ProfileSession(tmp_path, quiet=True), span("step"):
+        pass
+    assert "counted twice" in load_report(tmp_path).notes[0]

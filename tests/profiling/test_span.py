@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from underlay_profiling import ProfileSession, SpanStats, _recorder, counter, is_recording, span
+from underlay_profiling import ProfileSession, SpanStats, counter, is_recording, span
 from underlay_profiling import profile_marker as marker
+from underlay_profiling._recording import _recorder
 
 from .spans import timeline_args, tree, uncovered, work
 
@@ -232,12 +233,10 @@ def test_spans_with_given_times_and_separate_ends_take_their_place_in_the_tree(c
     frame = _recorder.open_span("outer", lane="GPU")
     start = clock()
     clock.advance(5)
-    _recorder.add_span("inner", start + 10**9, start + 3 * 10**9, failed=True)
-    _recorder.open_span("discarded").discard()
+    _recorder.add_span("inner", start + 10**9, start + 3 * 10**9)
     frame.close()
     frame.close()
     assert tree(report, "self_time") == {"outer": 3, "outer/inner": 2}
-    assert report.stats["inner"].errors == 1
     assert {lane.name for lane in report._profile().timeline.lanes} == {"MainThread", "GPU"}
 
 

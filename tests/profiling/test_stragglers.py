@@ -106,9 +106,26 @@ def test_no_rank_saves_over_another(clock, tmp_path, monkeypatch):
         with ProfileSession(quiet=True) as report:
             work(clock, "step", 1)
         report.save(folder / "run.json")
-    assert report.save(folder / "mine-02.json").name == "mine-02.json"
     files = sorted(folder.glob("run*"))
     assert [file.name for file in files] == ["run.json", "run.rank1.json", "run.rank2.json"]
     merged = load_report(*files)
     assert [row["rank"] for row in merged.rows() if row["count"]] == [0, 1, 2]
     assert merged.save(folder / "all.json").name == "all.json"
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("epoch2.json", "epoch2.rank2.json"),
+        ("gpt2/run.html", "gpt2/run.rank2.html"),
+        ("lora-rank2.json", "lora-rank2.rank2.json"),
+        ("run.rank2.json", "run.rank2.json"),
+        ("rank2.json", "rank2.json"),
+    ],
+)
+def test_a_number_in_a_name_is_not_taken_for_the_rank(name, saved, tmp_path, monkeypatch):
+    monkeypatch.setenv("RANK", "2")
+    with ProfileSession(quiet=True) as report:
+        pass
+    assert report.save(tmp_path / name) == tmp_path / saved
+    assert (tmp_path / saved).exists()

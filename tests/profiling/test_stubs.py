@@ -3,7 +3,7 @@ import pytest
 from tests.support import ROOT, run_python, write
 
 # What Cython adds to a module, and what the recorder imports.
-NOT_IN_STUBS = r"underlay_profiling\.\w+\.(__test__|MAX_TEXT|OTHER_SPANS|modules)"
+NOT_IN_STUBS = r"underlay_profiling\.\w+\.\w+\.(__test__|MAX_TEXT|OTHER_SPANS|modules)"
 CONFIG = """
     [mypy]
     follow_imports = silent
@@ -17,7 +17,8 @@ CONFIG = """
 def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
     result = run_python(
-        *("-m", "mypy.stubtest", "underlay_profiling._recorder", "underlay_profiling._columns"),
+        *("-m", "mypy.stubtest", "underlay_profiling._recording._recorder"),
+        "underlay_profiling._analysis._columns",
         *("--mypy-config-file", write(tmp_path / "mypy.ini", CONFIG)),
         *("--allowlist", write(tmp_path / "allowed.txt", NOT_IN_STUBS)),
         cwd=tmp_path,

@@ -118,3 +118,9 @@ def test_no_timer_breaks_a_compiled_graph(report):
 
     assert torch.compile(double, backend="eager", fullgraph=True)(torch.ones(1)).item() == 2
     assert not report.stats
+
+
+def test_the_time_that_timing_gives_is_the_time_that_is_recorded(report):
+    with Timing("copy") as timing:
+        pass
+    assert report["copy"] == [timing.et / 1e9]

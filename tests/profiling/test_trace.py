@@ -9,12 +9,12 @@ import pytest
 from underlay_profiling import (
     ProfileFileError,
     ProfileReport,
-    _recorder,
     counter,
     load_report,
     profile_marker,
     span,
 )
+from underlay_profiling._recording import _recorder
 
 from . import perfetto
 from .spans import record_job, timeline_args, work

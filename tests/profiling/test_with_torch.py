@@ -1,5 +1,6 @@
 """DataLoader workers, torch.compile, torch.profiler and torchrun, all real."""
 
+import functools
 import json
 import warnings
 
@@ -79,13 +80,18 @@ def test_spans_break_no_graph_and_cause_no_recompile(backend):
         yield x
         yield x + 1
 
+    @span("hidden")
+    @functools.wraps(rows)
+    def hidden_rows(x):
+        return rows(x)
+
     @torch.compile(fullgraph=True, backend=backend)
     def model(x):
         with span("block", size=x.shape[0]), span("gpu", device="cuda"):
             counter("sum", x.sum())
             profile_marker("inside")
             x = span(torch.neg)(span("in place")(negate)(x))
-            return sum(rows(helper(x))) + is_recording()
+            return sum(hidden_rows(helper(x))) + is_recording()
 
     x = torch.arange(3.0)
     model(x)

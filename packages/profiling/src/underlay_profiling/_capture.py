@@ -4,14 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from . import _cuda
-from ._family import family, open_writer
-from ._layout import SUFFIX
-from ._model import Recording
-from ._noticeboard import Notice
-from ._record_file import read_files, read_memory
-from ._recorder import now
-from ._storage import unique_name
+from ._analysis._model import Recording
+from ._formats._record_file import read_files, read_memory
+from ._recording import _cuda
+from ._recording._family import family, open_writer
+from ._recording._layout import SUFFIX
+from ._recording._noticeboard import Notice
+from ._recording._recorder import now
+from ._recording._storage import unique_name
 
 
 class Capture:
@@ -65,6 +65,9 @@ class Capture:
 
     def _read(self) -> tuple[list[Recording], list[str]]:
         recordings, notes = read_files(self._files())
+        if not os.path.isdir(self._notice.directory):
+            lost = "all that was" if self._kept else "whatever child processes had"
+            notes.append(f"{self._notice.directory} was deleted, with {lost} recorded there.")
         return (recordings if self._kept else [read_memory(self._storage), *recordings]), notes
 
     def finish(self) -> tuple[list[Recording], list[str]]:

@@ -9,8 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+from ._analysis._model import SpanStats
 from ._comparison import ProfileComparison, SpanChange
-from ._model import SpanStats
 from ._report import ProfileReport
 
 _STRETCHES = 8
@@ -19,8 +19,9 @@ _MOST_SAMPLES = 50_000
 # Student's t at 97.5%, by degrees of freedom. Two runs give twice the degrees used here, so the
 # level is nearer 99%, which a table of many spans needs.
 _T = {3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36}
-# Cold caches alone move a span by this many seconds from one run to the next.
-_JITTER = 10e-6
+# From one run to the next, a span moves by this many seconds with warm caches, and with cold ones.
+_WARM_JITTER, _COLD_JITTER = 1e-6, 10e-6
+_FEWEST_FOR_SCATTER = 50
 # A busy machine can hold a thread up for nearly this many seconds.
 _STALL = 0.1
 _TICK = 1e-9
@@ -69,6 +70,14 @@ class _Run:
             places = sorted(random.Random(0).sample(places, _MOST_SAMPLES))
         self.samples = [nanoseconds[place] / 1e9 for place in places]
 
+    def jitter(self) -> float:
+        """Return how far caches alone may move it. Cold ones show in the scatter of its calls."""
+        if len(self.samples) < _FEWEST_FOR_SCATTER:
+            return _COLD_JITTER
+        ordered = sorted(self.samples)
+        scatter = _quantile(ordered, 0.9) - _quantile(ordered, 0.1)
+        return min(max(2 * scatter, _WARM_JITTER), _COLD_JITTER)
+
     def quick(self, least: float) -> float:
         """Return the time of its quick calls, among those that take at least `least`."""
         # Past the limit of the timeline only the start of a run has samples. Scaled to the median
@@ -87,7 +96,7 @@ def _exceeds(slow: _Run, fast: _Run, noise: float | None, threshold: float) -> b
     least = fast.median / 5  # Below it, calls are of another kind, such as hits in a cache.
     return (
         noise is not None
-        and slow.median - fast.median > min(_JITTER, fast.median)
+        and slow.median - fast.median > min(max(slow.jitter(), fast.jitter()), fast.median)
         and _log_ratio(slow.median, fast.median) > max(noise, drift + noise / 2)
         # Slower code slows the quick calls too. A busier machine lets some through untouched.
         and slow.quick(least) > fast.quick(least) * (1 + threshold)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ._text import format_seconds, printable_name, width_of
+from ._display._text import format_seconds, printable_name, width_of
 
 _HEADINGS = ("span", "old p50", "new p50", "change", "noise", "total", "calls", "verdict")
 

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from ._layout import MAGIC, SUFFIX
-from ._model import Recording
-from ._record_file import read_file, read_files
+from ._analysis._model import Recording
+from ._formats._record_file import read_file, read_files
+from ._formats._soundness import ProfileFileError
+from ._recording._layout import MAGIC, SUFFIX
 from ._report import Contents, ProfileReport
-from ._soundness import ProfileFileError
 
 
 def load_report(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> ProfileReport:
@@ -28,7 +28,7 @@ def load_report(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
 
 
 def report_from_text(text: str) -> ProfileReport:
-    from ._trace_reader import read_trace
+    from ._formats._trace_reader import read_trace
 
     return _report(*read_trace(text, "the pickled report"))
 
@@ -40,7 +40,7 @@ def _report(recordings: list[Recording], notes: list[str]) -> ProfileReport:
 
 
 def _read(path: Path) -> tuple[list[Recording], list[str]]:
-    from ._trace_reader import read_trace
+    from ._formats._trace_reader import read_trace
 
     if path.is_dir():
         return _read_folder(path)

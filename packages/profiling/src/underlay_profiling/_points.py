@@ -1,12 +1,11 @@
 """Recording what happens at an instant: counters and markers."""
 
-from decimal import Decimal
 from typing import SupportsFloat
 
-from ._dynamo import is_compiling
-from ._events import ProfilePointEvent
-from ._layout import COUNTER, MARKER
-from ._recorder import add_point, recording
+from ._familiar._events import NO_TIME, ProfilePointEvent, microseconds
+from ._recording._dynamo import is_compiling
+from ._recording._layout import COUNTER, MARKER
+from ._recording._recorder import add_point, recording
 
 
 def counter(name: str, value: SupportsFloat) -> None:
@@ -32,8 +31,5 @@ def profile_marker(name: str, color: str = "gray") -> ProfilePointEvent:
     >>> with ProfileSession(quiet=True):
     ...     event = profile_marker("epoch")
     """
-    time = _NO_TIME if is_compiling() else Decimal(add_point(MARKER, name, color)).scaleb(-3)
+    time = NO_TIME if is_compiling() else microseconds(add_point(MARKER, name, color))
     return ProfilePointEvent("CPU", "marker", None, {"name": name, "color": color}, time)
-
-
-_NO_TIME = Decimal(0)

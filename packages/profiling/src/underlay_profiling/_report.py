@@ -7,14 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._family import default_max_records
-from ._identity import identify
-from ._model import NO_SPAN, Recording, SpanStats
-from ._profile import Profile
-from ._record_file import read_memory
-from ._recorder import Writer, add_span, now
-from ._storage import Storage
-from ._stragglers import Straggler, find_stragglers
+from ._analysis._model import NO_SPAN, Recording, SpanStats
+from ._analysis._profile import Profile
+from ._analysis._stragglers import Straggler, find_stragglers
+from ._formats._record_file import read_memory
+from ._recording._family import default_max_records
+from ._recording._identity import identify
+from ._recording._recorder import Writer, add_span, now
+from ._recording._storage import Storage
 
 if TYPE_CHECKING:
     from ._capture import Capture
@@ -156,7 +156,7 @@ class ProfileReport:
         """The tree of spans as text, within `width` columns, or the terminal's."""
         import shutil
 
-        from ._table import render
+        from ._display._table import render
 
         if width is None:
             width = shutil.get_terminal_size((120, 24)).columns
@@ -186,8 +186,8 @@ class ProfileReport:
         """Write a Chrome trace (`.json`) or a page (`.html`), whole or not at all.
 
         `merge` names traces from `torch.profiler` to put on the same clock in a `.json` file.
-        Returns the path. On rank 2 of a job, a session's `run.json` becomes `run.rank2.json`
-        unless the name or its folder's has that number, so that no rank overwrites another.
+        Returns the path. On rank 2 of a job, a session's `run.json` becomes `run.rank2.json`,
+        so that no rank overwrites another. A name that already ends so is kept.
         """
         from ._saving import save
 
@@ -204,12 +204,12 @@ class ProfileReport:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from . import _html
+        from ._display import _html
 
         return _html.table(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from ._formats._trace import trace_text
         from ._loading import report_from_text
-        from ._trace import trace_text
 
         return report_from_text, ("".join(trace_text(self._profile(), [])),)

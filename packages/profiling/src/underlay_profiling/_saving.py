@@ -1,12 +1,11 @@
 """Writing a report to a file."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ._recording._storage import unique_name
 from ._report import ProfileReport
-from ._storage import unique_name
 
 
 def save(report: ProfileReport, path: Path, merge: list[Path]) -> Path:
@@ -18,12 +17,12 @@ def save(report: ProfileReport, path: Path, merge: list[Path]) -> Path:
     profile = report._profile()
     pieces: Iterable[str]
     if kind == ".json":
-        from ._torch_trace import read_torch_trace
-        from ._trace import trace_text
+        from ._formats._torch_trace import read_torch_trace
+        from ._formats._trace import trace_text
 
         pieces = trace_text(profile, [read_torch_trace(trace) for trace in merge])
     else:
-        from . import _html
+        from ._display import _html
 
         pieces = [_html.render(report)]
     if report._contents.recorded_here:
@@ -34,8 +33,10 @@ def save(report: ProfileReport, path: Path, merge: list[Path]) -> Path:
 
 
 def _for_rank(path: Path, rank: int | None) -> Path:
-    numbers = map(int, re.findall("[0-9]+", f"{path.parent.name} {path.name}"))
-    return path if not rank or rank in numbers else path.with_suffix(f".rank{rank}{path.suffix}")
+    # Any other number in a name may be every rank's, as in `gpt2/run.json` or `lora-rank4.json`.
+    if not rank or path.stem.rpartition(".")[2] == f"rank{rank}":
+        return path
+    return path.with_suffix(f".rank{rank}{path.suffix}")
 
 
 def _write(path: Path, pieces: Iterable[str]) -> None:

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 from ._capture import Capture
-from ._family import default_max_records
+from ._display._show import show
+from ._recording._family import default_max_records
 from ._report import Contents, ProfileReport
-from ._show import show
 
 _running: list["ProfileSession"] = []
 _latest = ProfileReport()

@@ -1,0 +1,1 @@
+"""From recordings to statistics, a timeline, aligned clocks and stragglers."""

@@ -1,0 +1,1 @@
+"""Names that people know from other tools, as thin ways into the same recorder."""

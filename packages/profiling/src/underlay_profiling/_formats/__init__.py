@@ -1,0 +1,1 @@
+"""Record files and Chrome traces, read into recordings and written from a profile."""

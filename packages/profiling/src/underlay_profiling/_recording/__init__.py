@@ -1,0 +1,1 @@
+"""Taking spans down, in every thread and process, as records."""
