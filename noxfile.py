@@ -110,6 +110,8 @@ def bench(session: nox.Session) -> None:
     """The benchmarks, beside the peers: `-- bufferview -k stats` runs a part."""
     prepare(session, "torch", "bench")
     session.run("python", "-m", "tools.bench", *session.posargs)
+    if not session.posargs:
+        session.run("python", "-m", "tools.bench.key_table")
 
 
 @nox.session

@@ -28,9 +28,7 @@ from underlay_config import OptionInfo as OptionInfo
 from underlay_config import SubConfigProxy as SubConfigProxy
 from underlay_config import assert_same_config as assert_same_config
 from underlay_config import declared_settings as declared_settings
-from underlay_config import (
-    get_assignments_with_compile_ignored_comments as get_assignments_with_compile_ignored_comments,
-)
+from underlay_config import get_assignments_with_compile_ignored_comments as get_assignments_with_compile_ignored_comments
 from underlay_config import getenv as getenv
 from underlay_config import install_config_module as install_config_module
 from underlay_config import patch_object as patch_object
