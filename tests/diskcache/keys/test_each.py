@@ -171,8 +171,8 @@ def test_explain_key_and_forget_cover_the_items(monkeypatch):
         run(["a", "bb"])
 
 
-@pytest.mark.parametrize("culprit", [0, 2])
-def test_rows_are_not_kept_if_any_batch_changes_the_key(culprit, cache):
+@pytest.mark.parametrize(("culprit", "kept"), [(0, 3), (2, 0)])
+def test_rows_are_not_kept_under_a_key_that_a_batch_changed(culprit, kept, cache):
     state = []
 
     @memoize(each="items", batch_size=1)
@@ -182,7 +182,9 @@ def test_rows_are_not_kept_if_any_batch_changes_the_key(culprit, cache):
 
     with pytest.warns(RuntimeWarning, match="closure variable `state`"):
         assert run(range(4)) == [int(item >= culprit) for item in range(4)]
-    assert len(cache) == 0
+    assert len(cache) == kept
+    state.clear()
+    assert run([1, 3]) == [0, 0]
 
 
 def test_rows_are_not_kept_if_the_call_changes_its_items(cache):
@@ -214,3 +216,24 @@ def test_coroutines_and_methods_can_go_item_by_item():
     assert asyncio.run(Client().ask(texts=["a"])) == ["A"]
     assert asyncio.run(Client().ask(texts=["b", "a"])) == ["B", "A"]
     assert batches == [["a"], ["b"]]
+
+
+def test_an_item_that_repeats_gets_a_row_of_its_own():
+    run = itemwise(lambda items: [[item] for item in items])
+    for _ in range(2):
+        rows = run([1, 1])
+        for row in rows:
+            row.append(0)
+        assert rows == [[1, 0], [1, 0]]
+
+
+def test_the_type_of_a_series_counts_but_text_is_shared_with_lists():
+    pd = pytest.importorskip("pandas")
+    run = itemwise(lambda items: (items * 100).to_numpy())
+    assert [run(pd.Series([2], dtype=dtype))[0] for dtype in ("int8", "int64")] == [-56, 200]
+    codes = itemwise(lambda items: items.cat.codes.tolist())
+    assert codes(pd.Series(["b"], dtype="category")) == [0]
+    assert codes(pd.Series(["a", "b"], dtype="category")) == [0, 1]
+    run = itemwise(lengths)
+    run(["a"])
+    assert run.explain(pd.Series(["a"])).hit

@@ -144,3 +144,25 @@ def test_a_gpu_tensor_is_keyed_by_its_values_and_its_rows_return_to_it():
     assert takes.key(tensor) == takes.key(tensor.clone()) != takes.key(tensor.cpu())
     rows = memoize(lambda items: torch.tensor(items, device="cuda"), each="items")
     assert rows([1, 2]).is_cuda and rows([2, 1]).tolist() == [2, 1]
+
+
+def test_an_autograd_function_has_one_key_however_many_came_before():
+    def define():
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                return x * 2
+
+        return Double
+
+    assert takes.key(define()) == takes.key(define())
+
+
+def test_the_limits_of_a_type_are_keyed():
+    half, same, single = (torch.finfo(dtype) for dtype in (torch.half, torch.half, torch.float))
+    assert takes.key(half) == takes.key(same) != takes.key(single)
+
+
+def test_each_takes_the_batches_of_a_data_loader():
+    sums = memoize(lambda batches: [int(batch.sum()) for batch in batches], each="batches")
+    assert sums(torch.utils.data.DataLoader(range(4), batch_size=2)) == [1, 5]

@@ -10,6 +10,7 @@ import decimal
 import enum
 import fractions
 import io
+import json
 import logging
 import operator
 import os
@@ -264,3 +265,19 @@ def test_loggers_locks_and_standard_streams_are_left_out():
     assert takes.key([logging.getLogger("a"), threading.Lock(), sys.__stdout__]) == takes.key(
         [logging.getLogger("b"), held, sys.__stderr__]
     )
+
+
+def test_decoders_and_matches_are_keyed_by_what_they_hold():
+    decoders = [json.JSONDecoder(strict=strict) for strict in (True, True, False)]
+    matches = [re.compile("a").search("aa", start) for start in (0, 0, 1)]
+    for first, same, other in (decoders, matches):
+        assert digest_of(first) == digest_of(same) != digest_of(other)
+
+
+def test_an_attribute_assigned_to_a_data_frame_counts():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"a": [1]})
+    before = digest_of(frame)
+    assert frame.plot and digest_of(frame) == before
+    frame.name = "train"
+    assert digest_of(frame) != before

@@ -8,7 +8,7 @@ user's code once and keeps cheap guards, so that a later call need only check th
 from .arguments import signature_of
 from .call import Key, Keyer, digest_of
 from .definitions import Transparent, look_up, name_of, unwrapped
-from .ignore import Ignore, below
+from .ignore import Ignore, below, walking
 from .promises import freeze, register_key
 from .tokens import digest
 from .walker import step
@@ -28,4 +28,5 @@ __all__ = [
     "signature_of",
     "step",
     "unwrapped",
+    "walking",
 ]

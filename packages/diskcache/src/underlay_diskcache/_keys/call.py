@@ -15,7 +15,9 @@ from .promises import frozen
 from .reach import PYTHON, Planner, Reach
 from .siblings import surroundings
 from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token
-from .walker import Details, Walker
+from .walker import Details, Unfilled, Walker
+
+_MAX_ALIASES = 4096
 
 Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bytes | None]
 
@@ -30,7 +32,8 @@ class Key:
         self.values, reach.parts = reach.parts, []
         for label, value, skip in arguments:
             self.values.append((label, reach.walker.token(value, label, skip)))
-        self.context = reach.complete()
+        # The labels, or `ignore="a"` and `ignore="b"` would give one key to different calls.
+        self.context = digest((reach.complete(), [label for label, _, _ in arguments]))
         self.digest = digest((self.context, [token for _, token in self.values]))
         self.blind_spot = reach.blind_spot()
 
@@ -54,9 +57,9 @@ class Key:
         """Release the values that were walked, and the copies made of them."""
         self.reach.walker.let_go()
 
-    def of_items(self, items: Iterable[Any], name: str, skip: Paths) -> list[bytes]:
-        """Return a digest for each item, which depends on no other item."""
-        base, label = self.digest, f"argument {name}"
+    def of_items(self, items: Iterable[Any], name: str, skip: Paths, kind: Token) -> list[bytes]:
+        """Return a digest for each item, which depends on `kind` and on no other item."""
+        base, label = digest((self.digest, name, kind)), f"argument {name}"
         behind: dict[tuple[int, ...], tuple[bytes, Reach]] = {}
 
         def token(item: Any) -> Token:
@@ -83,8 +86,9 @@ class Keyer:
     def __init__(self, memoized: Transparent, each: str | None) -> None:
         self._root, self._each = memoized, each
         source = getattr(inspect.unwrap(memoized.__wrapped__), "__code__", None)
-        self._planner = Planner(memoized._ignore.variables, source and source.co_filename)
+        self._planner = Planner(memoized._scope, source and source.co_filename)
         self._bound: tuple[Plan, Binder] | None = None
+        self._aliases: dict[bytes, bytes] = {}
         self.shortcut: Shortcut = lambda args, kwargs: None
         """Gives the digest that `key` would if that is quickly done, and otherwise `None`."""
 
@@ -92,7 +96,24 @@ class Keyer:
         """Return the function's signature as it is now."""
         return signature_of(self._root)
 
-    def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Key:
+    def only_filled(
+        self, before: Key, after: Key, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> bool:
+        """Tell whether a call changed no more than to fill in cached properties.
+
+        If so, its key from now on is the one that it had before, which other processes start with.
+        """
+        unfilled = before.reach.walker.unfilled
+        if not unfilled or self.key(args, kwargs, unfilled).digest != before.digest:
+            return False
+        if len(self._aliases) >= _MAX_ALIASES:
+            self._aliases.clear()
+        self._aliases[after.digest] = before.digest
+        return True
+
+    def key(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], unfilled: Unfilled | None = None
+    ) -> Key:
         """Return the key of a call, or raise the `TypeError` that says why there is none."""
         plan, values = self._planner.current(self._root)
         bound = self._bound
@@ -100,9 +121,10 @@ class Keyer:
             bound = self._bound = (plan, Binder(self._root, self._root._ignore, self._each))
         binder = bound[1]
         arguments = binder.arguments(args, kwargs)
-        reach = Reach(self._planner, Walker())
+        reach = Reach(self._planner, Walker(unfilled=unfilled))
         reach.add_plan(plan, values)
         key = Key(reach, arguments)
+        key.digest = self._aliases.get(key.digest, key.digest)
         is_bare = len(reach.plans) == 1 and not (
             reach.parts or reach.uses_torch() or key.blind_spot
         )

@@ -13,7 +13,7 @@ from types import (
 )
 from typing import Any
 
-from .ignore import Ignore
+from .ignore import Ignore, Paths
 from .libraries import Library, library_named, library_of, library_of_globals
 from .reads import reads_of
 
@@ -28,7 +28,9 @@ class Transparent:
     __slots__ = ()
     __wrapped__: Any
     _version: object
+    _ttl: float | None
     _ignore: Ignore
+    _scope: Paths  # The variables that it ignores, and the mark of its own package.
 
 
 def is_definition(value: Any) -> bool:

@@ -12,14 +12,15 @@ from .definitions import (
     is_exported,
     is_foreign,
     is_mutable,
+    is_native,
     name_of,
     owner_of,
     see_through,
 )
-from .ignore import NOTHING, Paths, below
+from .ignore import NOTHING, Paths, below, walking
 from .libraries import library_named
 from .namespaces import Resolver, add_namespace
-from .plan import Draft, Plan, ignored_by
+from .plan import Draft, Plan, scope_of
 from .reads import reads_of
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
@@ -31,7 +32,7 @@ _CLASS_NOISE = frozenset(
     __abstractmethods__ _abc_impl __dataclass_params__ __parameters__ __orig_bases__
     __protocol_attrs__ _is_protocol __non_callable_proto_members__ _value2member_map_
     _hashable_values_ _unhashable_values_ _unhashable_values_map_ _new_member_ _use_args_
-    _value_repr_ __new_member__
+    _value_repr_ __new_member__ _backward_cls
     """.split()
 )
 
@@ -52,8 +53,10 @@ def make_plan(root: Any, scope: Paths) -> tuple[Plan, tuple[Any, ...]]:
 def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
     if (inner := see_through(definition)) is not None:
         _add_wrapper(draft, definition, inner, scope)
-    elif library := owner_of(definition):
-        draft.use(library)
+        return
+    library = owner_of(definition)
+    draft.use(library)
+    if library and not (walking(library.top) in scope and _is_python(definition)):
         if isinstance(definition, type):
             _add_library_class(draft, definition, scope)
         elif isinstance(definition, FunctionType):
@@ -74,12 +77,21 @@ def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
             _add_function(draft, definition, scope)
 
 
+def _is_python(definition: Any) -> bool:
+    if isinstance(definition, type):
+        return not is_native(definition)
+    return isinstance(definition, FunctionType | ModuleType)
+
+
 def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
-    name, scope = name_of(wrapper)[1], scope | ignored_by(wrapper)
+    name, scope = name_of(wrapper)[1], scope | scope_of(wrapper)
     if isinstance(wrapper, Transparent):
         draft.ignored_defaults[id(inspect.unwrap(inner))] = wrapper._ignore.arguments
         if wrapper._version is not None:
             draft.add(f"version {name}", wrapper._version, scope)
+        # An entry keeps the expiry that it was stored with, so a new `ttl` must not find it.
+        if wrapper._ttl is not None and wrapper is draft.root:
+            draft.add(f"ttl {name}", wrapper._ttl, scope)
     if not is_definition(inner):
         draft.add(f"function {name}", inner, scope)
     _add_attributes(draft, wrapper, scope)
@@ -170,9 +182,8 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(attributes))}")
     ignored = below(scope, cls.__name__)
     for name, value in sorted(attributes.items()):  # cloudpickle does not keep their order.
-        derived = name.startswith("__pydantic_") and name != "__pydantic_fields__"
         is_slot = isinstance(value, MemberDescriptorType | GetSetDescriptorType)
-        if name in _CLASS_NOISE or derived or is_slot:
+        if name in _CLASS_NOISE or is_slot or _is_derived(cls, name, value):
             continue
         label, at = f"attribute {qualname}.{name}", guards.item(namespace, name)
         if name in ("__annotations__", "__dataclass_fields__") and isinstance(value, dict):
@@ -182,6 +193,17 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
                 draft.add(label, tuple((key, _declared(v)) for key, v in value.items()), scope)
         else:
             draft.add(label, value, scope, at, below(ignored, name))
+
+
+def _is_derived(cls: type, name: str, value: Any) -> bool:
+    """Tell whether a library made an attribute from the rest, in a way that differs by process."""
+    if name == "__init__":  # A protocol's subclass copies the one that it inherits, on first use.
+        inherited = (vars(base)[name] for base in cls.__mro__[1:] if name in vars(base))
+        real = (i for i in inherited if getattr(i, "__name__", "") != "_no_init_or_replace_init")
+        return value is next(real)
+    if name == "__hash__":  # attrs writes the hash of a string into its code.
+        return type(value) is FunctionType and value.__code__.co_filename.startswith("<attrs")
+    return name.startswith("__pydantic_") and name != "__pydantic_fields__"
 
 
 def _declared(field: Any) -> Any:

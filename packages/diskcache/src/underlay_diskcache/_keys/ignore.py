@@ -16,6 +16,11 @@ def below(paths: Paths, name: object) -> Paths:
     return frozenset(path[1:] for path in paths if path and path[0] == name) if paths else NOTHING
 
 
+def walking(package: str) -> tuple[str, ...]:
+    """Return the mark that, among a scope's paths, has an installed package walked all the same."""
+    return ("<walk>", package)
+
+
 def parse(names: str | Iterable[str]) -> Paths:
     """Read the `ignore` option: one dotted name, or several."""
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)

@@ -8,8 +8,8 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from .definitions import exported_name, is_definition, is_foreign, module_name, name_of, owner_of
-from .ignore import WHOLE, Paths, below
-from .libraries import library_named, library_of
+from .ignore import WHOLE, Paths, below, walking
+from .libraries import Library, library_named, library_of
 from .plan import Draft
 from .reads import NO_MODULE, OWN_MODULE, Import, Read, Reads
 from .tokens import ATOMS
@@ -109,8 +109,7 @@ class Resolver:
         skip = below(self.scope, use.name if use else name)
         if WHOLE in skip:
             return
-        library = None if level else library_named(name)
-        self.draft.use(library)
+        library = self._use(None if level else library_named(name))
         # A hit should not pay for importing a library. One that declares options or patches must
         # be imported, though, or we could not see them.
         lazy = library is not None and not (
@@ -123,6 +122,11 @@ class Resolver:
         if module is not None and use:
             label = f"global {name_of(module)[0]}"
             self._follow(label, module, None, use, skip, only_foreign=lazy)
+
+    def _use(self, library: Library | None) -> Library | None:
+        """Put a library's version in the key. Return the library, unless it is walked as well."""
+        self.draft.use(library)
+        return library if library and walking(library.top) not in self.scope else None
 
     def _loaded(self, name: str) -> Any:
         module = sys.modules.get(name)
@@ -164,8 +168,7 @@ class Resolver:
                 holder = "config"
             else:
                 skip |= below(self.scope, name)
-                library = library_of(module)
-                self.draft.use(library)
+                library = self._use(library_of(module))
                 holder = "library" if library else None
                 if library and not only_foreign:
                     self.draft.parts.append((label, name_of(module)[0]))

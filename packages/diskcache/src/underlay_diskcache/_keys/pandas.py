@@ -16,6 +16,10 @@ def _column(values: Any) -> Any:
 
 def _shared(table: Any) -> Fields:
     extras = {name: getattr(table, name, None) for name in table._metadata}
+    # What the user has assigned, as in `frame.name = "train"`. pandas keeps accessors there too.
+    for name, part in vars(table).items():
+        if not name.startswith("_") and not hasattr(type(table), name):
+            extras[name] = part
     duplicates = table.flags.allows_duplicate_labels
     return {"index": table.index, "attrs": table.attrs, "<duplicates>": duplicates, **extras}
 

@@ -1,11 +1,15 @@
 """The key of a `Path`: its name as given, and what is there."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from .tokens import Fields, Unkeyable, digest_buffers, digest_parts
+
+# A cache may lie inside a folder that is keyed, and would change that key with every entry.
+_CACHE_FOLDER = re.compile(r"underlay-v\d+")
 
 
 def file_digest(path: Path) -> str:
@@ -39,12 +43,14 @@ def _listing(top: Path) -> Iterator[tuple[str, int, int]]:
     visited = set()  # Links are followed, so a folder can lead back to itself.
     for folder, folders, files in os.walk(top, followlinks=True):
         relative = Path(folder).relative_to(top).as_posix()
-        yield relative, -1, 0
+        kept = [name for name in folders if not _CACHE_FOLDER.fullmatch(name)]
+        if kept or files or not folders or relative == ".":
+            yield relative, -1, 0
         if (real := os.path.realpath(folder)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        folders[:] = sorted(name for name in kept if name != "__pycache__")
         for name in files:
             try:
                 status = os.stat(os.path.join(folder, name))

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from types import GenericAlias, UnionType
 from typing import Any
 
-from .definitions import is_definition, name_of, see_through
+from .definitions import Transparent, is_definition, name_of, see_through
 from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
-from .libraries import Library, spec_of
+from .libraries import Library, library_named, spec_of
 from .tokens import ATOMS, Token, digest, flat_token, in_order
 
 VARIES: Token = object()
@@ -66,7 +66,7 @@ class Draft:
             self.pending.append((definition, scope))
             inner = see_through(definition)
             if inner is not None and is_definition(inner):
-                known = self.refer(inner, scope | ignored_by(definition))
+                known = self.refer(inner, scope | scope_of(definition))
             else:
                 name = name_of(definition)
                 known = ["definition", *name, self._namesakes[name]]
@@ -140,9 +140,12 @@ class Draft:
         )
 
 
-def ignored_by(wrapper: Any) -> Paths:
-    """Return the variables that a memoized function ignores; nothing for any other wrapper."""
-    return wrapper._ignore.variables if hasattr(type(wrapper), "_ignore") else NOTHING
+def scope_of(wrapper: Any) -> Paths:
+    """Return what a memoized function adds to the scope; nothing for any other wrapper."""
+    if not isinstance(wrapper, Transparent):
+        return NOTHING
+    # A definition is read once in each scope, so a mark that changes nothing is left off.
+    return wrapper._scope if library_named(name_of(wrapper)[0]) else wrapper._ignore.variables
 
 
 def _members(value: Any) -> tuple[Any, ...] | None:

@@ -106,6 +106,10 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     "typing.ForwardRef": _named("__forward_arg__"),
     "typing.TypeVar": _named("__name__"),
     "typing.ParamSpec": _named("__name__"),
+    "re.Match": _named("re", "string", "regs", "pos", "endpos"),
+    "_json.Scanner": _named(
+        "strict", "object_hook", "object_pairs_hook", "parse_float", "parse_int", "parse_constant"
+    ),
     "_struct.Struct": _named("format"),
     "_io.TextIOWrapper": _stream,
     "_thread._local": lambda local: dict(vars(local)),

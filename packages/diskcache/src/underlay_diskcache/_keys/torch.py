@@ -161,6 +161,7 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     "torch.OptimizedModule": lambda module: {"<compiled>": module._orig_mod},
     "torch.ScriptModule": _scripted,
     "torch.ScriptFunction": _scripted,
+    **dict.fromkeys(("torch.finfo", "torch.iinfo"), lambda limits: {"dtype": limits.dtype}),
     "torch.RemovableHandle": left_out,
     "torch.Generator": lambda generator: {"<state>": generator.get_state()},
     "torch.OpOverload": lambda operator: {"<name>": str(operator)},

@@ -75,6 +75,14 @@ def has_identity(cls: type) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
+def cached_properties(cls: type) -> frozenset[str]:
+    """Return the attributes that an instance computes on first use, and then keeps."""
+    attributes = {name: part for base in cls.__mro__[::-1] for name, part in vars(base).items()}
+    kinds = ("cached_property", "lazy_property")  # Many libraries have their own, by these names.
+    return frozenset(name for name, part in attributes.items() if type(part).__name__ in kinds)
+
+
+@functools.lru_cache(maxsize=1024)
 def _describer(cls: type) -> Describer:
     for base in cls.__mro__:
         if library_named(base.__module__):

@@ -13,14 +13,17 @@ from typing import Any, Self, TypeAlias
 from .definitions import is_definition, name_of
 from .ignore import NOTHING, WHOLE, Paths, below
 from .promises import frozen
-from .tokens import ATOMS, Token, Unkeyable, digest, digest_parts, flat_token, in_order
-from .values import describe, has_identity
+from .tokens import ATOMS, Fields, Token, Unkeyable, digest, digest_parts, flat_token, in_order
+from .values import cached_properties, describe, has_identity
 
 MAX_DEPTH = 100_000
 _DETAILED = 1000  # `explain` names the members of containers up to this size.
 
 Details: TypeAlias = dict[Token, tuple[type, Sequence[Any] | None, Sequence[Token]]]
 """By a value's token: its kind (`list`, `dict` or `object`), its parts' names, and their tokens."""
+
+Unfilled: TypeAlias = dict[int, tuple[Any, frozenset[str]]]
+"""By id: an object, and the cached properties that it had not computed when it was first met."""
 
 
 class _Visit:
@@ -65,8 +68,12 @@ def step(kind: type, name: Any) -> str:
 class Walker:
     """Digests the values of one key, each of them once."""
 
-    def __init__(self, base: Self | None = None) -> None:
-        """With a `base`, go on from where that walker is, and leave it as it was."""
+    def __init__(self, base: Self | None = None, unfilled: Unfilled | None = None) -> None:
+        """With a `base`, go on from where that walker is, and leave it as it was.
+
+        What an earlier walker found `unfilled` is left out, if it has been filled in since.
+        """
+        self.unfilled: Unfilled = base.unfilled if base else unfilled or {}
         self.definitions: list[Any] = []
         self.details: Details = {}
         self.home: str | None = None  # A folder that holds this file is not listed.
@@ -161,8 +168,16 @@ class Walker:
             visit.token = ("definition", *name, self._count(name))
         else:
             visit.kind = object
-            _take(visit, describe(value, self.home))
+            _take(visit, self._fields(value))
         return visit.token is not None
+
+    def _fields(self, value: Any) -> Fields:
+        cls: Any = type(value)
+        fields = describe(value, self.home)
+        if not (cached := cached_properties(cls)):
+            return fields
+        _, absent = self.unfilled.setdefault(id(value), (value, cached.difference(fields)))
+        return {name: part for name, part in fields.items() if name not in absent}
 
     def _finish(self, visit: _Visit, parent: _Visit, unfinished: list[_Visit]) -> None:
         parts = in_order(visit.parts) if visit.kind is set else visit.parts

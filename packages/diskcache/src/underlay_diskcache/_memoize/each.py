@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from .._errors import MISSING
-from .._keys import below, digest
+from .._keys import below, digest, digest_of
 from . import rows
 from .autograd import autograd_error
 from .explain import CacheExplanation
@@ -36,7 +37,12 @@ class Items:
                 f"`{job.subject.qualname}` caches each item of `{self.name}`, which must be a list "
                 f"or an array of them, not a {type(given).__name__}"
             )
-        self._library = type(given).__module__.partition(".")[0]
+        library = type(given).__module__.partition(".")[0]
+        dtype: Any = getattr(given, "dtype", None)  # A `DataLoader` is torch's, and no array.
+        self._library = library if dtype is not None or library == "pyarrow" else ""
+        # A Series yields Python's own numbers, which do not tell int8 from int64.
+        is_typed = self._library == "pandas" and (dtype.kind != "O" or dtype.name == "category")
+        self._kind = digest_of(dtype) if is_typed else None
         is_kept = type(given) is tuple or self._library in _INDEXED | _TAKEN
         self.items: Any = given if is_kept else list(given)
         self.key = job.key()
@@ -45,7 +51,7 @@ class Items:
 
     def digests_of(self, items: Any) -> list[bytes]:
         """Return the keys of the entries for these items."""
-        return self.key.of_items(items, self.name, self._skip)
+        return self.key.of_items(items, self.name, self._skip, self._kind)
 
     def digest(self) -> bytes:
         """Return one digest for the whole call."""
@@ -101,8 +107,8 @@ def run_each(job: Job) -> Steps:
         by_digest = dict(zip(distinct, found, strict=True))
         if absent:
             with job.span("miss", items=len(absent)):
-                yield from _Batches(items, by_digest).compute(absent)
-        found = [by_digest[each] for each in items.digests]
+                yield from _Batches(items, by_digest).compute(absent, may_rekey=True)
+        found = rows.spread(by_digest, items.digests)
     return rows.join(found, job.subject.qualname)
 
 
@@ -119,7 +125,8 @@ class _Batches:
         self.calls = 0
         self.key_holds = True
 
-    def compute(self, absent: list[bytes]) -> Steps:
+    def compute(self, absent: list[bytes], may_rekey: bool) -> Steps:
+        rest = None
         size = self.job.subject.options.batch_size or len(absent)
         try:
             with self._bar(len(absent)) as advance:
@@ -127,12 +134,36 @@ class _Batches:
                     batch = absent[start : start + size]
                     yield from self._claim(batch)
                     advance(len(batch))
+                    if may_rekey and not self.key_holds:
+                        may_rekey = False
+                        if rest := self._rekeyed(absent[start + size :]):
+                            break
         finally:
             # The key is checked after the first batch and the last, as hashing a model after each
             # one could take longer than running it.
             if self.calls > 1 and self.key_holds and not self.job.still_holds(self.items.key):
                 for each in self.stored:
                     self.job.forget(each)
+        if rest:
+            found = dict(zip(rest.digests, self.job.store.load_many(rest.digests), strict=True))
+            if missing := [each for each, row in found.items() if row is MISSING]:
+                yield from _Batches(rest, found).compute(missing, may_rekey=False)
+            later = absent[-len(rest.digests) :]
+            self.by_digest.update(zip(later, map(found.get, rest.digests), strict=True))
+
+    def _rekeyed(self, later: list[bytes]) -> Items | None:
+        """Return the later items as a call of their own, now that a batch has changed the key.
+
+        A function that loads its model on first use, or calls `eval()` on it, does so only once.
+        """
+        if not later:
+            return None
+        args, kwargs = self.items.call_with(self.items.pick([self.positions[n] for n in later]))
+        try:
+            rest = Items(replace(self.job, args=args, kwargs=kwargs))
+        except TypeError:  # What it loaded has no key, as the warning has said.
+            return None
+        return None if rest.key.blind_spot else rest
 
     def _claim(self, batch: list[bytes]) -> Steps:
         """Take the batch's lock, so that ranks that run the same call share the work."""

@@ -11,6 +11,7 @@ _PHRASES = {
     "function": "the code of `{}`",
     "closure": "closure variable `{}`",
     "version": "the version= of `{}`",
+    "ttl": "the ttl= of `{}`",
     "wrapper": "the decorator of `{}`",
     "import": "the import of `{}`",
     "patch": "the patch to `{}`",
@@ -90,7 +91,7 @@ def differences(new: Manifest, old: Manifest) -> list[str]:
             changed.append(f"library `{name}` changed from {before} to {now}")
         elif kind == "patch" and not (now and before):
             changed.append(f"{phrase.format(name)} {'is new' if now else 'was undone'}")
-        elif kind in ("mode", "version") or (now and before):
+        elif kind in ("mode", "version", "ttl") or (now and before):
             lines = [
                 f"`{name}{path}` changed"
                 if path and kind == "argument"

@@ -4,10 +4,8 @@ The work is a generator, so that functions and coroutines share it. It yields a 
 a lock, and `(args, kwargs)` when it needs the function called.
 """
 
-import os
 import sys
 import time
-import warnings
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._errors import MISSING, AutogradError, StoreError
 from .._keys import Key, Keyer
+from .._warn import warn_caller
 from .autograd import autograd_error
 from .explain import CacheExplanation, CacheMissError, differences, nearest
 from .manifest import encode, manifest_of
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from .._store import Store
     from .._store.claim import Claim
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MANIFESTS = 16
 
 
@@ -52,13 +50,9 @@ class Subject:
 
     def warn(self, topic: str, message: str) -> None:
         """Warn once for each topic, from the caller's line."""
-        if topic in self.warned:
-            return
-        self.warned.add(topic)
-        level, frame = 1, sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            level, frame = level + 1, frame.f_back
-        warnings.warn(message, RuntimeWarning, stacklevel=level)
+        if topic not in self.warned:
+            self.warned.add(topic)
+            warn_caller(message)
 
 
 @dataclass
@@ -132,13 +126,14 @@ class Job:
 
     def still_holds(self, key: Key) -> bool:
         """Tell whether the key is as it was before the function ran, and warn if it is not."""
+        keyer = self.subject.keyer
         try:
-            after = self.subject.keyer.key(self.args, self.kwargs)
+            after = keyer.key(self.args, self.kwargs)
+            if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
+                return True
         except TypeError as error:
             reasons = [str(error).partition(". To cache")[0]]
         else:
-            if after.digest == key.digest:
-                return True
             reasons = differences(manifest_of(after), manifest_of(key))
         self.warn_changed(reasons)
         return False
@@ -148,8 +143,9 @@ class Job:
         self.subject.warn(
             "changed",
             f"`{self.subject.qualname}` changed its own key as it ran: {'; '.join(reasons)}. A hit "
-            "would skip that change, so the result was not stored. If the result does not depend "
-            "on it, name it in ignore=; otherwise change it outside the function, or on a copy.",
+            "would skip that change, so the result was not stored. If it is a counter, or is only "
+            "loaded on first use, name it in ignore=; otherwise change it outside the function, or "
+            "on a copy.",
         )
 
     def save(

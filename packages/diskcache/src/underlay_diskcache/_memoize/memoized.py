@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from .._default import default_cache
 from .._errors import MISSING
-from .._keys import Keyer, Transparent, name_of, unwrapped
+from .._keys import Keyer, Transparent, name_of, unwrapped, walking
 from .._mode import mode
 from .._records import FunctionStats
 from .each import Items, run_each
@@ -45,7 +45,16 @@ class Memoized(Portable, Transparent, Generic[P, R]):
     """
 
     # In slots, so that `functools.wraps` does not copy them to an outer decorator's function.
-    __slots__ = ("__dict__", "_cache", "_ignore", "_keyer", "_subject", "_version")
+    __slots__ = (
+        "__dict__",
+        "_cache",
+        "_ignore",
+        "_keyer",
+        "_scope",
+        "_subject",
+        "_ttl",
+        "_version",
+    )
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
@@ -56,6 +65,9 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         vars(self).setdefault("__qualname__", qualname)
         vars(self).setdefault("__name__", qualname.rpartition(".")[2])
         self._cache, self._ignore, self._version = options.cache, options.ignore, options.version
+        self._ttl, self._scope = options.ttl, options.ignore.variables
+        if module.partition(".")[0] == options.package:  # Installed or not, this is its own code.
+            self._scope |= {walking(options.package)}
         self._keyer = Keyer(self, options.each)
         self._subject = Subject(f"{module}.{qualname}", qualname, options, self._keyer)
         super()._set_up(fn, options)

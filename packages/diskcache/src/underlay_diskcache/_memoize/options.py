@@ -8,6 +8,7 @@ from typing import Any
 from .._cache import Cache
 from .._keys import Ignore, signature_of, unwrapped
 from .._units import Duration, parse_duration
+from .._warn import caller
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Options:
     each: str | None
     batch_size: int | None
     progress: bool
+    package: str  # Whose code applied the decorator.
 
 
 def check_options(
@@ -55,7 +57,8 @@ def check_options(
             )
     if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
         raise ValueError(f"batch_size= must be a whole number from 1, not {batch_size!r}")
-    return Options(cache, ignored, version, seconds, each, batch_size, progress)
+    package = str(caller()[0].f_globals.get("__name__")).partition(".")[0]
+    return Options(cache, ignored, version, seconds, each, batch_size, progress, package)
 
 
 def _check_function(fn: Any) -> None:

@@ -5,6 +5,7 @@ shape, and then its data. 100,000 of those join far faster than as many arrays. 
 tuple of its kind and its value; an element of a list that is neither of these is stored as itself.
 """
 
+import copy
 import json
 import sys
 from importlib import import_module
@@ -43,6 +44,21 @@ def split(result: Any, count: int, function: str, keep_graph: bool) -> list[Any]
     header = json.dumps([library, *description, list(result.shape[1:])]).encode() + b"\n"
     size = len(data) // count
     return [header + data[row * size : (row + 1) * size] for row in range(count)]
+
+
+def spread(by_digest: dict[bytes, Any], digests: list[bytes]) -> list[Any]:
+    """Return each item's row. An item that repeats gets a copy, as the caller may edit a row."""
+    unused = dict(by_digest)
+    return [unused.pop(each) if each in unused else _copy(by_digest[each]) for each in digests]
+
+
+def _copy(row: Any) -> Any:
+    if type(row) is bytes:
+        return row
+    try:
+        return copy.deepcopy(row)
+    except Exception:  # Then it could not be stored either, and a warning has said so.
+        return row
 
 
 def join(rows: list[Any], function: str) -> Any:

@@ -1,0 +1,114 @@
+"""What fills itself in on first use, or differs by process, and must cause no lasting miss."""
+
+import functools
+import typing
+
+import pytest
+
+from tests.support import run_code
+from underlay_diskcache import Cache, memoize
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Corpus:
+    def __init__(self, text):
+        self.text = text
+
+    @functools.cached_property
+    def words(self):
+        return self.text.split()
+
+
+@memoize
+def count(corpus):
+    return len(corpus.words)
+
+
+def test_a_call_that_fills_a_cached_property_is_stored_once_and_hits_either_way(cache):
+    corpus = Corpus("a b")
+    assert count(corpus) == 2
+    assert count.explain(corpus).hit and count.explain(Corpus("a b")).hit
+    assert len(cache) == 1
+
+
+def test_a_cached_property_that_holds_something_else_counts():
+    corpus = Corpus("a b")
+    count(corpus)
+    corpus.words.append("c")
+    assert count(corpus) == 3
+    corpus.text = "d"
+    assert (count(corpus), count(Corpus("d"))) == (3, 1)
+
+
+def test_filling_a_cached_property_does_not_hide_another_change(cache):
+    @memoize
+    def consume(corpus):
+        corpus.text = corpus.words[0]
+
+    with pytest.warns(RuntimeWarning, match="corpus.text"):
+        consume(Corpus("a b"))
+    assert len(cache) == 0
+
+
+def test_items_can_fill_their_cached_properties():
+    counts = memoize(lambda corpora: [len(each.words) for each in corpora], each="corpora")
+    assert counts([Corpus("a"), Corpus("a b")]) == [1, 2]
+    assert counts.explain([Corpus("a b")]).hit
+
+
+LAZY = """
+from underlay_diskcache import memoize
+
+model = None
+
+@memoize(each="items", batch_size=2)
+def embed(items):
+    global model
+    if model is None:
+        model = {"scale": 10}
+    print(items)
+    return [item * model["scale"] for item in items]
+"""
+
+
+def test_a_model_that_the_first_batch_loads_costs_that_batch_alone(load, capsys):
+    for batches in (["[0, 1]", "[2, 3]", "[4]"], ["[0, 1]"]):
+        with pytest.warns(RuntimeWarning, match="global `model` changed"):
+            assert load("lazy", LAZY).embed([0, 1, 2, 0, 3, 4]) == [0, 10, 20, 0, 30, 40]
+        assert capsys.readouterr().out.splitlines() == batches
+
+
+def test_the_first_instance_of_a_protocols_subclass_changes_no_key():
+    class Sized(typing.Protocol):
+        def size(self): ...
+
+    class One(Sized):
+        def size(self):
+            return 1
+
+    size = memoize(lambda: One().size())
+    assert size() == 1 and size.explain().hit
+
+
+def test_a_cache_inside_a_folder_is_no_part_of_its_key(tmp_path):
+    with Cache(tmp_path / "cache") as cache:
+        names = cache.memoize(lambda folder: [path.name for path in folder.glob("*.txt")])
+        assert names(tmp_path) == [] and names.explain(tmp_path).hit
+        (tmp_path / "a.txt").touch()
+        assert names(tmp_path) == ["a.txt"]
+
+
+def test_a_frozen_attrs_class_has_one_key_under_every_hash_seed():
+    pytest.importorskip("attrs")
+    script = """
+        import attrs
+        from underlay_diskcache import memoize
+
+        @attrs.frozen
+        class Options:
+            size: int = 1
+
+        print(memoize(lambda options: None).key(Options()))
+    """
+    assert len({run_code(script, env={"PYTHONHASHSEED": seed}).stdout for seed in "12"}) == 1
