@@ -31,11 +31,13 @@ plugins:
         python:
           options:
             allow_inspection: false
+            extensions: [tools/hooks/reference_pages.py]
             members_order: alphabetical
             merge_init_into_class: true
             show_root_toc_entry: false
             show_signature_annotations: true
             show_source: false
+            separate_signature: true
             show_if_no_docstring: true
             filters: ["!^_"]
             docstring_options: { warnings: false }

@@ -28,7 +28,8 @@ def files() -> dict[Path, str]:
     folder = ROOT / "packages/underlay/src/underlay"
     return {
         folder / "_homes.py": f"{HEADER}\nHOMES = {{\n{table}}}\n",
-        folder / "__init__.pyi": f"{HEADER}# ruff: noqa: I001\n\n{stub}\n__version__: str\n",
+        folder
+        / "__init__.pyi": f"{HEADER}# ruff: noqa: E501, I001\n# fmt: off\n\n{stub}\n__version__: str\n",
     }
 
 

@@ -1,5 +1,6 @@
 # Written by `python -m tools.exports` from each package's `__all__`.
-# ruff: noqa: I001
+# ruff: noqa: E501, I001
+# fmt: off
 
 from underlay_bufferview import BufferBuilder as BufferBuilder
 from underlay_bufferview import BufferStats as BufferStats
