@@ -75,6 +75,18 @@ def test_a_consumer_on_another_stream_sees_the_producers_work(protocol):
         assert torch.from_dlpack(capsule).sum().item() == t.numel()
 
 
+def test_the_per_thread_stream_is_accepted():
+    t = torch.ones(2, device="cuda")
+    assert torch.from_dlpack(view(t).__dlpack__(stream=2)).data_ptr() == t.data_ptr()
+
+
+def test_a_tensor_that_reaches_outside_its_storage_is_refused():
+    t = torch.ones(1000, device="cuda")
+    t.untyped_storage().resize_(8)
+    with pytest.raises(BufferError, match="outside its storage"):
+        view(t)
+
+
 def test_every_device_works_whichever_is_current():
     for index in range(torch.cuda.device_count()):
         t = torch.ones(2, device=f"cuda:{index}")

@@ -97,9 +97,16 @@ def test_nothing_reads_device_memory_on_the_host(source, read):
 def test_the_consumers_stream_reaches_the_producer(kind, stream):
     producer = kind(device_type=CUDA)
     part = view(producer)[1:]
-    assert producer.streams == [-1]
+    assert producer.streams == [None]  # the one value that every producer takes
     part.__dlpack__(stream=stream, dl_device=(CUDA, 0))
-    assert producer.streams == [-1, stream]
+    assert producer.streams == [None, stream]
+
+
+def test_a_device_array_that_also_has_a_buffer_is_viewed_on_its_device():
+    class Unified(Producer, bytearray):
+        pass
+
+    assert view(Unified(device_type=CUDA)).device == "cuda:0"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +117,7 @@ def test_an_invalid_stream_never_reaches_the_producer(device, stream, error):
     producer = Producer(device_type=device)
     with pytest.raises(error, match="stream"):
         view(producer).__dlpack__(stream=stream)
-    assert producer.streams == [-1]
+    assert producer.streams == [None]
 
 
 def test_a_view_does_not_move_between_devices():
@@ -130,7 +137,7 @@ def test_the_cuda_interface_is_exported_after_ordering_the_default_stream():
         "version": 3, "shape": (2,), "typestr": "<f4", "strides": (12,),
         "data": (UNMAPPED + 4, True), "stream": 1,
     }  # fmt: skip
-    assert producer.streams == [-1, 1]
+    assert producer.streams == [None, 1]
     assert not hasattr(view(b""), "__cuda_array_interface__")
     with pytest.raises(BufferError, match="no bfloat16"):
         view(producer).cast("bfloat16").__cuda_array_interface__  # noqa: B018
@@ -166,6 +173,13 @@ def test_a_driver_error_is_reported_and_the_context_is_restored(driver):
     with pytest.raises(BufferError, match="error 700"):
         view(CudaArray(stream=7)).__dlpack__()
     assert driver.calls[-2:] == ["cuCtxPopCurrent_v2", "cuDevicePrimaryCtxRelease_v2"]
+
+
+def test_a_traceback_can_show_a_view_whose_device_was_not_found(driver):
+    driver.failing = "cuPointerGetAttribute"
+    with pytest.raises(BufferError, match="error 700") as caught:
+        view(CudaArray())
+    assert "<BufferView float32[2, 3] cuda:0>" in str(caught.getrepr(showlocals=True))
 
 
 def test_with_no_driver_a_wait_is_refused_not_skipped():

@@ -131,7 +131,7 @@ def test_a_tensor_inside_vmap_is_refused():
 def test_a_tensor_whose_storage_has_shrunk_is_refused(wrap, nbytes):
     t = wrap(torch.ones(100)[1:])
     t.untyped_storage().resize_(nbytes)
-    with pytest.raises(BufferError):
+    with pytest.raises(BufferError, match="outside its storage" if nbytes else "no memory"):
         view(t)
 
 
@@ -202,7 +202,7 @@ def test_torchs_stream_reaches_a_device_producer_even_for_read_only_memory(monke
 
     monkeypatch.setattr(torch, "from_dlpack", from_dlpack)
     view(producer).torch(allow_readonly=True)
-    assert producer.streams == [-1, 77] and taken[0].tensor.device_type == 2
+    assert producer.streams == [None, 77] and taken[0].tensor.device_type == 2
     with pytest.raises(BufferError, match=r"negative.*cuda:0"):
         view(producer)[::-1].torch(copy=True)
 
@@ -210,6 +210,15 @@ def test_torchs_stream_reaches_a_device_producer_even_for_read_only_memory(monke
 def test_the_wrapper_for_device_tensors_passes_options_on():
     t = torch.ones(2)
     assert _core.view(_torch._OnDevice(t)).address == t.data_ptr()
+
+
+def test_torch_is_given_the_legacy_stream_for_the_per_thread_one_that_it_refuses():
+    tensor = Producer(device_type=2)
+    tensor.is_cuda = False  # so that torch selects no device
+    v = view(_torch._OnDevice(tensor))
+    for stream in (2, 77):
+        v.__dlpack__(stream=stream)
+    assert tensor.streams == [None, 1, 77]
 
 
 def test_round_trips_leave_reference_counts_flat():

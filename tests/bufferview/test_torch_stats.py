@@ -72,3 +72,17 @@ def test_the_reductions_for_devices_agree_with_the_kernel(a):
         dataclasses.astuple(ours), abs=slack, nan_ok=True
     )
     assert (theirs.count, theirs.zeros, str(theirs.max)) == (ours.count, ours.zeros, str(ours.max))
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "std"),
+    [
+        ([1e-200, 3e-200], "float64", 1e-200),
+        ([2**62, 2**62 + 2], "int64", 1),
+        ([-(2**63), 2 - 2**63], "int64", 1),
+        ([2**64 - 3, 2**64 - 1], "uint64", 1),
+    ],
+)
+def test_the_reductions_for_devices_keep_a_tiny_spread(values, name, std):
+    stats = _torch_stats.reduced(torch.tensor(values, dtype=getattr(torch, name)))
+    assert (stats.mean, stats.std) == pytest.approx((sum(values) / 2, std), abs=0)

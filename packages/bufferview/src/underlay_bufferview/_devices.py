@@ -7,7 +7,8 @@ from typing import Any, Protocol
 from . import _core
 
 CUDA, ROCM, CUDA_MANAGED = 2, 10, 13
-LEGACY_STREAM, NO_SYNC = 1, -1
+LEGACY_STREAM, PER_THREAD_STREAM, NO_SYNC = 1, 2, -1
+_STREAMED = CUDA, ROCM, CUDA_MANAGED
 _NAMES = {
     2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm",
     11: "rocm_host", 12: "ext_dev", 13: "cuda_managed", 14: "oneapi", 15: "webgpu", 16: "hexagon",
@@ -32,7 +33,7 @@ def name(device_type: int, device_id: int) -> str:
 
 
 def check_stream(device_type: int, stream: Any) -> None:
-    if device_type not in (1, CUDA, ROCM, CUDA_MANAGED):
+    if device_type not in (1, *_STREAMED):
         return  # other devices have stream objects of their own
     if not isinstance(stream, int) or isinstance(stream, bool):
         raise TypeError(f"stream must be an int or None, not {stream!r}")
@@ -66,10 +67,11 @@ class _DLPackProducer:
         return LEGACY_STREAM
 
 
+def has_streams(source: Any) -> bool:
+    return hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in _STREAMED
+
+
 def import_dlpack(source: Any) -> _core.BufferView:
-    # A view reads nothing on a device, so nothing need wait until there is a consumer.
-    has_streams = hasattr(source, "__dlpack_device__") and (
-        source.__dlpack_device__()[0] in (CUDA, ROCM, CUDA_MANAGED)
-    )
-    v = _core.from_capsule(_capsule(source, stream=NO_SYNC) if has_streams else _capsule(source))
+    # Nothing need wait yet, but stream -1 cannot say so: JAX takes it for a stream's address.
+    v = _core.from_capsule(_capsule(source))
     return v if v.device == "cpu" else _core.attach(v, producer=_DLPackProducer(source))

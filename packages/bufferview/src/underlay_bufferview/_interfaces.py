@@ -33,7 +33,8 @@ def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferV
 def import_cuda(source: object, interface: dict[str, Any]) -> _core.BufferView:
     if interface.get("stream") == 0:
         raise BufferError("the CUDA array interface forbids stream 0; the default stream is 1")
-    v = import_interface(source, interface)
+    # On a device at once: a traceback that shows its locals would read host memory.
+    v = _core.attach(import_interface(source, interface), device=(_devices.CUDA, 0))
     ordinal = _cuda_driver.device_of(v.address)
     return _core.attach(v, device=(_devices.CUDA, ordinal), producer=_Producer(source, ordinal))
 

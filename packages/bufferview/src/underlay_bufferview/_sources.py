@@ -19,7 +19,8 @@ def import_any(source: Any) -> _core.BufferView:
     # Before DLPack, which drops nulls.
     if _arrow_in.accepts(source):
         return _arrow_in.import_array(source)
-    if _core.has_buffer(source):
+    # CuPy's buffer either raises or hides the device and its pending work.
+    if _core.has_buffer(source) and not _devices.has_streams(source):
         try:
             return _core.from_buffer(source)
         except (BufferError, ValueError):

@@ -26,6 +26,13 @@ def has_own_memory(tensor: Any) -> bool:
         return False
 
 
+def fits_its_storage(tensor: Any) -> bool:
+    """False once the storage has been shrunk or freed under the tensor, as FSDP frees it."""
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    return bool(not tensor.numel() or needed <= tensor.untyped_storage().nbytes())
+
+
 def _refusal(tensor: Any) -> str | None:
     torch = sys.modules["torch"]
     if tensor.requires_grad:
@@ -46,17 +53,16 @@ def _refusal(tensor: Any) -> str | None:
         return f"{tensor.dtype} is not supported; use x.view(torch.uint8) for the bytes"
     if not has_own_memory(tensor):
         return "it has no memory of its own; pass the plain tensor that it stands for"
+    if not fits_its_storage(tensor):
+        return "it reaches outside its storage, which was shrunk; restore the storage's size first"
     return None
 
 
 def borrow(tensor: Any) -> _core.BufferView:
-    """A view of a CPU tensor that leaves its storage free to grow."""
+    """A view of a CPU tensor that fits its storage, and leaves that free to grow."""
     storage, dtype = tensor.untyped_storage(), _dtypes.named(tensor.dtype)
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
-    whole = storage.data_ptr(), storage.nbytes()
-    v = _core.describe(
-        tensor.data_ptr(), tensor.shape, strides, dtype, storage, False, within=whole
-    )
+    v = _core.describe(tensor.data_ptr(), tensor.shape, strides, dtype, storage, False)
     return _core.attach(v, storage=storage)
 
 
@@ -85,6 +91,9 @@ class _OnDevice:
         self.__dlpack_device__ = tensor.__dlpack_device__
 
     def __dlpack__(self, **options: Any) -> object:
+        if options.get("stream") == _devices.PER_THREAD_STREAM:
+            # torch refuses that stream, but CUDA makes it wait for the legacy one.
+            options["stream"] = _devices.LEGACY_STREAM
         with sys.modules["torch"].cuda.device_of(self._tensor):
             return self._tensor.__dlpack__(**options)
 

@@ -48,8 +48,9 @@ def _stats(tensor: Any) -> BufferStats:
         return _stats(tensor.dequantize())
     if not tensor.numel():
         return _NOTHING
-    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
-        _require_values(tensor)
+    plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    if plain and not _torch.fits_its_storage(tensor):
+        raise BufferError("torch's own kernels would crash on it")
     if tensor.is_complex():
         return _stats(tensor.to(_widest(tensor).to_complex()).abs())
     if tensor.device.type == "cpu" and _torch.has_own_memory(tensor):
@@ -60,14 +61,6 @@ def _stats(tensor: Any) -> BufferStats:
 def _widest(tensor: Any) -> Any:
     torch = sys.modules["torch"]
     return torch.float32 if tensor.device.type == "mps" else torch.float64
-
-
-def _require_values(tensor: Any) -> None:
-    """torch's own kernels crash on a tensor whose storage has been freed, as FSDP frees it."""
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
-    if tensor.untyped_storage().nbytes() < needed:
-        raise BufferError("the storage is smaller than the tensor")
 
 
 def reduced(tensor: Any) -> BufferStats:
@@ -85,6 +78,7 @@ def _reduce_chunk(chunk: Any) -> BufferStats:
         x = x[x.isfinite()]
     if not len(x):
         return without_finite_values(nan, posinf, neginf)
+    origin = 0
     if chunk.is_floating_point():
         least, most = x.min().item(), x.max().item()
     else:
@@ -92,7 +86,10 @@ def _reduce_chunk(chunk: Any) -> BufferStats:
         flip = 2**63 if chunk.dtype == torch.uint64 else 0
         exact = chunk.view(torch.int64) ^ -flip if flip else chunk.to(torch.int64)
         least, most = exact.min().item() + flip, exact.max().item() + flip
+        if most - least < 2**63:  # relative to the least, before a float can round them together
+            origin, x = least, (exact - (least - flip)).to(x.dtype)
     # A power of two scales exactly, and keeps the squares in range.
-    scale = math.ldexp(1, max(math.frexp(max(-least, most))[1] - 1, -100))
+    largest = max(origin - least, most - origin, torch.finfo(x.dtype).tiny)
+    scale = math.ldexp(1, math.frexp(largest)[1] - 1)
     std, mean = (value.item() * scale for value in torch.std_mean(x / scale, correction=0))
-    return BufferStats(len(x), least, most, mean, std, nan, posinf, neginf, zeros)
+    return BufferStats(len(x), least, most, origin + mean, std, nan, posinf, neginf, zeros)
