@@ -78,8 +78,9 @@ def test_asarray_copies_only_when_asked():
     v = view(np.ones(2, ml_dtypes.bfloat16))
     assert np.array(v).ctypes.data != v.address == np.asarray(v).ctypes.data
     assert np.asarray(v, "f4").tolist() == [1, 1]
-    with pytest.raises(BufferError, match="packed"):
+    with pytest.raises(BufferError, match=r"packed.*pass copy=True"):
         np.asarray(pack_bits([1]))
+    assert np.asarray(pack_bits([1]), copy=True).tolist() == [True]
 
 
 def test_a_missing_ml_dtypes_is_named(monkeypatch):

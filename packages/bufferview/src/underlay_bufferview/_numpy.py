@@ -81,14 +81,14 @@ def _numpy_type(name: str, typestr: str | None, swap: int) -> Any:
     return dtype.newbyteorder() if swap else dtype
 
 
-def export(v: _core.BufferView, copy: bool | None) -> Any:
+def export(v: _core.BufferView, copy: bool | None, way_out: str = "copy=None") -> Any:
     import numpy
 
     _core.require_host(v)
     bits = v._type.code == _dtypes.BIT
     if not bits:
         _numpy_type(v.dtype, v._type.typestr, v._type.swap)  # refuses before anything is copied
-    if must_copy(copy, "the bools are packed as bits" if bits else None, "NumPy"):
+    if must_copy(copy, "the bools are packed as bits" if bits else None, "NumPy", way_out):
         v = _core.unpacked_copy(v)
     dtype = _numpy_type(v.dtype, v._type.typestr, v._type.swap)
     if v.format is None:
@@ -99,7 +99,7 @@ def export(v: _core.BufferView, copy: bool | None) -> Any:
 
 def as_array(v: _core.BufferView, dtype: Any, copy: bool | None) -> Any:
     """`np.asarray` passes None when its caller has asked for nothing, so that allows no copy."""
-    array = export(v, bool(copy))
+    array = export(v, bool(copy), "copy=True")
     if dtype is None or array.dtype == dtype:
         return array
     if copy is False:
