@@ -61,6 +61,7 @@ def test_elements_takes_a_range_and_checks_it():
     v = view(np.arange(6).reshape(2, 3).T)
     assert list(v.elements(1, 3)) == [3, 1, 4]
     assert list(v.elements(6)) == []
+    assert list(view(np.arange(300)).elements(np.uint8(255), 2)) == [255, 256]
     for offset, length in [(-1, 1), (7, None), (2, 5), (0, -1), (2**70, 1), (1, 2**63 - 1)]:
         with pytest.raises(IndexError):
             v.elements(offset, length)

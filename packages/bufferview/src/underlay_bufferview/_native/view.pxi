@@ -175,7 +175,7 @@ cdef class BufferView:
     def elements(self, offset=0, length=None):
         """An iterator over `length` values (or all the rest) from `offset`, in row-major order."""
         length = range_length(offset, length, self.size)
-        return iterate(self, offset, offset + length, False)
+        return iterate(self, offset, index(offset) + length, False)
 
     def reshape(self, *shape):
         """The same elements in a new shape, where one length may be -1.
