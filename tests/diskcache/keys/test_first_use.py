@@ -5,7 +5,7 @@ import typing
 
 import pytest
 
-from tests.support import run_code
+from tests.support import run_code, run_python, write
 from underlay_diskcache import Cache, memoize
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -112,3 +112,33 @@ def test_a_frozen_attrs_class_has_one_key_under_every_hash_seed():
         print(memoize(lambda options: None).key(Options()))
     """
     assert len({run_code(script, env={"PYTHONHASHSEED": seed}).stdout for seed in "12"}) == 1
+
+
+def test_loading_torchs_compiler_changes_no_key(tmp_path):
+    """Making an optimizer imports Dynamo, which puts wrappers around torch's own functions."""
+    pytest.importorskip("torch")
+    program = """
+        import sys, torch
+        if sys.argv[1:]:
+            import torch._dynamo
+        from torch import manual_seed
+        from underlay_diskcache import memoize
+
+        @memoize
+        def train():
+            print("computed")
+            torch.manual_seed(0), manual_seed(0), torch.jit.trace
+            torch.optim.SGD(torch.nn.Linear(1, 1).parameters())
+
+        train(), train()
+    """
+    script, env = write(tmp_path / "train.py", program), {"UNDERLAY_CACHE_DIR": tmp_path / "cache"}
+    assert run_python(script, env=env).stdout == "computed\n"
+    assert run_python(script, "with Dynamo loaded first", env=env).stdout == ""
+
+
+def test_an_edit_shows_through_a_wrapper_that_turns_the_compiler_off(cache):
+    torch = pytest.importorskip("torch")
+    apply = cache.memoize(lambda function: function())
+    assert apply(torch.compiler.disable(lambda: 1)) == 1
+    assert apply(torch.compiler.disable(lambda: 2)) == 2

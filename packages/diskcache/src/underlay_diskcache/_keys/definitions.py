@@ -20,6 +20,14 @@ from .reads import reads_of
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 _LRU_CACHE = functools._lru_cache_wrapper
 _IMMUTABLE_TYPE = 1 << 8
+# Each by its module and maker. torch puts its two around `torch.manual_seed`, `torch.jit.trace` and
+# more when its compiler loads, which making an optimizer is enough to cause.
+_INERT_WRAPPERS = {
+    ("reprlib", "recursive_repr"),
+    ("dataclasses", "_recursive_repr"),
+    ("torch._compile", "_disable_dynamo"),
+    ("torch._dynamo.eval_frame", "DisableContext"),
+}
 
 
 class Transparent:
@@ -56,11 +64,16 @@ def _is_span(value: Any) -> bool:
     return str(home).startswith("underlay_profiling") and hasattr(value, "__wrapped__")
 
 
+def _is_inert(wrapper: FunctionType) -> bool:
+    home = str(wrapper.__globals__.get("__name__"))
+    return (home, wrapper.__code__.co_qualname.partition(".")[0]) in _INERT_WRAPPERS
+
+
 def see_through(definition: Any) -> Any:
     """Return what a wrapper that cannot change a result wraps; `None` for anything else."""
     if isinstance(definition, Transparent | _LRU_CACHE) or _is_span(definition):
         return definition.__wrapped__
-    if type(definition) is FunctionType and "recursive_repr." in definition.__code__.co_qualname:
+    if type(definition) is FunctionType and _is_inert(definition):
         return getattr(definition, "__wrapped__", None)
     return None
 

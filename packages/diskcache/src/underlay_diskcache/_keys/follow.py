@@ -26,6 +26,7 @@ from .reads import reads_of
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
 _DESCRIPTIONS = "__module__ __qualname__ __doc__ __type_params__ __signature__"
 _FUNCTION_NOISE = frozenset(f"{_DESCRIPTIONS} __name__ __annotations__ cache_parameters".split())
+_COMPILER_MARKS = ("_torchdynamo_", "__dynamo_")
 _CLASS_NOISE = frozenset(
     f"""
     {_DESCRIPTIONS} __dict__ __weakref__ __firstlineno__ __static_attributes__ __slotnames__
@@ -139,7 +140,8 @@ def _add_attributes(draft: Draft, function: Any, scope: Paths) -> None:
     ignored = below(scope, qualname.rpartition(".")[2])
     for name, value in sorted(attributes.copy().items()):
         # A wrapper reaches what it wraps through its closure, unless it asks for `__wrapped__`.
-        if name not in _FUNCTION_NOISE and (name != "__wrapped__" or name in draft.names):
+        is_noise = name in _FUNCTION_NOISE or name.startswith(_COMPILER_MARKS)
+        if not is_noise and (name != "__wrapped__" or name in draft.names):
             label, at = f"attribute {qualname}.{name}", f"{current}[{name!r}]"
             draft.add(label, value, scope, at, below(ignored, name))
 

@@ -7,7 +7,15 @@ import sys
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from .definitions import exported_name, is_definition, is_foreign, module_name, name_of, owner_of
+from .definitions import (
+    exported_name,
+    is_definition,
+    is_foreign,
+    module_name,
+    name_of,
+    owner_of,
+    unwrapped,
+)
 from .ignore import WHOLE, Paths, below, walking
 from .libraries import Library, library_named, library_of
 from .plan import Draft
@@ -216,8 +224,9 @@ class Resolver:
             self.draft.add(label, value, self.scope, at, skip)
         elif cls is FunctionType:
             self.guards.same(at, value)
-            self.draft.use(owner_of(value))
-            self.draft.parts.append((label, exported_name(value)))
+            function = inner if type(inner := unwrapped(value)) is FunctionType else value
+            self.draft.use(owner_of(function))
+            self.draft.parts.append((label, exported_name(function)))
         elif is_definition(value):
             self.draft.add(label, value, self.scope, at)
         else:
