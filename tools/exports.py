@@ -25,11 +25,11 @@ def files() -> dict[Path, str]:
         f"from underlay_{home} import {name} as {name}\n" for name, home in homes.items()
     )
     stub += "\n" + "".join(f"from . import {name} as {name}\n" for name in sorted(PACKAGES))
+    unchecked = "# ruff: noqa: E501, I001\n# fmt: off\n"
     folder = ROOT / "packages/underlay/src/underlay"
     return {
         folder / "_homes.py": f"{HEADER}\nHOMES = {{\n{table}}}\n",
-        folder
-        / "__init__.pyi": f"{HEADER}# ruff: noqa: E501, I001\n# fmt: off\n\n{stub}\n__version__: str\n",
+        folder / "__init__.pyi": f"{HEADER}{unchecked}\n{stub}\n__version__: str\n",
     }
 
 
