@@ -54,11 +54,10 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", *session.posargs)
 
 
-@nox.session
+@nox.session(venv_backend="none")
 def stress(session: nox.Session) -> None:
     """The slow tests: many processes, kills, damaged files, a full disk."""
-    prepare(session, "torch", "tests")
-    session.run("pytest", "--stress", *session.posargs)
+    session.notify("tests", ["--stress", *session.posargs])
 
 
 @nox.session(python=["3.12", "3.13"])

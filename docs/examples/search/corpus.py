@@ -55,7 +55,7 @@ def text_files(folder: Path):
             except UnicodeDecodeError:
                 sys.exit(f"{path} is not UTF-8; save it as UTF-8, or move it out of the folder")
             label = path.relative_to(folder)
-            found += [(f"{label} ¶{n}", part) for n, part in enumerate(paragraphs(text), 1)]
+            found += [(f"{label} #{n}", part) for n, part in enumerate(paragraphs(text), 1)]
     if not found:
         sys.exit(f"found no text in {folder}; expected a folder of {', '.join(SUFFIXES)} files")
     return found

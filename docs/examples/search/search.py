@@ -107,6 +107,7 @@ def main():
     except ValueError as error:
         parser.error(str(error))
 
+    sys.stdout.reconfigure(errors="replace")  # a text may hold what this terminal cannot show
     args.out.mkdir(parents=True, exist_ok=True)
     with ProfileSession(quiet=True) as report:
         search(args)
