@@ -36,6 +36,19 @@ def waiting(db: apsw.Connection, seconds: float) -> Iterator[None]:
         db.set_busy_timeout(int(PATIENCE * 1000))
 
 
+@contextmanager
+def journal_in_memory(db: apsw.Connection) -> Iterator[None]:
+    """Around a transaction, keep out of a temporary file the pages that undo one statement.
+
+    They play no part in surviving a crash. Not for a statement that may change the whole index.
+    """
+    db.execute("PRAGMA temp_store = MEMORY")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA temp_store = DEFAULT")
+
+
 def touch(path: str) -> None:
     """SQLite would make the index 0644 whatever the umask. Its other files copy this mode."""
     with suppress(FileExistsError):

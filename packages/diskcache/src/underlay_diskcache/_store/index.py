@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import apsw
 
 from .._errors import StoreError
-from .connection import PATIENCE, connect, opening, prepare, touch, waiting
+from .connection import PATIENCE, connect, journal_in_memory, opening, prepare, touch, waiting
 
 _T = TypeVar("_T")
 
@@ -86,19 +86,22 @@ class Index:
                 pass
             return False
 
-    def write(self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE) -> _T:
-        """Run `work` in one transaction."""
+    def write(
+        self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE, bulk: bool = False
+    ) -> _T:
+        """Run `work` in one transaction. It is `bulk` if it is many statements, all small."""
 
         def transaction(db: apsw.Connection) -> _T:
-            try:
-                with waiting(db, patience):
-                    db.execute("BEGIN IMMEDIATE")
-                result = work(db)
-                db.execute("COMMIT")
-                return result
-            finally:
-                if db.in_transaction:
-                    db.execute("ROLLBACK")
+            with journal_in_memory(db) if bulk else nullcontext():
+                try:
+                    with waiting(db, patience):
+                        db.execute("BEGIN IMMEDIATE")
+                    result = work(db)
+                    db.execute("COMMIT")
+                    return result
+                finally:
+                    if db.in_transaction:
+                        db.execute("ROLLBACK")
 
         self.require_writable()
         return self._run(transaction)

@@ -3,8 +3,9 @@
 import os
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import count
 from typing import Any
 
 import apsw
@@ -31,12 +32,17 @@ join_digest = struct.Struct(">qq").pack
 
 _SELECT = "SELECT ifnull(entry, file) FROM entries WHERE id = ?"
 _SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
-_INSERT = "INSERT INTO entries SELECT ?1, ?3, ?4, ?5, ?5, ?6, ?2, ?7, ?8 WHERE {} ON CONFLICT DO "
-_REPLACE = "UPDATE SET (tail, function, size, created, used, expires, file, entry) = "
-_PUT = _INSERT.format("true") + _REPLACE + "(?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)"
-# One statement does the usual small write. It changes nothing if there is room to make, or a file
-# to remove.
-_PUT_IF_SIMPLE = _PUT.replace("true", f"({TOTAL_SIZE}) + ?4 <= ?9") + " WHERE file IS NULL"
+# With VALUES, as on a table with triggers `INSERT ... SELECT` makes a temporary table each time.
+_UPSERT = (
+    "INSERT INTO entries VALUES (?1, ?3, {size}, ?5, ?5, ?6, ?2, ?7, ?8) ON CONFLICT DO UPDATE SET "
+    "(tail, function, size, created, used, expires, file, entry) = (?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)"
+)
+_PUT = _UPSERT.format(size="?4")
+# One statement does the usual small write. It changes nothing if there is a file to remove, or room
+# to make: then the size is NULL, which the table refuses.
+_PUT_IF_SIMPLE = (
+    _UPSERT.format(size=f"CASE WHEN ({TOTAL_SIZE}) + ?4 <= ?9 THEN ?4 END") + " WHERE file IS NULL"
+)
 
 
 def footprint(size: int) -> int:
@@ -75,29 +81,23 @@ class Local:
                 break
         return None
 
-    def load_many(self, digests: Sequence[bytes]) -> list[Loaded | None]:
-        """What `load` gives for each."""
-        ids = list(struct.unpack(f">{'q8x' * len(digests)}", b"".join(digests)))
-        loaded: list[Loaded | None] = [None] * len(ids)
-        order = sorted(range(len(ids)), key=ids.__getitem__)  # so that each page is read once
-        signer = self.signer
-        for start in range(0, len(order), _BATCH):
-            positions = order[start : start + _BATCH]
-            batch = [ids[position] for position in positions]
-            entries = dict(
-                self.index.rows(_SELECT_BATCH, (*batch, *[None] * (_BATCH - len(batch))))
-            )
-            for position, id in zip(positions, batch, strict=True):
+    def load_many(self, digests: Sequence[bytes]) -> Iterator[tuple[int, Loaded]]:
+        """The position of each hit, and what `load` gives for it."""
+        # Sorting by id would read fewer pages, but scatter the values in memory, which costs more.
+        for start in range(0, len(digests), _BATCH):
+            batch = digests[start : start + _BATCH]
+            ids = struct.unpack(f">{'q8x' * len(batch)}", b"".join(batch))
+            entries = dict(self.index.rows(_SELECT_BATCH, ids + (None,) * (_BATCH - len(ids))))
+            for position, digest, id in zip(count(start), batch, ids):
                 entry = entries.get(id)
                 if type(entry) is bytes:
                     try:
-                        loaded[position] = unpack(entry, None, digests[position], signer)
+                        yield position, unpack(entry, None, digest, self.signer)
                         continue
                     except (DamagedEntry, UnusableEntry):
                         pass
-                if id in entries:
-                    loaded[position] = self.load(digests[position])
-        return loaded
+                if id in entries and (loaded := self.load(digest)):
+                    yield position, loaded
 
     def start_of(self, digest: bytes, size: int) -> bytes | None:
         """The first bytes of an entry, unchecked."""
@@ -184,11 +184,13 @@ class Local:
                 evict(db, self.files, target, spare=rows[0][0] if len(rows) == 1 else None)
                 shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
 
-        if self.usage.hits and any(
+        bulk = len(rows) >= _BATCH
+        if (self.usage.hits or bulk) and any(
             total + incoming > self.size_limit for (total,) in self.index.rows(TOTAL_SIZE)
         ):
             self.usage.flush()  # eviction must know of this process's own recent hits
-        self.index.write(work)
+            bulk = False  # and it removes all that has expired in one statement
+        self.index.write(work, bulk=bulk)
         for position in by_id.values():
             if position in drafts:
                 drafts[position].keep()

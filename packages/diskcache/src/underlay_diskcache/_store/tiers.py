@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,17 +76,21 @@ class Store:
     def load_many(self, digests: Sequence[bytes]) -> list[Any]:
         """What `load` gives for each."""
         self._usage.tick_if_due()
-        found = self.local.load_many(digests)
+        values: list[Any] = [MISSING] * len(digests)
+        now, note = time.time(), self._usage.hits.append
+
+        def take(hits: Iterable[tuple[int, Loaded]]) -> None:
+            for position, (value, function, seconds) in hits:
+                values[position] = value
+                note((digests[position], now, function, seconds))
+
+        take(self.local.load_many(digests))
         for tier in self._tiers:
-            if missing := [digest for digest, hit in zip(digests, found, strict=True) if not hit]:
-                fetched = download_many(tier, self.local, list(dict.fromkeys(missing)))
-                found = [hit or fetched.get(d) for d, hit in zip(digests, found, strict=True)]
+            if missing := {at: digests[at] for at, value in enumerate(values) if value is MISSING}:
+                fetched = download_many(tier, self.local, list(dict.fromkeys(missing.values())))
+                take((at, fetched[digest]) for at, digest in missing.items() if digest in fetched)
                 self._count_remote(hits=len(fetched))
-        now = time.time()
-        self._usage.hits += [
-            (d, now, hit[1], hit[2]) for d, hit in zip(digests, found, strict=True) if hit
-        ]
-        return [hit[0] if hit else MISSING for hit in found]
+        return values
 
     def contains(self, digest: bytes, replaceable: bool = False) -> bool:
         """Whether `load` would hit. Of a remote, only a download tells that."""
