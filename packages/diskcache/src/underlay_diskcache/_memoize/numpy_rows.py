@@ -13,7 +13,12 @@ def to_raw(array: Any) -> tuple[str, bytes] | None:
     return None
 
 
-def from_raw(dtype: str, data: bytearray, shape: list[int]) -> Any:
+def allocate(size: int) -> memoryview:
+    """Return memory for `from_raw`. NumPy asks for huge pages, which are far quicker to fill."""
+    return memoryview(np.empty(size, np.uint8))
+
+
+def from_raw(dtype: str, data: memoryview, shape: list[int]) -> Any:
     """Return an array over `data`. NumPy refuses a type that holds pointers."""
     return np.frombuffer(data, dtype).reshape(shape)
 

@@ -91,10 +91,13 @@ def _header(row: bytes) -> bytes:
 
 def _from_raw(header: bytes, rows: list[bytes]) -> Any:
     library, *description, shape = json.loads(header)
-    data, start = bytearray(), len(header)
-    for first in range(0, len(rows), 1024):  # In pieces, so that there is never a third copy.
-        data += b"".join([row[start:] for row in rows[first : first + 1024]])
-    return _expert(library).from_raw(*description, data, [len(rows), *shape])
+    expert, start = _expert(library), len(header)
+    size = len(rows[0]) - start
+    data, offset = expert.allocate(size * len(rows)), 0
+    for row in rows:
+        data[offset : offset + size] = row[start:]
+        offset += size
+    return expert.from_raw(*description, data, [len(rows), *shape])
 
 
 def _opened(row: Any) -> tuple[str, Any]:

@@ -26,7 +26,12 @@ def to_raw(tensor: Any) -> tuple[str, str, bytes] | None:
     return dtype, str(tensor.device), bytes(data)
 
 
-def from_raw(dtype: str, device: str, data: bytearray, shape: list[int]) -> Any:
+def allocate(size: int) -> memoryview:
+    """Return memory for `from_raw`."""
+    return memoryview(bytearray(size))
+
+
+def from_raw(dtype: str, device: str, data: memoryview, shape: list[int]) -> Any:
     """Return a tensor over `data`, or on another device a copy of that."""
     return torch.frombuffer(data, dtype=_RAW[dtype]).view(shape).to(device)
 
