@@ -49,10 +49,10 @@ def embed(texts):
 
 
 def bench_each():
-    """The peer gets the same rows in bulk, untimed, and is then asked item by item."""
+    """Each gets the same rows in one transaction, untimed. The peer is then asked item by item."""
     texts = [f"This is text number {number} of the corpus." for number in range(100_000)]
     with tempfile.TemporaryDirectory() as folder, closing(Cache(f"{folder}/ours")) as cache:
-        cached = memoize(embed, cache=cache, each="texts", batch_size=10_000)
+        cached = memoize(embed, cache=cache, each="texts")
         peer = diskcache.Cache(f"{folder}/theirs")
         one = peer.memoize(name="one")(lambda text: 1 / 0)
         with peer.transact():
