@@ -1,6 +1,7 @@
 """What holds for every test: private folders, seeded properties, and no silent skips in CI."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,12 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--stress", action="store_true", help="run the stress tests, and only those")
     parser.addoption("--no-skips", action="store_true", help="fail a skip unless a GPU is missing")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, which the programs that the tests
+    # interrupt would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
