@@ -71,6 +71,7 @@ def check(package: str, scratch: Path, pytest_arguments: list[str]) -> bool:
         "pytest",
         "--capture=sys",
         f"tests/{package}",
+        "--ignore=tests/profiling/test_html.py",  # Chromium does not start under a preloaded ASan
         *pytest_arguments,
     ]
     status = subprocess.run(command, cwd=ROOT, env=environment).returncode

@@ -83,7 +83,8 @@ class Resolver:
             self._builtin(read)
 
     def _builtin(self, read: Read) -> None:
-        name, namespace = read.name, self.function.__builtins__  # type: ignore[attr-defined]
+        function: Any = self.function  # The stubs lack `__builtins__`.
+        name, namespace = read.name, function.__builtins__
         value = namespace.get(name, _ABSENT)
         if value is _ABSENT:
             self.guards.lacks(namespace, name)
