@@ -5,7 +5,7 @@
 
 include "_native/declarations.pxi"
 
-from . import _copying, _dtypes, _stats
+from . import _copying, _dtypes
 
 cdef object index, prod
 from math import prod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _core, _cuda_driver, _devices, _dtypes
+from . import _core, _devices, _dtypes
 
 
 def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferView:
@@ -35,6 +35,8 @@ def import_cuda(source: object, interface: dict[str, Any]) -> _core.BufferView:
         raise BufferError("the CUDA array interface forbids stream 0; the default stream is 1")
     # On a device at once: a traceback that shows its locals would read host memory.
     v = _core.attach(import_interface(source, interface), device=(_devices.CUDA, 0))
+    from . import _cuda_driver
+
     ordinal = _cuda_driver.device_of(v.address)
     return _core.attach(v, device=(_devices.CUDA, ordinal), producer=_Producer(source, ordinal))
 
@@ -51,6 +53,8 @@ class _Producer:
         # This protocol has no way to take the consumer's stream, so the host waits instead.
         pending, stream = self.pending_stream(), stream or _devices.LEGACY_STREAM
         if pending is not None and stream not in (pending, _devices.NO_SYNC):
+            from . import _cuda_driver
+
             _cuda_driver.wait_for(pending, self._ordinal)
 
 

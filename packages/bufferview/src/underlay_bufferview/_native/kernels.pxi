@@ -185,9 +185,16 @@ def pack_bits(bools):
     return packed(v)
 
 
+cdef object _stats = None  # imported on first use, as `dataclasses` is slow to load
+
+
 cdef object measured(BufferView v):
+    global _stats
     cdef bv_summary s
     cdef void *thread
+    if _stats is None:
+        from . import _stats as module
+        _stats = module
     check_readable(v)
     if v.a.kind >= BV_COMPLEX32:
         raise TypeError(f"stats() needs real numbers, not {v.dtype}; cast to one, or use summarize")
