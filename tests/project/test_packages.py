@@ -46,6 +46,7 @@ def test_importing_changes_nothing_global_and_starts_nothing(module, tmp_path):
     run_code(
         f"""
         import atexit, copyreg, gc, logging, os, re, signal, sys, threading, warnings, weakref
+        import typing  # which, like `re`, registers its own types with copyreg
 
         def state():
             return dict(

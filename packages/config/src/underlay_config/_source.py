@@ -39,7 +39,9 @@ def imported_and_rebound_names(module: ModuleType) -> tuple[set[str], set[str]]:
             imported |= _exports("." * steps[at - 2].argval + step.argval, module.__package__)
     # The module's own code uses STORE_GLOBAL for a name that any function declares `global`.
     rebound = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-    below = [step for step in steps if frame and step.offset > frame.f_lasti]
+    # By line and not by offset: from Python 3.12, `except` blocks are compiled to the end.
+    lines = ((step, step.positions and step.positions.lineno) for step in steps)
+    below = [step for step, line in lines if frame and line and line > frame.f_lineno]
     if all(step.argval != "install_config_module" for step in below):  # A second call takes them.
         rebound |= {step.argval for step in below if step.opname == "STORE_NAME"}
     return imported - assigned, rebound
