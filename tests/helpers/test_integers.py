@@ -1,4 +1,6 @@
+import itertools
 import math
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -24,6 +26,13 @@ def test_rounding_finds_the_nearest_multiple_on_each_side(n, m):
     up, down = h.round_up(n, m), h.round_down(n, m)
     assert up % m == down % m == 0
     assert n - abs(m) < down <= n <= up < n + abs(m)
+
+
+@pytest.mark.parametrize("kind", [float, Decimal, Fraction, np.int8, np.array])
+def test_other_kinds_of_number_round_as_ints_do(kind):
+    for function in h.ceildiv, h.cdiv, h.cmod, h.round_up, h.round_down:
+        for n, d in itertools.product(range(-9, 10), (-4, -1, 1, 4)):
+            assert function(kind(n), kind(d)) == function(n, d), (function, n, d)
 
 
 @pytest.mark.parametrize("n", [7.0, 6.5, np.float32(7), np.float64(7)])

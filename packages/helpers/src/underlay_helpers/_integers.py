@@ -31,7 +31,10 @@ def ceildiv(n: Any, d: Any) -> Any:
     """
     if _is_integer(n) and _is_integer(d):
         return -(n // -d)  # With no comparison, which would pin a traced size to one outcome.
-    result = n // d + (n % d != 0)  # With no negation, which wraps around for unsigned types.
+    # With no negation, which wraps around for unsigned types. A `Decimal` divides toward zero, so
+    # its negative quotients, whose remainder and divisor differ in sign, are rounded up already.
+    rest = n % d
+    result = n // d + ((rest != 0) & ((rest < 0) == (d < 0)))
     is_float = isinstance(result, float) or (
         hasattr(result, "is_integer") and not hasattr(result, "__index__")
     )
@@ -53,7 +56,10 @@ def round_down(n: int, m: int) -> int:
     >>> round_down(7, 4), round_down(-1, 4)
     (4, -4)
     """
-    return n - n % abs(m)
+    rest = n % abs(m)
+    if not _is_integer(rest) and (rest < 0) is True:  # As a `Decimal`'s can be, and no array's.
+        rest += abs(m)
+    return n - rest
 
 
 def cdiv(a: int, b: int) -> int:
