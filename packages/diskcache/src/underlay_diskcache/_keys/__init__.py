@@ -10,6 +10,7 @@ from .call import Key, Keyer, digest_of
 from .definitions import Transparent, look_up, name_of, unwrapped
 from .ignore import Ignore, below, walking
 from .promises import freeze, register_key
+from .remembered import outdated_helper
 from .tokens import digest
 from .walker import step
 
@@ -24,6 +25,7 @@ __all__ = [
     "freeze",
     "look_up",
     "name_of",
+    "outdated_helper",
     "register_key",
     "signature_of",
     "step",

@@ -13,6 +13,7 @@ from .ignore import NOTHING, Paths
 from .plan import Plan
 from .promises import frozen
 from .reach import PYTHON, Planner, Reach
+from .remembered import watch_helpers
 from .siblings import surroundings
 from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token
 from .walker import Details, Unfilled, Walker
@@ -124,6 +125,7 @@ class Keyer:
         reach = Reach(self._planner, Walker(unfilled=unfilled))
         reach.add_plan(plan, values)
         key = Key(reach, arguments)
+        watch_helpers(reach)
         key.digest = self._aliases.get(key.digest, key.digest)
         is_bare = len(reach.plans) == 1 and not (
             reach.parts or reach.uses_torch() or key.blind_spot

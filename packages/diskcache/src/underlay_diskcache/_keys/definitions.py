@@ -18,7 +18,7 @@ from .libraries import Library, library_named, library_of, library_of_globals
 from .reads import reads_of
 
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
-_LRU_CACHE = functools._lru_cache_wrapper
+LRU_CACHE = functools._lru_cache_wrapper
 _IMMUTABLE_TYPE = 1 << 8
 # Each by its module and maker. torch puts its two around `torch.manual_seed`, `torch.jit.trace` and
 # more when its compiler loads, which making an optimizer is enough to cause.
@@ -50,7 +50,7 @@ def is_definition(value: Any) -> bool:
         return owner is None or isinstance(owner, ModuleType) or _starts(type(owner), unbound)
     if issubclass(cls, ModuleType):
         return not hasattr(cls, "__cache_key__")
-    kinds = (FunctionType, type, Transparent, _LRU_CACHE, *NATIVE_METHODS)
+    kinds = (FunctionType, type, Transparent, LRU_CACHE, *NATIVE_METHODS)
     return issubclass(cls, kinds) or _is_span(value)
 
 
@@ -71,7 +71,7 @@ def _is_inert(wrapper: FunctionType) -> bool:
 
 def see_through(definition: Any) -> Any:
     """Return what a wrapper that cannot change a result wraps; `None` for anything else."""
-    if isinstance(definition, Transparent | _LRU_CACHE) or _is_span(definition):
+    if isinstance(definition, Transparent | LRU_CACHE) or _is_span(definition):
         return definition.__wrapped__
     if type(definition) is FunctionType and _is_inert(definition):
         return getattr(definition, "__wrapped__", None)

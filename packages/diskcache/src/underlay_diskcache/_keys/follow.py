@@ -6,6 +6,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Modu
 from typing import Any
 
 from .definitions import (
+    LRU_CACHE,
     Transparent,
     exported_name,
     is_definition,
@@ -93,6 +94,8 @@ def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
         # An entry keeps the expiry that it was stored with, so a new `ttl` must not find it.
         if wrapper._ttl is not None and wrapper is draft.root:
             draft.add(f"ttl {name}", wrapper._ttl, scope)
+    elif isinstance(wrapper, LRU_CACHE) and is_foreign(inner):
+        draft.remembering.append((wrapper, scope))
     if not is_definition(inner):
         draft.add(f"function {name}", inner, scope)
     _add_attributes(draft, wrapper, scope)

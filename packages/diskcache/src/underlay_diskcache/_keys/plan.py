@@ -37,6 +37,7 @@ class Plan:
     libraries: frozenset[Library]
     names: frozenset[str]  # That the user's code mentions.
     definitions: list[Any]  # The user's.
+    remembering: list[tuple[Any, Paths]]  # The user's helpers under `functools.cache`, and scopes.
     blind_spot: str | None  # Why no key can cover this code.
 
 
@@ -52,6 +53,7 @@ class Draft:
         self.libraries: set[Library] = set()
         self.names: set[str] = set()
         self.definitions: list[Any] = []
+        self.remembering: list[tuple[Any, Paths]] = []
         self.blind_spot: str | None = None
         self.ignored_defaults: dict[int, Paths] = {}
         self.pending: deque[tuple[Any, Paths]] = deque()
@@ -136,6 +138,7 @@ class Draft:
             frozenset(self.libraries),
             frozenset(self.names),
             self.definitions,
+            self.remembering,
             self.blind_spot,
         )
 

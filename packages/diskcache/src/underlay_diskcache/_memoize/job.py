@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._errors import MISSING, AutogradError, StoreError
-from .._keys import Key, Keyer
+from .._keys import Key, Keyer, outdated_helper
 from .._warn import warn_caller
 from .autograd import autograd_error
 from .explain import CacheExplanation, CacheMissError, differences, nearest
@@ -125,18 +125,29 @@ class Job:
         return (yield self.args, self.kwargs)
 
     def still_holds(self, key: Key) -> bool:
-        """Tell whether the key is as it was before the function ran, and warn if it is not."""
+        """Tell whether the key still stands for what the function did, and warn if it does not."""
         keyer = self.subject.keyer
         try:
             after = keyer.key(self.args, self.kwargs)
             if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
-                return True
+                if helper := outdated_helper(after.reach):
+                    self._warn_outdated(helper)
+                return not helper
         except TypeError as error:
             reasons = [str(error).partition(". To cache")[0]]
         else:
             reasons = differences(manifest_of(after), manifest_of(key))
         self.warn_changed(reasons)
         return False
+
+    def _warn_outdated(self, helper: str) -> None:
+        self.subject.warn(
+            "outdated",
+            f"the result of `{self.subject.qualname}` is not cached, and may be out of date: "
+            f"`{helper}` is under functools.cache, and remembers answers from before a change to "
+            "something that it reads. Make that its argument, or call "
+            f"`{helper}.cache_clear()` just before `{self.subject.qualname}`.",
+        )
 
     def warn_changed(self, reasons: list[str]) -> None:
         """Warn that a call changed its own key."""
