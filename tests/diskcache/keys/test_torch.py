@@ -166,3 +166,52 @@ def test_the_limits_of_a_type_are_keyed():
 def test_each_takes_the_batches_of_a_data_loader():
     sums = memoize(lambda batches: [int(batch.sum()) for batch in batches], each="batches")
     assert sums(torch.utils.data.DataLoader(range(4), batch_size=2)) == [1, 5]
+
+
+CUSTOM_OP = """
+import torch
+from underlay_diskcache import memoize
+
+SCALE = 2
+
+@torch.library.custom_op("underlay_tests::scale", mutates_args=())
+def scale(x: torch.Tensor) -> torch.Tensor:
+    return x * SCALE + {offset}
+
+@scale.register_fake
+def _(x):
+    return torch.empty_like(x)
+
+scale.register_autograd(lambda context, gradient: gradient * {slope})
+held = torch.ops.underlay_tests.scale.default
+
+@memoize
+def run(x):
+    {statement}
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "return scale(x)",
+        "return held(x)",
+        "return torch.ops.underlay_tests.scale(x)",
+        "return torch.ops.underlay_tests.scale.default(x)",
+        "import torch; return torch.ops.underlay_tests.scale(x)",
+    ],
+)
+def test_the_functions_of_a_custom_operator_count(load, statement):
+    def program(offset=0, slope=2):
+        return load("operators", CUSTOM_OP.format(offset=offset, slope=slope, statement=statement))
+
+    x, first = torch.ones(1), program()
+    assert first.run(x) == 2
+    first.SCALE = 3
+    assert first.run(x) == 3
+    assert program().run.explain(x).hit
+    assert not program(slope=3).run.explain(x).hit
+    last = program(offset=10)
+    assert last.run(x) == 12
+    last.scale.register_kernel("cpu", lambda x: -x)
+    assert last.run(x) == -1

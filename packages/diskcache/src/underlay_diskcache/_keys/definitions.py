@@ -168,6 +168,10 @@ def is_foreign(value: Any) -> bool:
             value = value.fget
         elif not callable(value):
             return False
+        elif cls.__module__ == "torch._ops":
+            from .torch import custom_op
+
+            value = getattr(custom_op(value), "_init_fn", None)
         elif not is_definition(value):
             return cls.__module__ == "unittest.mock" or _is_users(cls)
         elif (inner := see_through(value)) is not None:

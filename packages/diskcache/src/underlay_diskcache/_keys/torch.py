@@ -27,6 +27,7 @@ _STATE_HOOKS = (
 # transformers marks modules and weights as it loads them, and when it first records outputs.
 _MARKS = ("_is_hf_initialized", "_output_capturing_hooks_installed")
 _OBSERVERS = ("transformers.utils.output_capturing", "underlay_profiling")
+_REGISTRATION = ("_lib", "_opoverload", "_used_triton_kernels")
 _SPECIAL = frozenset({*_MEMBERS, *_HOOKS, *_HOOK_FLAGS, *_STATE_HOOKS, *_MARKS})
 
 
@@ -154,6 +155,20 @@ def _scripted(module: Any) -> Fields:
     return {"<archive>": archive.getvalue()}
 
 
+def custom_op(operator: Any) -> Any:
+    """Return the `torch.library.custom_op` behind something in `torch.ops`, or `None`."""
+    packet = vars(operator).get("_overloadpacket", operator)
+    return torch._library.custom_ops.OPDEFS.get(vars(packet).get("_qualified_op_name", ""))
+
+
+def _operator(operator: Any) -> Fields:
+    return {"<name>": str(operator), "<definition>": custom_op(operator)}
+
+
+def _custom_op(definition: Any) -> Fields:
+    return {name: part for name, part in vars(definition).items() if name not in _REGISTRATION}
+
+
 DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     "torch.Tensor": _tensor,
     "torch.UninitializedTensorMixin": lambda tensor: {"requires_grad": tensor.requires_grad},
@@ -164,8 +179,8 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
     **dict.fromkeys(("torch.finfo", "torch.iinfo"), lambda limits: {"dtype": limits.dtype}),
     "torch.RemovableHandle": left_out,
     "torch.Generator": lambda generator: {"<state>": generator.get_state()},
-    "torch.OpOverload": lambda operator: {"<name>": str(operator)},
-    "torch.OpOverloadPacket": lambda operator: {"<name>": str(operator)},
+    **dict.fromkeys(("torch.OpOverload", "torch.OpOverloadPacket"), _operator),
+    "torch.CustomOpDef": _custom_op,
     # As decorators these keep the mode that they last replaced.
     "torch.no_grad": left_out,
     "torch.inference_mode": lambda context: {"mode": context.mode},
