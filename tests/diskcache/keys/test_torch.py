@@ -215,3 +215,46 @@ def test_the_functions_of_a_custom_operator_count(load, statement):
     assert last.run(x) == 12
     last.scale.register_kernel("cpu", lambda x: -x)
     assert last.run(x) == -1
+
+
+@pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])
+def test_a_gradient_hook_counts_until_it_is_removed(register):
+    def hooked(factor):
+        weight = torch.ones(1, requires_grad=True)
+        return weight, getattr(weight, register)(lambda tensor: tensor * factor)
+
+    weight, handle = hooked(2)
+    assert takes.key(weight) == takes.key(hooked(2)[0]) != takes.key(hooked(3)[0])
+    handle.remove()
+    assert takes.key(weight) == takes.key(torch.ones(1, requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    "base",
+    [torch.overrides.TorchFunctionMode, torch.utils._python_dispatch.TorchDispatchMode],
+    ids=["function", "dispatch"],
+)
+def test_a_mode_that_intercepts_operations_counts_with_its_state(base):
+    class Scaled(base):
+        def __init__(self, factor):
+            super().__init__()
+            self.factor = factor
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            return result * self.factor if "relu" in function.__name__ else result
+
+        __torch_dispatch__ = __torch_function__
+
+    @memoize
+    def activate(x):
+        return torch.relu(x)
+
+    x = torch.ones(1)
+    assert activate(x) == 1
+    for factor in 2, 3, 2:
+        with Scaled(factor):
+            assert activate(x) == factor
+    with torch.device("cpu"):
+        assert activate(x) == 1
+    assert activate.cache_info().misses == 3

@@ -166,6 +166,8 @@ def is_foreign(value: Any) -> bool:
             value = value.func
         elif cls is property:
             value = value.fget
+        elif cls.__module__ == "pandas.core.accessor":  # As in `frame.mine.method()`.
+            value = getattr(value, "_accessor", None)
         elif not callable(value):
             return False
         elif cls.__module__ == "torch._ops":

@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 
+from .definitions import owner_of
 from .standard import left_out
 from .tokens import Fields, digest_buffers
 
 _PIECE = 1 << 24
 _MEMBERS = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_GRADIENT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _HOOK_FLAGS = (
     "_forward_pre_hooks_with_kwargs",
     "_forward_hooks_with_kwargs",
@@ -53,7 +55,22 @@ def modes() -> dict[str, Any]:
     for name in _HOOKS:
         if everywhere[f"_global{name}"] and (hooks := _hooks(everywhere, f"_global{name}")):
             changed[f"global{name}"] = hooks
+    if interceptors := _interceptors():
+        changed["function and dispatch modes"] = interceptors
     return changed
+
+
+def _interceptors() -> list[Any]:
+    """List the modes that operations pass through. A library's own count by their class alone."""
+    active = [
+        *torch.overrides._get_current_function_mode_stack(),
+        *torch.utils._python_dispatch._get_current_dispatch_mode_stack(),
+    ]
+    return [
+        mode if owner_of(type(mode)) is None else type(mode)
+        for mode in active
+        if type(mode).__module__ != "torch.utils._device"  # It is the default device.
+    ]
 
 
 def _matmul_precision() -> str:
@@ -118,6 +135,9 @@ def _tensor(tensor: Any) -> Fields:
     }
     if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
         fields["grad"] = tensor.grad
+    for name in _GRADIENT_HOOKS if tensor.requires_grad else ():
+        if hooks := _hooks({name: getattr(tensor, name) or {}}, name):
+            fields[name] = hooks
     if not tensor.is_nested:
         fields |= {name: part for name, part in vars(tensor).items() if name not in _MARKS}
     return fields
