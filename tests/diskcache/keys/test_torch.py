@@ -209,7 +209,9 @@ def test_the_functions_of_a_custom_operator_count(load, statement):
     assert first.run(x) == 2
     first.SCALE = 3
     assert first.run(x) == 3
-    assert program().run.explain(x).hit
+    again = program()
+    del torch.ops.underlay_tests.scale  # As torch does when it collects the earlier definition.
+    assert again.run.explain(x).hit
     assert not program(slope=3).run.explain(x).hit
     last = program(offset=10)
     assert last.run(x) == 12

@@ -281,3 +281,24 @@ def test_an_attribute_assigned_to_a_data_frame_counts():
     assert frame.plot and digest_of(frame) == before
     frame.name = "train"
     assert digest_of(frame) != before
+
+
+def test_the_code_of_a_pandas_accessor_counts(monkeypatch):
+    pd = pytest.importorskip("pandas")
+    monkeypatch.setattr(pd.DataFrame, "_accessors", set(pd.DataFrame._accessors))
+
+    @pd.api.extensions.register_dataframe_accessor("mine")
+    class Mine:
+        answer = 1
+
+        def __init__(self, frame):
+            pass
+
+    try:
+        ask = memoize(lambda frame: frame.mine.answer)
+        assert ask(pd.DataFrame()) == 1
+        Mine.answer = 2
+        assert ask(pd.DataFrame()) == 2
+        assert ask.explain(pd.DataFrame()).hit
+    finally:
+        del pd.DataFrame.mine

@@ -206,8 +206,10 @@ class Resolver:
         """Return an attribute of a module, or `_ABSENT`, and the expression that reads it."""
         namespace, guards = vars(module), self.guards
         computed = f"getattr({guards.name(module)}, {name!r})"
+        # A module that was never imported, such as those in `torch.ops`, imports no others.
+        could_import = only_loaded and namespace.get("__spec__") is not None
         try:
-            value = namespace[name] if only_loaded else getattr(module, name)
+            value = namespace[name] if could_import else getattr(module, name)
         except Exception:  # Lazy modules raise what they like.
             guards.lacks(namespace, name)
             value = _ABSENT
