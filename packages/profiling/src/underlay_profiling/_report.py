@@ -172,7 +172,7 @@ class ProfileReport:
         for section in self._profile().sections:
             idle = SpanStats(0, section.uncovered, section.uncovered, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
             lines = [(row.path, row.stats, row.share) for row in section.rows]
-            lines.append(((NO_SPAN,), idle, section.uncovered / (section.wall or 1)))
+            lines.append(((NO_SPAN,), idle, section.uncovered_share))
             whose = {"rank": section.rank, "workers": section.workers}
             rows += [
                 {**whose, "name": path[-1], "path": list(path), **asdict(stats), "share": share}
@@ -206,7 +206,7 @@ class ProfileReport:
     def _repr_html_(self) -> str:
         from ._display import _html
 
-        return _html.table(self)
+        return _html.table(self._profile())
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ._formats._trace import trace_text

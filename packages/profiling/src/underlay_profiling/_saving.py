@@ -24,7 +24,7 @@ def save(report: ProfileReport, path: Path, merge: list[Path]) -> Path:
     else:
         from ._display import _html
 
-        pieces = [_html.render(report)]
+        pieces = [_html.render(profile)]
     if report._contents.recorded_here:
         ours = [each.rank for each in profile.recordings if each.pid == os.getpid()]
         path = _for_rank(path, ours[0] if ours else None)

@@ -119,6 +119,10 @@ class Section:
     uncovered: float  # seconds of `wall` during which no span was open
     rows: list[Row]  # depth first; of two siblings, the one with the greater total first
 
+    @property
+    def uncovered_share(self) -> float:
+        return self.uncovered / self.wall if self.wall else 0.0
+
 
 @dataclass(frozen=True)
 class Process:

@@ -81,8 +81,7 @@ def _tree(section: Section) -> list[Line]:
         values += [f"{stats.errors:,}"] if stats.errors else []
         cells = dict(zip(_HEADINGS, values, strict=False))
         lines.append((_label(row), cells, _RED if stats.errors else ""))
-    share = section.uncovered / section.wall if section.wall else 0
-    cells = {"total": format_seconds(section.uncovered), "share": f"{share:.1%}"}
+    cells = {"total": format_seconds(section.uncovered), "share": f"{section.uncovered_share:.1%}"}
     return [*lines, (f"  {NO_SPAN}", cells, _DIM)]
 
 

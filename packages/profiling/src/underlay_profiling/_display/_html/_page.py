@@ -8,7 +8,6 @@ from importlib import resources
 
 from ..._analysis._profile import Profile
 from ..._analysis._stragglers import find_stragglers
-from ..._report import ProfileReport
 from ._payload import payload
 from ._tables import hues_of, notes_html, tables_html, time_text
 
@@ -40,9 +39,8 @@ def _notes(profile: Profile) -> str:
     return notes_html([*(f"Straggler: {each}." for each in stragglers), *profile.notes])
 
 
-def render(report: ProfileReport) -> str:
+def render(profile: Profile) -> str:
     """Return the report as a whole page, which loads nothing else."""
-    profile = report._profile()
     hues = hues_of(profile.sections)
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     started = datetime.fromtimestamp(profile.timeline.origin / 1e9, UTC)
@@ -58,9 +56,8 @@ def render(report: ProfileReport) -> str:
     )
 
 
-def table(report: ProfileReport) -> str:
+def table(profile: Profile) -> str:
     """Return the report's tables, with no script, in the colours of the page around them."""
-    profile = report._profile()
     tables = tables_html(profile, hues_of(profile.sections), most_rows=500)
     style = f"<style>{_asset('tables.css')}</style>"
     # The other classes keep a notebook from typesetting what lies between dollar signs.

@@ -86,7 +86,7 @@ def _figures(row: Row) -> Iterator[str]:
 def _tree(section: Section, hues: dict[str, int], most_rows: int) -> str:
     rows, note = _longest(section, most_rows)
     body = "".join(_row(row, hues, _figures(row)) for row in rows)
-    share = section.uncovered / section.wall if section.wall else 0.0
+    share = section.uncovered_share
     uncovered = (
         f'<tr><th scope="row">{NO_SPAN}</th><td></td><td>{time_text(section.uncovered)}</td>'
         f"{'<td></td>' * (len(_TIMES) - 1)}{_bar(share, share, f'{share:.1%}')}</tr>"
