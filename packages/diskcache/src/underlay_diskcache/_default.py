@@ -3,6 +3,7 @@
 import os
 
 from ._cache import Cache
+from ._mode import environment_flag
 from ._units import parse_size
 
 _default: Cache | None = None
@@ -46,12 +47,3 @@ def set_default_cache(cache: Cache | None) -> Cache | None:
         )
     previous, _default = _default, cache
     return previous
-
-
-def environment_flag(variable: str) -> bool:
-    text = os.environ.get(variable, "")
-    if text.strip().lower() in ("1", "on", "true", "yes"):
-        return True
-    if text.strip().lower() in ("", "0", "off", "false", "no"):
-        return False
-    raise ValueError(f"{variable} must be 1 or 0, not {text!r}")

@@ -9,9 +9,10 @@ from typing import Literal
 Mode = Literal["on", "off", "require"]
 
 _VARIABLE = "UNDERLAY_CACHE"
+_YES, _NO = ("1", "on", "true", "yes"), ("0", "off", "false", "no")
 _MODES: dict[str, Mode] = {
-    **dict.fromkeys(["", "1", "on", "true", "yes"], "on"),
-    **dict.fromkeys(["0", "off", "false", "no"], "off"),
+    **dict.fromkeys(["", *_YES], "on"),
+    **dict.fromkeys(_NO, "off"),
     "require": "require",
 }
 
@@ -34,6 +35,15 @@ def mode() -> Mode:
         return _MODES[text.strip().lower()]
     except KeyError:
         raise ValueError(f"{_VARIABLE} must be 1, 0 or require, not {text!r}") from None
+
+
+def environment_flag(variable: str) -> bool:
+    """A yes-or-no variable, in the words that the mode takes. Unset means no."""
+    text = os.environ.get(variable, "")
+    word = text.strip().lower()
+    if word not in ("", *_YES, *_NO):
+        raise ValueError(f"{variable} must be 1 or 0, not {text!r}")
+    return word in _YES
 
 
 @contextmanager

@@ -49,8 +49,10 @@ class SharedFolder:
     def clear(self, wanted: Callable[[str], bool] | None) -> int:
         if wanted is None:
             return self.tier.prune(0, None)[0]
+        from .._remote.backend import LAYOUT  # a cache on a local disk never loads that package
+
         names = []
-        for path in self._directory.glob("entries-v1/*/*"):
+        for path in self._directory.glob(f"{LAYOUT}/*/*"):
             if re.fullmatch("[0-9a-f]{32}", path.name) and path.is_file():
                 with suppress(OSError, DamagedEntry, UnusableEntry), path.open("rb") as file:
                     start = file.read(HEADER_SIZE + 4 * MAX_FUNCTION_LENGTH)
