@@ -142,10 +142,8 @@ def _tried(
     written = function = declared(given)[1]
     if request.compile is not None:
         try:
-            written, function = (
-                _torch.uncompiled(written),
-                _torch.compiled(written, request.compile),
-            )
+            written = _torch.uncompiled(written)
+            function = _torch.compiled(written, request.compile)
         except Exception as error:
             return Verdict((f"compiling it raises {describe(error)}",))
         _name_after(function, base)

@@ -56,7 +56,7 @@ def uncompiled(function: Any) -> Any:
 def compiled(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     import torch
 
-    return torch.compile(uncompiled(function), **options)
+    return torch.compile(function, **options)
 
 
 def forked_random_state() -> contextlib.AbstractContextManager[object]:
