@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -21,7 +20,9 @@ import torch
 
 from underlay_bufferview import view
 
-PAGE = Path(__file__).parent.parent / "docs" / "bufferview" / "conversions.md"
+from .layout import ROOT
+
+PAGE = ROOT / "docs" / "bufferview" / "conversions.md"
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 ARROW_TYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]
 OTHER_TYPES = ["complex64", "complex128", "bfloat16", "float8_e4m3fn", "float8_e5m2"]

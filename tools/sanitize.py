@@ -13,7 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from .layout import ROOT
+
 NATIVE = sorted(path.parent.name for path in ROOT.glob("packages/*/hatch_build.py"))
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
