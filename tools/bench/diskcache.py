@@ -14,7 +14,7 @@ from pathlib import Path
 import diskcache
 
 from underlay_diskcache import Cache
-from underlay_diskcache._plain_keys import key_digest
+from underlay_diskcache._cache.plain_keys import key_digest
 
 from .harness import Row, peak_memory, race
 

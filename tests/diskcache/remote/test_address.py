@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import run_code
-from underlay_diskcache._redact import describe, redact
-from underlay_diskcache._remote import open_remote
+from underlay_diskcache._tiers.shared.redaction import describe, redact
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 
 def test_a_folder_is_named_by_path_or_url(tmp_path, monkeypatch):
@@ -67,7 +67,7 @@ def test_opening_imports_no_client_and_a_folder_needs_none(tmp_path):
     pytest.importorskip("s3fs")
     run_code(f"""
         import sys
-        from underlay_diskcache._remote import open_remote
+        from underlay_diskcache._tiers.shared.tier import open_remote
 
         open_remote("redis://127.0.0.1"), open_remote("s3://bucket")
         assert open_remote({tmp_path.as_uri()!r}).upload("a" * 32, [b"x"], 1)

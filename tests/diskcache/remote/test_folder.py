@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.diskcache.remote.test_tier import NAME, downloaded, name_of
-from underlay_diskcache._remote import folder, open_remote
+from underlay_diskcache._tiers.shared import folder
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 

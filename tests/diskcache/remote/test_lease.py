@@ -8,7 +8,8 @@ import pytest
 
 from tests.diskcache.remote.sites import RedisSite
 from tests.servers import wait_until
-from underlay_diskcache._remote import Lease, open_remote
+from underlay_diskcache._tiers.shared.lease import Lease
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -83,7 +84,7 @@ def test_a_lease_is_renewed_while_its_holder_works(site, monkeypatch):
 
     backend = open_remote(site.url).link.backend()
     name = f"{NAME}.lease0"
-    monkeypatch.setattr("underlay_diskcache._remote.lease._RENEWALS", 1000)
+    monkeypatch.setattr("underlay_diskcache._tiers.shared.lease._RENEWALS", 1000)
     with lease_on(site):
         first = expiry()
         wait_until(lambda: expiry() > first + 1.1, "a renewal")

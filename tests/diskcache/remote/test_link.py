@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.servers import wait_until
-from underlay_diskcache._remote import link as link_module
-from underlay_diskcache._remote import open_remote
-from underlay_diskcache._remote.deadline import relay
+from underlay_diskcache._tiers.shared import link as link_module
+from underlay_diskcache._tiers.shared.deadline import relay
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("ignore:the remote cache")
 

@@ -14,7 +14,7 @@ import pytest
 from tests.servers import PASSWORD, wait_until
 from tests.support import write
 from underlay_diskcache import Cache
-from underlay_diskcache._remote import Remote
+from underlay_diskcache._tiers.shared.tier import SharedTier
 
 np = pytest.importorskip("numpy")
 
@@ -25,7 +25,7 @@ PROGRAM = """
     from pathlib import Path
 
     from underlay_diskcache import default_cache, memoize
-    from underlay_diskcache._remote import lease
+    from underlay_diskcache._tiers.shared import lease
 
     def note(event):
         Path(os.environ["EVENTS"], f"{event}-{os.getpid()}").touch()
@@ -150,7 +150,7 @@ def test_a_download_is_kept_so_that_the_next_hit_is_local(site, node):
 
 
 def test_ranks_on_one_node_download_a_large_entry_once(folder_site, tmp_path, monkeypatch):
-    def download(name, file, real=Remote.download):
+    def download(name, file, real=SharedTier.download):
         def write(chunk):
             try:
                 file.write(chunk)

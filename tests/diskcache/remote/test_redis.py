@@ -2,7 +2,7 @@ import pytest
 
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
 from tests.servers import PASSWORD
-from underlay_diskcache._remote import open_remote
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 

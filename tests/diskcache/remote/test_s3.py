@@ -4,8 +4,8 @@ from email.utils import format_datetime
 import pytest
 
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
-from underlay_diskcache._remote import open_remote
-from underlay_diskcache._remote.backend import Absent
+from underlay_diskcache._tiers.shared.backend import Absent
+from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -59,7 +59,7 @@ def test_many_misses_cost_one_listing(s3_site, remote, requests):
 
 
 def test_listings_go_past_the_first_page(remote, monkeypatch):
-    monkeypatch.setattr("underlay_diskcache._remote.s3._PAGE", 3)
+    monkeypatch.setattr("underlay_diskcache._tiers.shared.s3._PAGE", 3)
     entries = {name_of(number): b"x" for number in range(10)}
     remote.upload_many(entries.items())
     for count in (100, 400):  # too few to finish the listing, and enough

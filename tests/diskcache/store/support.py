@@ -12,7 +12,7 @@ import pytest
 from xxhash import xxh3_64_digest
 
 from underlay_diskcache import Cache
-from underlay_diskcache._plain_keys import key_digest
+from underlay_diskcache._cache.plain_keys import key_digest
 
 PLAIN, OBJECT, BYTES, ARRAY = range(4)
 LARGE = 2 << 20  # bytes of array data that are mapped, not read

@@ -177,7 +177,7 @@ def test_a_readonly_cache_changes_nothing(cache):
         for change in [*changes, reader.clear, reader.prune]:
             with pytest.raises(StoreError, match="readonly=True"):
                 change()
-        reader._store.save(bytes(16), 1, function="f")
+        reader._store.save_many([bytes(16)], [1], function="f")
         assert snapshot(cache.directory) == before
     assert snapshot(cache.directory) == before
 

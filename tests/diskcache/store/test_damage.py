@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import run_code
 from underlay_diskcache import Cache
-from underlay_diskcache._store.usage import INTERVAL
+from underlay_diskcache._tiers.local.usage import INTERVAL
 
 from .support import LARGE, drafts, entry_files, flip, plant, root, started, stored
 

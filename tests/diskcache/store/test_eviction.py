@@ -5,8 +5,8 @@ import time
 import pytest
 
 from underlay_diskcache import Cache, StoreError
-from underlay_diskcache._plain_keys import key_digest
-from underlay_diskcache._store import usage
+from underlay_diskcache._cache.plain_keys import key_digest
+from underlay_diskcache._tiers.local import usage
 
 from .support import disk_use, entry_files, root, sql
 

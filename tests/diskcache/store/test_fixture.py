@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from underlay_diskcache import Cache, diskcache_get, diskcache_put, set_default_cache
+from underlay_diskcache._tiers import management
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "cache-v1"
 SECRET = "the fixture's secret, which guards nothing"
@@ -83,7 +84,7 @@ def test_its_values_come_back(old, library):
 
 
 def test_it_is_sound_keeps_its_counts_and_takes_writes(old):
-    stats = old._store.function_stats("fixture.compute")
+    stats = management.function_stats(old._store, "fixture.compute")
     assert (stats.entries, stats.hits, stats.misses, stats.seconds_saved) == (1, 1, 1, 2.0)
     assert old._store.manifests("fixture.compute", 1) == [b"{}"]
     assert diskcache_get("table", {"b": [2], "a": 1}) == "row"
@@ -100,7 +101,9 @@ def write(folder):
                 for key, value in values().items():
                     cache[key] = value
             diskcache_put("table", {"a": 1, "b": [2]}, "row")
-            cache._store.save(bytes(16), 1, function="fixture.compute", seconds=2, manifest=b"{}")
+            cache._store.save_many(
+                [bytes(16)], [1], function="fixture.compute", seconds=2, manifest=b"{}"
+            )
             cache._store.load(bytes(16))
         shutil.copytree(scratch, folder, ignore=shutil.ignore_patterns("locks", "drafts"))
 

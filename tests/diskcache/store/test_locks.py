@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import run_code
-from underlay_diskcache._errors import MISSING
+from underlay_diskcache._runtime.errors import MISSING
 
 from .support import started
 
@@ -40,7 +40,7 @@ def test_threads_that_miss_together_compute_once(cache):
         with store.lock(KEY):
             if store.load(KEY) is MISSING:
                 computed.append(time.sleep(0.05))
-                store.save(KEY, 42, function="f")
+                store.save_many([KEY], [42], function="f")
         return store.load(KEY)
 
     with ThreadPoolExecutor(8) as pool:

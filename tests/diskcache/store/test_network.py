@@ -5,8 +5,8 @@ import tempfile
 import pytest
 
 from underlay_diskcache import Cache, StoreError
-from underlay_diskcache._plain_keys import key_digest
-from underlay_diskcache._store import network
+from underlay_diskcache._cache.plain_keys import key_digest
+from underlay_diskcache._tiers import filesystems as network
 
 from .support import disk_use
 
@@ -72,7 +72,7 @@ def test_a_value_replaced_or_deleted_on_one_node_is_so_on_all(node, size):
 
 def test_clear_and_prune_reach_the_folder(node, home):
     for function in ("m.f", "m.g", "m.h"):
-        node("a")._store.save(key_digest(function), 1, function=function)
+        node("a")._store.save_many([key_digest(function)], [1], function=function)
     assert node("b").clear("f") == 1
     assert [key in node("c") for key in ("m.f", "m.g")] == [False, True]
     assert node("b").prune(size=disk_use(home) - 1) == 1

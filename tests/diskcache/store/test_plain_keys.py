@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from tests.support import run_code
-from underlay_diskcache._plain_keys import key_digest
+from underlay_diskcache._cache.plain_keys import key_digest
 
 KEYS = [
     1, 1.0, True, "1", b"1", None, "", (), [], {}, set(), -1, 2**20_000, "\ud800", (1,), [1], {1},
@@ -19,7 +19,7 @@ def test_different_keys_have_different_entries(cache):
 
 def test_order_and_hash_seed_do_not_matter():
     code = """
-        from underlay_diskcache._plain_keys import key_digest
+        from underlay_diskcache._cache.plain_keys import key_digest
         print(key_digest({"b": {"x", "y", "z"}, "a": 1}).hex())
     """
     digests = {run_code(code, env={"PYTHONHASHSEED": seed}).stdout.strip() for seed in (1, 2)}

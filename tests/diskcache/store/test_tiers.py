@@ -7,9 +7,9 @@ from fractions import Fraction
 import pytest
 
 from underlay_diskcache import Cache, StoreError
-from underlay_diskcache._errors import MISSING
-from underlay_diskcache._plain_keys import key_digest
-from underlay_diskcache._store.files import Draft
+from underlay_diskcache._cache.plain_keys import key_digest
+from underlay_diskcache._runtime.errors import MISSING
+from underlay_diskcache._tiers.local.files import Draft
 
 from .support import LARGE, drafts, entry_files, flip
 
@@ -30,7 +30,7 @@ def remote_files(tmp_path):
 @SIZES
 def test_a_download_is_kept_with_its_function_expiry_and_time(node, size):
     first, second = node("a"), node("b")
-    first._store.save(key_digest(1), np.ones(size, "u1"), function="f", seconds=2, ttl=600)
+    first._store.save_many([key_digest(1)], [np.ones(size, "u1")], function="f", seconds=2, ttl=600)
     assert second[1].sum() == second[1].sum() == size
     stats, (ours,), (theirs,) = second.stats(), second.entries(), first.entries()
     assert (stats.hits, stats.remote_hits, stats.seconds_saved) == (2, 1, 4)

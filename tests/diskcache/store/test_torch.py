@@ -1,7 +1,7 @@
 import pytest
 
 from underlay_diskcache import StoreError
-from underlay_diskcache._errors import AutogradError
+from underlay_diskcache._runtime.errors import AutogradError
 
 from .support import ARRAY, LARGE, as_stranger, forge, plant, round_trip
 

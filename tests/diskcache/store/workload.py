@@ -56,7 +56,9 @@ def work(cache, seed, steps=None):
         elif draw < 0.97:
             with cache._store.lock(bytes([key]) * 16):
                 cache._store.delete(bytes([key]) * 16)
-                cache._store.save(bytes([key]) * 16, key, function="f", manifest=b"%d" % step)
+                cache._store.save_many(
+                    [bytes([key]) * 16], [key], function="f", manifest=b"%d" % step
+                )
         elif draw < 0.995:
             cache.prune(size="4MB")
         else:

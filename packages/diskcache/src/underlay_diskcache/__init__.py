@@ -7,19 +7,22 @@ from ._version import __version__ as __version__
 
 # Each part is imported on first use: `Cache` and `fetch`, for one, need none of the code of keys.
 if TYPE_CHECKING:
-    from ._cache import Cache
-    from ._default import default_cache, set_default_cache
-    from ._errors import StoreError
-    from ._familiar import db_connection, diskcache_clear, diskcache_get, diskcache_put
+    from ._cache.cache import Cache
+    from ._cache.decorator import memoize
+    from ._cache.default import default_cache, set_default_cache
+    from ._compat.decorator import diskcache
+    from ._compat.tinygrad import db_connection, diskcache_clear, diskcache_get, diskcache_put
     from ._fetch import FetchError, fetch
     from ._keys import freeze, register_key
-    from ._memoize import CacheExplanation, CacheMissError, Memoized, diskcache, memoize
-    from ._mode import caching_disabled
-    from ._records import CacheEntry, CacheStats, FunctionStats
+    from ._memoize.explain import CacheExplanation, CacheMissError
+    from ._memoize.memoized import Memoized
+    from ._memoize.mode import caching_disabled
+    from ._runtime.errors import StoreError
+    from ._tiers.statistics import CacheEntry, CacheStats, FunctionStats
 else:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names.split():
                 globals()[name] = value = getattr(import_module(module, __name__), name)
                 return value
@@ -29,16 +32,19 @@ else:
         return sorted({*globals(), *__all__})
 
 
-_HOMES = {
-    "._cache": "Cache",
-    "._default": "default_cache set_default_cache",
-    "._errors": "StoreError",
-    "._familiar": "db_connection diskcache_clear diskcache_get diskcache_put",
+_MODULES = {
+    "._cache.cache": "Cache",
+    "._cache.decorator": "memoize",
+    "._cache.default": "default_cache set_default_cache",
+    "._compat.decorator": "diskcache",
+    "._compat.tinygrad": "db_connection diskcache_clear diskcache_get diskcache_put",
     "._fetch": "FetchError fetch",
     "._keys": "freeze register_key",
-    "._memoize": "CacheExplanation CacheMissError Memoized diskcache memoize",
-    "._mode": "caching_disabled",
-    "._records": "CacheEntry CacheStats FunctionStats",
+    "._memoize.explain": "CacheExplanation CacheMissError",
+    "._memoize.memoized": "Memoized",
+    "._memoize.mode": "caching_disabled",
+    "._runtime.errors": "StoreError",
+    "._tiers.statistics": "CacheEntry CacheStats FunctionStats",
 }
 
 __all__ = [

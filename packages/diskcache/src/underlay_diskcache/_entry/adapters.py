@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from .._process import forks_held_off
+from .._runtime.forks import forks_held_off
 
 LIBRARIES = {"torch": "torch", "numpy": "numpy", "pyarrow": "arrow"}  # by package
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_128
 
-from .._errors import DamagedEntry, StoreError, UnusableEntry
+from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
 from .pickling import dump
 from .secret import VARIABLE, Signer, secret_path

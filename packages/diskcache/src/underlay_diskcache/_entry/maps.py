@@ -7,7 +7,7 @@ import weakref
 from functools import cache
 from typing import Any, BinaryIO
 
-from .._errors import DamagedEntry
+from .._runtime.errors import DamagedEntry
 from .layout import aligned_buffer
 
 # Linux allows a process 65,530 maps, and `malloc` and threads need some of them too.

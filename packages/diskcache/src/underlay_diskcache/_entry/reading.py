@@ -3,7 +3,7 @@
 import os
 from typing import Any, BinaryIO
 
-from .._errors import DamagedEntry
+from .._runtime.errors import DamagedEntry
 from .format import HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
 from .maps import map_privately
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
-from .._process import forks_held_off
+from .._runtime.forks import forks_held_off
 
 VARIABLE = "UNDERLAY_CACHE_SECRET"
 _FILE_SECRET_LENGTH = 64

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._errors import AutogradError
+from .._runtime.errors import AutogradError
 from .layout import MOST_DIMENSIONS, Array
 
 # Listed, because making a tensor of a quantized type from raw bytes can crash the process.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._default import default_cache
-from .._mode import environment_flag
+from .._cache.default import default_cache
+from .._memoize.mode import environment_flag
 from .error import FetchError
 
 

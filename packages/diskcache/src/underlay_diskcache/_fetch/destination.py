@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from .._remote.folder import replace_patiently
+from .._tiers.shared.folder import replace_patiently
 from .notes import Note
 from .request import Request
 

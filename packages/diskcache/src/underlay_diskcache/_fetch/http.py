@@ -7,7 +7,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 import urllib3
 
-from .._redact import redact
+from .._tiers.shared.redaction import redact
 from .._version import __version__
 from .error import FetchError
 from .request import NEGOTIATING, Request, checked_url

@@ -9,7 +9,7 @@ from typing import Never
 import urllib3
 from tqdm import tqdm
 
-from .._redact import describe
+from .._tiers.shared.redaction import describe
 from . import http
 from .error import FetchError
 from .partial import Partial

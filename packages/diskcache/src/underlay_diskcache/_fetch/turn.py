@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .._remote import open_remote
-from .._store.claim import Claim
-from .._store.network import network_filesystem
+from .._tiers.claim import Claim
+from .._tiers.filesystems import network_filesystem
+from .._tiers.shared.tier import open_remote
 
 
 def turn(state: Path, key: str) -> Claim:

@@ -7,7 +7,7 @@ back a leaf that requires grad, such as a model's own weight, and a copy would t
 import sys
 from typing import Any
 
-from .._errors import AutogradError
+from .._runtime.errors import AutogradError
 
 
 def autograd_error(result: Any) -> AutogradError | None:

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from .._errors import MISSING
 from .._keys import below, digest, digest_of
+from .._runtime.errors import MISSING
 from . import rows
 from .autograd import autograd_error
 from .explain import CacheExplanation

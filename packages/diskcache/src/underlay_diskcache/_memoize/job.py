@@ -11,17 +11,17 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._errors import MISSING, AutogradError, StoreError
 from .._keys import Key, Keyer, outdated_helper
-from .._warn import warn_caller
+from .._runtime.errors import MISSING, AutogradError, StoreError
+from .._runtime.warnings import warn_caller
 from .autograd import autograd_error
 from .explain import CacheExplanation, CacheMissError, differences, nearest
 from .manifest import encode, manifest_of
 from .options import Options
 
 if TYPE_CHECKING:
-    from .._store import Store
-    from .._store.claim import Claim
+    from .._tiers.claim import Claim
+    from .._tiers.store import Store
 
 _MANIFESTS = 16
 

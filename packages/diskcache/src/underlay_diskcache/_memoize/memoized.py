@@ -6,17 +6,17 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import FunctionType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from .._default import default_cache
-from .._errors import MISSING
 from .._keys import Keyer, Transparent, name_of, unwrapped, walking
-from .._mode import mode
-from .._records import FunctionStats
+from .._runtime.errors import MISSING
+from .._tiers import management
+from .._tiers.statistics import FunctionStats
 from .each import Items, run_each
 from .explain import CacheExplanation
 from .job import Job, Steps, Subject, run_whole
-from .options import Options
+from .mode import mode
+from .options import HasStore, Options, check_options
 from .pickling import Portable
 
 P = ParamSpec("P")
@@ -80,8 +80,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if digest is not None:
             profiling = _modules.get("underlay_profiling")
             if profiling is None or not _is_recording(profiling):
-                cache = self._cache
-                found: R = (default_cache() if cache is None else cache)._store.load(digest)
+                found: R = self._cache._store.load(digest)
                 if found is not MISSING:
                     return found
         # The function is called from this frame, so that recursion can go as deep as it may.
@@ -105,8 +104,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         return run_each(job) if self._subject.options.each else run_whole(job)
 
     def _job(self, args: Any, kwargs: Any, now: str = "on") -> Job:
-        cache = default_cache() if self._cache is None else self._cache
-        return Job(self._subject, cache._store, args, kwargs, now == "require")
+        return Job(self._subject, self._cache._store, args, kwargs, now == "require")
 
     def _digests(self, job: Job) -> list[bytes]:
         return Items(job).digests if self._subject.options.each else [job.key().digest]
@@ -140,11 +138,11 @@ class Memoized(Portable, Transparent, Generic[P, R]):
 
     def clear(self) -> int:
         """Delete this function's results from the local cache, for all its versions; count them."""
-        return self._job((), {}).store.clear(self._subject.name)
+        return management.clear(self._cache._store, self._subject.name, exact=True)
 
     def cache_info(self) -> FunctionStats:
         """Return this function's hits, misses, entries, size and time saved, in all processes."""
-        return self._job((), {}).store.function_stats(self._subject.name)
+        return management.function_stats(self._cache._store, self._subject.name)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -229,6 +227,21 @@ class _Bound(functools.partial[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Bound, (self.func, *self.args)
+
+
+class Decorator(Protocol):
+    """What `memoize` returns when it is given options and no function."""
+
+    def __call__(self, fn: Callable[P, R], /) -> Memoized[P, R]: ...
+
+
+def decorate(fn: Any, cache: HasStore, **given: Any) -> Any:
+    """Memoize `fn` with the options given; with no `fn`, return the decorator that will."""
+
+    def decorator(function: Any) -> Memoized[..., Any]:
+        return memoized(function, check_options(function, cache, **given))
+
+    return decorator if fn is None else decorator(fn)
 
 
 def memoized(fn: Any, options: Options) -> Memoized[..., Any]:

@@ -3,19 +3,26 @@
 import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from .._cache import Cache
 from .._keys import Ignore, signature_of, unwrapped
-from .._units import Duration, parse_duration
-from .._warn import caller
+from .._runtime.warnings import caller
+from .._tiers.store import Store
+from .units import Duration, parse_duration
+
+
+class HasStore(Protocol):
+    """A cache, as a memoized function sees it."""
+
+    @property
+    def _store(self) -> Store: ...
 
 
 @dataclass(frozen=True)
 class Options:
     """How one function is memoized."""
 
-    cache: Cache | None
+    cache: HasStore
     ignore: Ignore
     version: object
     ttl: float | None
@@ -27,18 +34,17 @@ class Options:
 
 def check_options(
     fn: Any,
-    cache: Cache | None,
-    ignore: str | Iterable[str],
-    version: object,
-    ttl: Duration | None,
-    each: str | None,
-    batch_size: int | None,
-    progress: bool,
+    cache: HasStore,
+    *,
+    ignore: str | Iterable[str] = (),
+    version: object = None,
+    ttl: Duration | None = None,
+    each: str | None = None,
+    batch_size: int | None = None,
+    progress: bool = False,
 ) -> Options:
     """Return the options, or raise an error that shows the right call."""
     _check_function(fn)
-    if cache is not None and not isinstance(cache, Cache):
-        raise TypeError(f"cache= takes a Cache, not {cache!r}; for a folder, pass Cache(folder)")
     seconds = None if ttl is None else parse_duration(ttl, "ttl")
     parameters = signature_of(fn).parameters
     ignored = Ignore.among(ignore, parameters)

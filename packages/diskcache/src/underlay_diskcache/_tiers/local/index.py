@@ -1,0 +1,230 @@
+"""The SQLite index: using it, healing it, and keeping it out of forked children."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from typing import Any, TypeVar
+
+import apsw
+
+from ..._runtime.errors import StoreError
+from .connection import PATIENCE, connect, journal_in_memory, opening, prepare, touch, waiting
+
+_T = TypeVar("_T")
+
+# A damaged or planted index can also show as a missing table, a wrong type or impossible text.
+_DAMAGE = (
+    apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError, apsw.MismatchError,
+    apsw.FormatError, UnicodeDecodeError,
+)  # fmt: skip
+_FAULTS = (apsw.Error, OSError, UnicodeDecodeError, MemoryError)
+
+
+class Index:
+    """One connection, which the threads of a process take turns with.
+
+    Connections for each thread would wait for each other by sleeping, and empty each other's page
+    caches. Work is given as a function, which is run again if the index had to be reopened.
+    """
+
+    def __init__(self, root: str, readonly: bool) -> None:
+        self.root = root
+        self.path = os.path.join(root, "index.sqlite")
+        self.lock_path = os.path.join(root, "locks")
+        self.readonly = readonly
+        self.replacements = 0  # how often this process has replaced a damaged index
+        self.is_new = False  # made by this process, so files from before it are orphans
+        self.log_pages = 4000  # between checkpoints, each of which waits for the disk twice
+        self._mutex = threading.RLock()
+        self._connection: apsw.Connection | None = None
+        self._cursor: Any = None  # None also while `_frozen`, so that `cell` takes the long way
+        self._inode: int | None = None
+        self._frozen: object = None
+        self._by_thread = threading.local()
+        self._lent: weakref.WeakSet[apsw.Connection] = weakref.WeakSet()
+
+    def cell(self, sql: str, bindings: tuple[Any, ...]) -> Any:
+        """The one value of a query, or None, also if anything is wrong. The path of every hit."""
+        with self._mutex:
+            try:
+                if self._cursor is not None and (found := self._cursor.execute(sql, bindings).get):
+                    return found
+            except _FAULTS:
+                pass
+            # A miss may be in an index that has been replaced since we opened it.
+            rows = self.rows(sql, bindings)
+            return rows[0][0] if rows else None
+
+    def rows(self, sql: str, bindings: tuple[Any, ...] = ()) -> list[Any]:
+        """The rows of a query; none if the index is absent or cannot be read."""
+        try:
+            return self.read(lambda db: db.execute(sql, bindings).fetchall()) or []
+        except StoreError:
+            return []
+
+    def read(self, work: Callable[[apsw.Connection], _T]) -> _T | None:
+        """What `work` returns, or None if there is no index: reading does not make one."""
+        if self.exists():
+            return self._run(work)
+        self.notice_replacement()
+        return None
+
+    def exists(self) -> bool:
+        return _inode(self.path) is not None
+
+    def try_change(self, sql: str, bindings: tuple[Any, ...]) -> bool:
+        """Whether one statement changed a row. If not, `write` has the remedies and the errors."""
+        with self._mutex:
+            try:
+                if self._cursor is not None and self._inode == os.lstat(self.path).st_ino:
+                    return bool(self._cursor.execute(sql, bindings).connection.changes())
+            except apsw.BusyError as error:
+                raise StoreError(f"cannot use the index {self.path}: {error}") from error
+            except _FAULTS:
+                pass
+            return False
+
+    def write(
+        self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE, bulk: bool = False
+    ) -> _T:
+        """Run `work` in one transaction. It is `bulk` if it is many statements, all small."""
+
+        def transaction(db: apsw.Connection) -> _T:
+            with journal_in_memory(db) if bulk else nullcontext():
+                try:
+                    with waiting(db, patience):
+                        db.execute("BEGIN IMMEDIATE")
+                    result = work(db)
+                    db.execute("COMMIT")
+                    return result
+                finally:
+                    if db.in_transaction:
+                        db.execute("ROLLBACK")
+
+        self.require_writable()
+        return self._run(transaction)
+
+    def empty_log(self) -> None:
+        """Move the write-ahead log into the index, unless someone is using it."""
+
+        def checkpoint(db: apsw.Connection) -> None:
+            with waiting(db, 0):
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+        self._run(checkpoint)
+
+    def require_writable(self) -> None:
+        if self.readonly:
+            raise StoreError(
+                f"cannot change {os.path.dirname(self.root)}: opened with readonly=True"
+            )
+
+    def _run(self, work: Callable[[apsw.Connection], _T]) -> _T:
+        # What looks like damage may be in a page that we cached, so the first remedy is to reopen.
+        remedies = [self.replace, self._disconnect]
+        with self._mutex:
+            while True:
+                try:
+                    self.notice_replacement()
+                    return work(self._connection or self._connect())
+                except _FAULTS as error:
+                    if isinstance(error, _DAMAGE) and remedies and not self.readonly:
+                        remedies.pop()()
+                        continue
+                    if not isinstance(error, apsw.BusyError):
+                        self._disconnect()
+                    raise StoreError(f"cannot use the index {self.path}: {error}") from error
+
+    def notice_replacement(self) -> None:
+        """Let go of an index that another process has healed, or that someone has deleted."""
+        with self._mutex:
+            if self._connection is not None and (
+                self._inode != _inode(self.path)
+                or (self._frozen is not None and self._frozen != self._fingerprint())
+            ):
+                self._disconnect()
+
+    def replace(self) -> None:
+        """Delete the index, unless another process has already put a new one in its place."""
+        with self._mutex, opening(self.lock_path):
+            self._disconnect()
+            if self._inode == _inode(self.path):
+                try:
+                    # The log goes first: beside a new index, an old log would be replayed into it.
+                    for suffix in ("-wal", "-shm", "-journal", ""):
+                        with suppress(FileNotFoundError):
+                            os.unlink(self.path + suffix)
+                except OSError as error:
+                    raise StoreError(f"cannot replace the index {self.path}: {error}") from error
+                self.replacements += 1
+
+    def _connect(self) -> apsw.Connection:
+        writable = not self.readonly and (os.access(self.path, os.W_OK) or not self.exists())
+        if writable:
+            os.makedirs(self.root, exist_ok=True)
+        elif not os.path.exists(self.path + "-wal"):
+            # With no log, a reader would have to make one. Instead we read the file as it stands,
+            # and look before each query whether a writer has come.
+            self._frozen = self._fingerprint()
+        with opening(self.lock_path) if writable else nullcontext():
+            if writable:
+                touch(self.path)
+            self._inode = _inode(self.path)
+            db = connect(self.path, writable, frozen=bool(self._frozen))
+            try:
+                self.is_new |= prepare(db, writable, self.log_pages)
+            except BaseException:
+                db.close(True)
+                raise
+        self._connection, self._cursor = db, None if self._frozen else db.cursor()
+        return db
+
+    def _fingerprint(self) -> object:
+        with suppress(OSError):
+            status = os.stat(self.path)
+            return status.st_mtime_ns, status.st_size, os.path.exists(self.path + "-wal")
+        return "absent"
+
+    def thread_connection(self) -> apsw.Connection:
+        """A connection for this thread's own queries."""
+
+        def lend(db: apsw.Connection) -> apsw.Connection:
+            connection: apsw.Connection | None = getattr(self._by_thread, "connection", None)
+            with suppress(apsw.ConnectionClosedError):
+                if connection is not None and connection.filename:
+                    return connection
+            connection = connect(self.path, not db.readonly("main"), frozen=bool(self._frozen))
+            self._by_thread.connection = connection
+            self._lent.add(connection)
+            return connection
+
+        return self._run(lend)
+
+    def close(self) -> None:
+        with self._mutex:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        connections = [self._connection, *self._lent]
+        self._connection = self._cursor = self._frozen = None
+        self._lent.clear()
+        for connection in filter(None, connections):
+            with suppress(apsw.Error):
+                connection.close(True)
+
+    def before_fork(self) -> None:
+        # A child that inherits SQLite's record of an open file believes that it holds our locks.
+        self._mutex.acquire()
+        self._disconnect()
+
+    def after_fork(self) -> None:
+        self._mutex.release()
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return None

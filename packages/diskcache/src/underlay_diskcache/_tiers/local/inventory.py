@@ -1,0 +1,67 @@
+"""What the local tier holds, and how it has been used."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from ..._runtime.errors import StoreError
+from ..statistics import CacheEntry, FunctionStats
+from .tier import LocalTier, join_digest
+from .usage import read_uses
+
+# The casts make a damaged row print as nonsense rather than raise.
+ENTRY_COLUMNS = (
+    "id, ifnull(CAST(tail AS INTEGER), 0), ifnull(CAST(function AS TEXT), ''), "
+    "ifnull(CAST(size AS INTEGER), 0), ifnull(CAST(created AS REAL), 0), "
+    "ifnull(CAST(used AS REAL), 0), CAST(expires AS REAL)"
+)
+_FUNCTIONS = """
+SELECT CAST(name AS TEXT), CAST(total(entries) AS INTEGER), CAST(total(size) AS INTEGER),
+  CAST(total(hits) AS INTEGER), CAST(total(misses) AS INTEGER), total(saved)
+FROM (
+  SELECT * FROM functions
+  UNION ALL SELECT function, -1, -size, 0, 0, 0 FROM entries WHERE expires <= ?
+) WHERE name IS NOT NULL GROUP BY name
+"""
+
+
+def entry_record(row: Any, last_hit: float = 0.0) -> CacheEntry:
+    id, tail, function, size, created, used, expires = row
+    digest = join_digest(id, tail).hex()
+    return CacheEntry(digest, function, size, created, max(used, last_hit), expires)
+
+
+def functions(local: LocalTier) -> list[FunctionStats]:
+    """Largest first. Expired entries are left out, and our unwritten counts added."""
+    with local.usage.paused():
+        rows = {row[0]: row[1:] for row in local.index.rows(_FUNCTIONS, (time.time(),))}
+        unwritten = local.usage.unwritten()[0]
+    for name, (hits, misses, saved) in unwritten.items():
+        row = rows.get(name, (0, 0, 0, 0, 0.0))
+        rows[name] = *row[:2], row[2] + hits, row[3] + misses, row[4] + saved
+    functions = [FunctionStats(name, *row) for name, row in rows.items() if any(row)]
+    return sorted(functions, key=lambda function: (-function.size, function.function))
+
+
+def count(local: LocalTier) -> int:
+    return max(0, sum(row[1] for row in local.index.rows(_FUNCTIONS, (time.time(),))))
+
+
+def counters(local: LocalTier) -> Counter[str]:
+    query = "SELECT name, CAST(total(count) AS INTEGER) FROM counters GROUP BY name"
+    with local.usage.paused():
+        return Counter(dict(local.index.rows(query))) + local.usage.unwritten()[1]
+
+
+def entries(local: LocalTier) -> list[CacheEntry]:
+    local.usage.flush()
+    uses: dict[int, float] = {}
+    with suppress(StoreError):
+        uses = local.index.read(read_uses) or {}
+    rows = local.index.rows(
+        f"SELECT {ENTRY_COLUMNS} FROM entries WHERE expires IS NULL OR expires > ?",
+        (time.time(),),
+    )
+    rows.sort(key=lambda row: -row[4])
+    return [entry_record(row, uses.get(row[0], 0.0)) for row in rows]

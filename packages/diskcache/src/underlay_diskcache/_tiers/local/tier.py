@@ -1,0 +1,234 @@
+"""The local tier: small entries in the index, large ones in files."""
+
+import os
+import struct
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count
+from typing import Any
+
+import apsw
+from xxhash import xxh3_64_digest
+
+from ..._entry.format import Entry, Loaded, unpack
+from ..._entry.reading import read_entry
+from ..._entry.secret import Signer
+from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
+from .eviction import evict, remove, shrink_index
+from .files import Draft, Files
+from .schema import TOTAL_SIZE
+from .usage import shared_usage
+
+FOLDER = "underlay-v1"  # a later format takes another folder, so neither harms the other
+INLINE_SIZE = 32 * 1024  # larger entries are files
+MANIFESTS_KEPT = 16
+_MANIFEST_SIZE = 4 << 20
+_BATCH = 500
+
+split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
+_id_of = struct.Struct(">q").unpack_from
+join_digest = struct.Struct(">qq").pack
+
+_SELECT = "SELECT ifnull(entry, file) FROM entries WHERE id = ?"
+_SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
+# With VALUES, as on a table with triggers `INSERT ... SELECT` makes a temporary table each time.
+_UPSERT = (
+    "INSERT INTO entries VALUES (?1, ?3, {size}, ?5, ?5, ?6, ?2, ?7, ?8) ON CONFLICT DO UPDATE SET "
+    "(tail, function, size, created, used, expires, file, entry) = (?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)"
+)
+_PUT = _UPSERT.format(size="?4")
+# One statement does the usual small write. It changes nothing if there is a file to remove, or room
+# to make: then the size is NULL, which the table refuses.
+_PUT_IF_SIMPLE = (
+    _UPSERT.format(size=f"CASE WHEN ({TOTAL_SIZE}) + ?4 <= ?9 THEN ?4 END") + " WHERE file IS NULL"
+)
+
+
+def footprint(size: int) -> int:
+    """About what an entry takes on disk: B-tree pages are two thirds full, and blocks are whole."""
+    if size <= INLINE_SIZE:
+        return size + min(size // 2, 2048) + 96
+    return size + -size % 4096 + 96
+
+
+class LocalTier:
+    def __init__(self, directory: str, size_limit: int, readonly: bool, verify: bool) -> None:
+        self.size_limit = size_limit
+        self.verify = verify
+        self.signer = Signer()
+        self.usage = shared_usage(os.path.join(os.path.realpath(directory), FOLDER), readonly)
+        self.index = self.usage.index
+        # The log is not counted in the size, so beside a small limit it must be small too.
+        self.index.log_pages = min(self.index.log_pages, max(32, size_limit // 100 // 4096))
+        self.files = Files(self.index.root, self.index.lock_path)
+        self._swept = False
+
+    def load(self, digest: bytes, build: bool = True) -> Loaded | None:
+        """None for a miss. A damaged entry is removed."""
+        id, failed = _id_of(digest), None
+        while (content := self.index.cell(_SELECT, id)) is not None and content != failed:
+            try:
+                if type(content) is bytes:
+                    return unpack(content, None, digest, self.signer, build)
+                with self.files.open(id[0], content) as file:
+                    return unpack(*read_entry(file, self.verify), digest, self.signer, build)
+            except DamagedEntry:  # or a file that was replaced since we read its row: look again
+                failed = content
+                with suppress(StoreError):
+                    self.discard(digest, content)
+            except (UnusableEntry, OSError, MemoryError):
+                break
+        return None
+
+    def load_many(self, digests: Sequence[bytes]) -> Iterator[tuple[int, Loaded]]:
+        """The position of each hit, and what `load` gives for it."""
+        # Sorting by id would read fewer pages, but scatter the values in memory, which costs more.
+        for start in range(0, len(digests), _BATCH):
+            batch = digests[start : start + _BATCH]
+            ids = struct.unpack(f">{'q8x' * len(batch)}", b"".join(batch))
+            entries = dict(self.index.rows(_SELECT_BATCH, ids + (None,) * (_BATCH - len(ids))))
+            for position, digest, id in zip(count(start), batch, ids):
+                entry = entries.get(id)
+                if type(entry) is bytes:
+                    try:
+                        yield position, unpack(entry, None, digest, self.signer)
+                        continue
+                    except (DamagedEntry, UnusableEntry):
+                        pass
+                if id in entries and (loaded := self.load(digest)):
+                    yield position, loaded
+
+    def start_of(self, digest: bytes, size: int) -> bytes | None:
+        """The first bytes of an entry, unchecked."""
+        id = _id_of(digest)
+        content = self.index.cell(_SELECT, id)
+        if type(content) is bytes:
+            return content[:size]
+        with suppress(DamagedEntry, OSError), self.files.open(id[0], content) as file:
+            return file.read(size)
+        return None
+
+    def discard(self, digest: bytes, content: object) -> bool:
+        """Remove a row whose entry or file was found wanting, unless it has been written since."""
+        where, found = "id = ? AND ifnull(entry, file) IS ?", (*_id_of(digest), content)
+        return bool(self.index.write(lambda db: remove(db, self.files, where, found)))
+
+    def delete(self, digest: bytes) -> bool:
+        """Whether there was an entry that had not expired."""
+
+        def work(db: apsw.Connection) -> bool:
+            where, row_id = "id = ? AND tail = ?", split_digest(digest)
+            remove(db, self.files, f"{where} AND expires <= ?", (*row_id, time.time()))
+            return bool(remove(db, self.files, where, row_id))
+
+        self.index.require_writable()
+        return self.index.exists() and self.index.write(work)
+
+    def put_one(self, entry: Entry) -> None:
+        if (
+            entry.size > INLINE_SIZE
+            or self.index.is_new
+            or not self._swept
+            or not self.index.try_change(_PUT_IF_SIMPLE, _row(entry, time.time(), self.size_limit))
+        ):
+            self.put([entry])
+
+    def put(self, entries: Sequence[Entry], manifest: bytes | None = None) -> None:
+        """Store all of `entries` or none. `manifest` belongs to the first one's function."""
+        self.index.require_writable()
+        for entry in entries:
+            self.require_room(entry.size)
+        try:
+            with ExitStack() as stack:
+                drafts = {}
+                for position, entry in enumerate(entries):
+                    if entry.size > INLINE_SIZE:
+                        draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
+                        draft.file.writelines(entry.chunks)
+                        draft.publish()
+                self.commit(entries, drafts, manifest)
+        except OSError as error:
+            raise StoreError(f"cannot write to {self.index.root}: {error}") from error
+
+    def require_room(self, size: int) -> None:
+        if footprint(size) > self.size_limit:
+            raise StoreError(
+                f"cannot store {footprint(size):,} bytes in a cache whose limit is "
+                f"{self.size_limit:,}: raise size_limit or UNDERLAY_CACHE_SIZE_LIMIT"
+            )
+
+    def draft(self, digest: bytes) -> Draft:
+        self.sweep()
+        return Draft(self.files, split_digest(digest)[0])
+
+    def commit(
+        self, entries: Sequence[Entry], drafts: dict[int, Draft], manifest: bytes | None = None
+    ) -> None:
+        """Index `entries`, with the published drafts of those at some positions, and make room."""
+        now = time.time()
+        by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
+        rows = sorted(_row(entries[at], now, draft=drafts.get(at))[:-1] for at in by_id.values())
+        incoming = sum(row[3] for row in rows)
+        # A little extra room, so that a full cache does not evict for every small write.
+        target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
+
+        def work(db: apsw.Connection) -> None:
+            replaced = "SELECT id, file FROM entries WHERE id = ? AND file IS NOT NULL"
+            for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
+                self.files.remove(id, token)
+            db.executemany(_PUT, rows)
+            if manifest is not None and len(manifest) <= _MANIFEST_SIZE:
+                _keep_manifest(db, entries[0].function, manifest, now)
+            if db.execute(TOTAL_SIZE).get > self.size_limit:
+                evict(db, self.files, target, spare=rows[0][0] if len(rows) == 1 else None)
+                shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
+
+        bulk = len(rows) >= _BATCH
+        if (self.usage.hits or bulk) and any(
+            total + incoming > self.size_limit for (total,) in self.index.rows(TOTAL_SIZE)
+        ):
+            self.usage.flush()  # eviction must know of this process's own recent hits
+            bulk = False  # and it removes all that has expired in one statement
+        self.index.write(work, bulk=bulk)
+        for position in by_id.values():
+            if position in drafts:
+                drafts[position].keep()
+        if self.index.is_new or not self._swept:
+            self.sweep()
+
+    def sweep(self, thorough: bool = False) -> None:
+        """Collect the files that killed writers left, or that went with a lost index."""
+
+        def is_indexed(id: int, token: int) -> bool:
+            query = "SELECT 1 FROM entries WHERE id = ? AND file = ?"
+            return bool(self.index.read(lambda db: db.execute(query, (id, token)).get))
+
+        thorough, self.index.is_new, self._swept = thorough or self.index.is_new, False, True
+        with suppress(StoreError):  # an index that cannot be read says nothing about a file
+            self.files.sweep(is_indexed, thorough=thorough and os.path.isdir(self.files.entries))
+
+    def manifests(self, function: str, limit: int) -> list[bytes]:
+        query = "SELECT manifest FROM manifests WHERE function = ? ORDER BY written DESC LIMIT ?"
+        return [
+            row[0] for row in self.index.rows(query, (function, limit)) if type(row[0]) is bytes
+        ]
+
+
+def _row(entry: Entry, now: float, limit: int = 0, draft: Draft | None = None) -> tuple[Any, ...]:
+    id, tail = split_digest(entry.digest)
+    token, content = (draft.token, None) if draft else (None, entry.chunks[0])
+    size = footprint(entry.size)
+    return id, tail, entry.function, size, now, entry.expires or None, token, content, limit
+
+
+def _keep_manifest(db: apsw.Connection, function: str, manifest: bytes, now: float) -> None:
+    db.execute(
+        "INSERT INTO manifests VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET written = ?3",
+        (function, xxh3_64_digest(manifest), now, manifest),
+    )
+    db.execute(
+        "DELETE FROM manifests WHERE rowid IN (SELECT rowid FROM manifests WHERE function = ? "
+        "ORDER BY written DESC LIMIT -1 OFFSET ?)",
+        (function, MANIFESTS_KEPT),
+    )

@@ -1,0 +1,188 @@
+"""Hits and misses: noted in memory, and written to the index now and then in one transaction."""
+
+import struct
+import threading
+import time
+import weakref
+from collections import Counter, defaultdict
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+import apsw
+
+from ..._runtime import forks
+from ..._runtime.errors import StoreError
+from .index import Index
+from .locks import watch_forks
+
+INTERVAL = 2.0  # seconds between writes, at least
+_MOST_PENDING = 200_000  # beyond this, counts that cannot be written are dropped
+_MOST_BATCHES = 256
+_USE = struct.Struct(">qd")  # an entry's id, and when it was hit
+_USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start of a digest
+
+Hit = tuple[bytes, float, bytes, float]  # digest, time, function, seconds saved
+
+_shared: "weakref.WeakValueDictionary[tuple[str, bool], Usage]" = weakref.WeakValueDictionary()
+
+
+def shared_usage(root: str, readonly: bool) -> "Usage":
+    """Every `Cache` on one folder in this process shares a connection and unwritten counts."""
+    usage = _shared.get((root, readonly))
+    if usage is None:
+        usage = _shared[root, readonly] = Usage(Index(root, readonly))
+        watch_forks()
+        forks.enrol(usage)
+    return usage
+
+
+class Usage:
+    """Counts wait in lists, to which any thread can append with no lock.
+
+    The times of hits go to the `uses` table as one blob. Only eviction copies them to their rows,
+    so a cache that is not full never pays a write for each entry that is hit.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.hits: list[Hit] = []
+        self.misses: list[tuple[str, int]] = []
+        self.counters: list[tuple[str, int]] = []
+        self.last_tick = 0.0
+        self._flushing = threading.Lock()
+
+    def tick(self, now: float) -> None:
+        """What is done once in each `INTERVAL`, before a read."""
+        first, self.last_tick = not self.last_tick, now
+        forks.close_when_worker_ends()
+        self.index.notice_replacement()
+        if not first:
+            self.flush(patience=0)
+
+    def count_misses(self, function: str, count: int) -> None:
+        self.misses.append((function, count))
+        self.tick_if_due()
+
+    def tick_if_due(self) -> None:
+        if not 0 <= (now := time.time()) - self.last_tick < INTERVAL:
+            self.tick(now)
+
+    def flush(self, patience: float = 5.0) -> None:
+        """Write the counts if the index allows it within `patience` seconds; else keep them."""
+        if not (self.hits or self.misses or self.counters):
+            return
+        if not self._flushing.acquire(timeout=patience):
+            return
+        try:
+            hits, misses, counters = self.hits[:], self.misses[:], self.counters[:]
+            written = False
+            # Counts alone are no reason to make a cache, or to bring back a deleted one.
+            with suppress(StoreError):
+                if not self.index.readonly and self.index.exists():
+                    self.index.write(lambda db: _write(db, hits, misses, counters), patience)
+                    written = True
+            if written or len(hits) + len(misses) + len(counters) > _MOST_PENDING:
+                del self.hits[: len(hits)], self.misses[: len(misses)]
+                del self.counters[: len(counters)]
+        finally:
+            self._flushing.release()
+
+    def paused(self) -> AbstractContextManager[object]:
+        """While held, no count moves from memory to the index: each is seen in just one."""
+        return self._flushing
+
+    def unwritten(self) -> tuple[dict[str, list[float]], Counter[str]]:
+        """Hits, misses and seconds saved for each function, and the counters."""
+        return _tally(self.hits[:], self.misses[:], self.counters[:])
+
+    def close(self) -> None:
+        self.flush()
+        self.index.close()
+
+    def before_fork(self) -> None:
+        self.index.before_fork()
+
+    def after_fork(self, in_child: bool) -> None:
+        self.index.after_fork()
+        if in_child:  # the counts so far are the parent's to write
+            del self.hits[:], self.misses[:], self.counters[:]
+            self.last_tick = 0.0
+            self._flushing = threading.Lock()
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _tally(
+    hits: list[Hit], misses: list[tuple[str, int]], counters: list[tuple[str, int]]
+) -> tuple[dict[str, list[float]], Counter[str]]:
+    times: defaultdict[bytes, list[float]] = defaultdict(list)
+    for _, _, name, seconds in hits:
+        times[name].append(seconds)
+    functions: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0, 0.0])
+    for name, saved in times.items():
+        total = sum(saved)
+        functions[name.decode(errors="replace")] = [len(saved), 0, total if 0 < total < 1e15 else 0]
+    for function, count in misses:
+        functions[function][1] += count
+    totals: Counter[str] = Counter()
+    for counter, count in counters:
+        totals[counter] += count
+    return functions, totals
+
+
+def _write(
+    db: apsw.Connection,
+    hits: list[Hit],
+    misses: list[tuple[str, int]],
+    counters: list[tuple[str, int]],
+) -> None:
+    functions, totals = _tally(hits, misses, counters)
+    db.executemany(
+        "INSERT INTO functions (name, hits, misses, saved) VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
+        "DO UPDATE SET hits = hits + ?2, misses = misses + ?3, saved = saved + ?4",
+        [(name, *counts) for name, counts in functions.items()],
+    )
+    db.executemany(
+        "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET count = count + ?2",
+        list(totals.items()),
+    )
+    if hits:
+        _append_uses(db, _USE_BY_DIGEST, {hit[0]: hit[1] for hit in hits})
+        batches, size, entries = db.execute(
+            "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) "
+            "FROM uses"
+        ).get
+        if size > _USE.size * (4 * entries + 100_000) or batches > _MOST_BATCHES:
+            uses = _take_uses(db)
+            if len(uses) > entries:  # some are of entries that have gone
+                uses = {
+                    id: uses[id] for (id,) in db.execute("SELECT id FROM entries") if id in uses
+                }
+            _append_uses(db, _USE, uses)
+
+
+def _append_uses(db: apsw.Connection, record: struct.Struct, uses: dict[Any, float]) -> None:
+    db.execute("INSERT INTO uses VALUES (?)", (b"".join(map(record.pack, uses, uses.values())),))
+
+
+def read_uses(db: apsw.Connection) -> dict[int, float]:
+    """When each entry was last hit, where its row does not say yet."""
+    uses: dict[int, float] = {}
+    for (batch,) in db.execute("SELECT batch FROM uses WHERE typeof(batch) = 'blob'"):
+        for id, when in _USE.iter_unpack(batch[: len(batch) - len(batch) % _USE.size]):
+            if when > uses.get(id, 0):
+                uses[id] = when
+    return uses
+
+
+def _take_uses(db: apsw.Connection) -> dict[int, float]:
+    uses = read_uses(db)
+    db.execute("DELETE FROM uses")
+    return uses
+
+
+def apply_uses(db: apsw.Connection) -> None:
+    """Bring the `used` column up to date."""
+    uses = sorted(_take_uses(db).items())
+    db.executemany("UPDATE entries SET used = ?2 WHERE id = ?1 AND used < ?2", uses)

@@ -1,0 +1,1 @@
+"""The shared tier: named, opaque entries in a folder, an object store or Redis."""

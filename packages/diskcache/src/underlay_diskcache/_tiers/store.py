@@ -1,0 +1,194 @@
+"""`Store`: values by digest, from the local tier and then the shared ones."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._entry.format import MAX_FUNCTION_LENGTH, Entry, Loaded, pack
+from .._runtime.errors import MISSING, StoreError
+from .claim import Claim
+from .download import download, download_many
+from .local import maintenance
+from .local.tier import INLINE_SIZE, LocalTier
+from .local.usage import INTERVAL
+
+if TYPE_CHECKING:
+    from .shared.tier import SharedTier
+
+
+class Store:
+    """Reads never raise; writes raise `StoreError`. The mode (on, off, require) is the caller's.
+
+    `save_many` is for results, which their digest determines; `set` is for values that may be
+    replaced.
+    """
+
+    filesystem: str | None = None  # its type, if the folder is on a network mount
+
+    def __init__(
+        self, directory: Path, local: LocalTier, readonly: bool, remote: "SharedTier | None" = None
+    ) -> None:
+        self.directory = directory
+        self.local = local
+        self.readonly = readonly
+        self.remote = remote
+        self.shared = [remote] if remote else []  # in the order in which they are asked
+        self._usage = local.usage
+        self._errors_counted = 0
+
+    def load(self, digest: bytes, table: str | None = None) -> Any:
+        """The value, or `MISSING`. A result's miss is counted when it is saved.
+
+        For a value of `set`, pass the `table` that it was given.
+        """
+        usage, now = self._usage, time.time()
+        if not 0 <= now - usage.last_tick < INTERVAL:
+            usage.tick(now)
+        loaded = self.local.load(digest) or self._download(digest)
+        if loaded is None:
+            if table is not None:
+                usage.count_misses(stored_name(table), 1)
+            return MISSING
+        usage.hits.append((digest, now, loaded[1], loaded[2]))
+        return loaded[0]
+
+    def load_many(self, digests: Sequence[bytes]) -> list[Any]:
+        """What `load` gives for each."""
+        self._usage.tick_if_due()
+        values: list[Any] = [MISSING] * len(digests)
+        now, note = time.time(), self._usage.hits.append
+
+        def take(hits: Iterable[tuple[int, Loaded]]) -> None:
+            for position, (value, function, seconds) in hits:
+                values[position] = value
+                note((digests[position], now, function, seconds))
+
+        take(self.local.load_many(digests))
+        for tier in self.shared:
+            if missing := {at: digests[at] for at, value in enumerate(values) if value is MISSING}:
+                fetched = download_many(tier, self.local, list(dict.fromkeys(missing.values())))
+                take((at, fetched[digest]) for at, digest in missing.items() if digest in fetched)
+                self._count_remote(hits=len(fetched))
+        return values
+
+    def contains(self, digest: bytes, replaceable: bool = False) -> bool:
+        """Whether `load` would hit. Of a remote, only a download tells that."""
+        self._usage.tick_if_due()
+        return bool(self.local.load(digest, build=False) or self._download(digest, hits=0))
+
+    def _download(self, digest: bytes, hits: int = 1) -> Loaded | None:
+        for tier in self.shared:
+            loaded = download(tier, self.local, digest)
+            self._count_remote(hits if loaded else 0)
+            if loaded:
+                return loaded
+        return None
+
+    def save_many(
+        self,
+        digests: Sequence[bytes],
+        values: Sequence[object],
+        *,
+        function: str,
+        seconds: float = 0.0,
+        ttl: float | None = None,
+        manifest: bytes | None = None,
+    ) -> None:
+        """Count misses, and store their results in one transaction unless the cache is read-only.
+
+        `seconds` is the time of one value.
+        """
+        function = stored_name(function)
+        self._usage.count_misses(function, len(digests))
+        if digests and not self.readonly:
+            expires = 0.0 if ttl is None else time.time() + ttl
+            entries = [
+                pack(digest, value, function, seconds, expires, self.local.signer)
+                for digest, value in zip(digests, values, strict=True)
+            ]
+            try:
+                self.local.put(entries, manifest)
+            finally:
+                for tier in self.shared:  # other nodes may have the room that this one lacks
+                    self._upload(tier, entries)
+
+    def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
+        self.require_writable()
+        expires = 0.0 if ttl is None else time.time() + ttl
+        entry = pack(digest, value, table and stored_name(table), 0.0, expires, self.local.signer)
+        self.local.put_one(entry)
+        if self.shared:
+            self._publish(entry)
+
+    def _publish(self, entry: Entry) -> None:
+        for tier in self.shared:
+            self._upload(tier, [entry])
+
+    def _upload(self, tier: "SharedTier", entries: Sequence[Entry]) -> bool:
+        """Whether the tier took them all."""
+        small = [entry for entry in entries if entry.size <= INLINE_SIZE]
+        taken = not small or tier.upload_many(
+            (entry.digest.hex(), b"".join(entry.chunks)) for entry in small
+        )
+        for entry in entries:
+            if entry.size > INLINE_SIZE:
+                taken &= tier.upload(entry.digest.hex(), entry.chunks, entry.size)
+        self._count_remote(hits=0)
+        return taken
+
+    def lock(self, digest: bytes) -> Claim:
+        """Hold this while computing a missing value, and `load` again first."""
+        if self.readonly:  # nothing will be stored for a waiter to find
+            return Claim(None, digest, ())
+        return Claim(self.local.index.lock_path, digest, self.shared)
+
+    def delete(self, digest: bytes) -> bool:
+        """From every tier, or the next look-up would bring it back."""
+        self.require_writable()
+        existed = self.local.delete(digest)
+        for tier in self.shared:
+            if not tier.readonly and (existed or tier.exists(digest.hex())):
+                tier.delete(digest.hex())
+                existed = True
+        return existed
+
+    def clear(self, wanted: Callable[[str], bool] | None) -> int:
+        """Remove the entries of the functions that are `wanted`, or all. A remote keeps its own."""
+        self.require_writable()
+        return maintenance.clear(self.local, wanted)
+
+    def prune(self, size: int | None, older_than: float | None) -> int:
+        self.require_writable()
+        return maintenance.prune(self.local, size, older_than)
+
+    def manifests(self, function: str, limit: int) -> list[bytes]:
+        """Those of the function's latest entries, newest first. They are not signed."""
+        return self.local.manifests(stored_name(function), limit)
+
+    def flush(self) -> None:
+        """Write this process's counts of hits, misses and errors to the index."""
+        self._count_remote(hits=0)
+        self._usage.flush()
+
+    def close(self) -> None:
+        self._count_remote(hits=0)
+        self._usage.close()
+        for tier in self.shared:
+            tier.close()
+
+    def _count_remote(self, hits: int) -> None:
+        errors = sum(tier.errors for tier in self.shared)
+        new_errors, self._errors_counted = errors - self._errors_counted, errors
+        for counter, count in [("remote_hits", hits), ("remote_errors", new_errors)]:
+            if count > 0:
+                self._usage.counters.append((counter, count))
+
+    def require_writable(self) -> None:
+        if self.readonly:
+            raise StoreError(f"cannot change {self.directory}: it was opened with readonly=True")
+
+
+def stored_name(function: str) -> str:
+    """A function's name as the index and the header can hold it."""
+    return function.encode(errors="backslashreplace").decode()[:MAX_FUNCTION_LENGTH]
