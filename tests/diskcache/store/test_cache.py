@@ -215,7 +215,7 @@ def test_the_environment_turns_reads_and_writes_off(cache, monkeypatch, text):
 
 def test_a_misspelt_mode_is_refused(cache, monkeypatch):
     monkeypatch.setenv("UNDERLAY_CACHE", "required")
-    with pytest.raises(ValueError, match="1, 0 or require, not 'required'"):
+    with pytest.raises(ValueError, match="1, 0, require or check, not 'required'"):
         cache.get("key")
 
 

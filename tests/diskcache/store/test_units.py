@@ -1,6 +1,6 @@
 import pytest
 
-from underlay_diskcache._memoize.units import parse_duration, parse_size
+from underlay_diskcache._runtime.units import parse_duration, parse_size
 
 
 @pytest.mark.parametrize(

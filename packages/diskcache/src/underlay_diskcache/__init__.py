@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from ._keys import freeze, register_key
     from ._memoize.explain import CacheExplanation, CacheMissError
     from ._memoize.memoized import Memoized
-    from ._memoize.mode import caching_disabled
     from ._runtime.errors import StoreError
+    from ._runtime.mode import caching_disabled
     from ._tiers.statistics import CacheEntry, CacheStats, FunctionStats
 else:
 
@@ -42,7 +42,7 @@ _MODULES = {
     "._keys": "freeze register_key",
     "._memoize.explain": "CacheExplanation CacheMissError",
     "._memoize.memoized": "Memoized",
-    "._memoize.mode": "caching_disabled",
+    "._runtime.mode": "caching_disabled",
     "._runtime.errors": "StoreError",
     "._tiers.statistics": "CacheEntry CacheStats FunctionStats",
 }

@@ -6,9 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
-from .._memoize.mode import mode
-from .._memoize.units import Duration, Size, parse_duration, parse_size
 from .._runtime.errors import MISSING
+from .._runtime.mode import mode
+from .._runtime.units import Duration, Size, parse_duration, parse_size
 from .._tiers import management
 from .._tiers.local import inventory, maintenance
 from .._tiers.opening import open_store
@@ -43,7 +43,8 @@ class Cache:
     (False, 1)
     """
 
-    __iter__ = None  # keys are not kept; without this, Python would try cache[0], cache[1]...
+    # Keys are not kept. Without these, Python would try cache[0], cache[1] and so on.
+    __iter__ = __reversed__ = None
 
     def __init__(
         self,

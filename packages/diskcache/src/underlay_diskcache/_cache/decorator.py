@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar, overload
 
 from .._memoize.memoized import Decorator, Memoized, decorate
-from .._memoize.units import Duration
+from .._memoize.options import Ignored
+from .._runtime.units import Duration
 from .cache import Cache
 from .default import DefaultCache
 
@@ -17,35 +18,47 @@ def memoize(
     fn: Callable[P, R],
     *,
     cache: Cache | None = ...,
-    ignore: str | Iterable[str] = ...,
+    ignore: Ignored | Iterable[Ignored] = ...,
     version: object = ...,
     ttl: Duration | None = ...,
     each: str | None = ...,
     batch_size: int | None = ...,
     progress: bool = ...,
+    workers: int | None = ...,
+    cache_if: Callable[[Any], object] | None = ...,
+    code: bool = ...,
+    inputs: bool = ...,
 ) -> Memoized[P, R]: ...
 @overload
 def memoize(
     fn: None = None,
     *,
     cache: Cache | None = ...,
-    ignore: str | Iterable[str] = ...,
+    ignore: Ignored | Iterable[Ignored] = ...,
     version: object = ...,
     ttl: Duration | None = ...,
     each: str | None = ...,
     batch_size: int | None = ...,
     progress: bool = ...,
+    workers: int | None = ...,
+    cache_if: Callable[[Any], object] | None = ...,
+    code: bool = ...,
+    inputs: bool = ...,
 ) -> Decorator: ...
 def memoize(
     fn: Any = None,
     *,
     cache: Cache | None = None,
-    ignore: str | Iterable[str] = (),
+    ignore: Ignored | Iterable[Ignored] = (),
     version: object = None,
     ttl: Duration | None = None,
     each: str | None = None,
     batch_size: int | None = None,
     progress: bool = False,
+    workers: int | None = None,
+    cache_if: Callable[[Any], object] | None = None,
+    code: bool = True,
+    inputs: bool = True,
 ) -> Any:
     """Keep a function's results on disk, and recompute only when a result could have changed.
 
@@ -89,4 +102,8 @@ def memoize(
         each=each,
         batch_size=batch_size,
         progress=progress,
+        workers=workers,
+        cache_if=cache_if,
+        code=code,
+        inputs=inputs,
     )

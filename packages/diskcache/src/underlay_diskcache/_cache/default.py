@@ -2,8 +2,8 @@
 
 import os
 
-from .._memoize.mode import environment_flag
-from .._memoize.units import parse_size
+from .._runtime.mode import environment_flag
+from .._runtime.units import parse_size
 from .._tiers.store import Store
 from .cache import Cache
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._cache.default import default_cache
 from .._cache.plain_keys import table_digest
-from .._memoize.mode import mode
 from .._runtime.errors import MISSING
+from .._runtime.mode import mode
 
 if TYPE_CHECKING:
     import apsw

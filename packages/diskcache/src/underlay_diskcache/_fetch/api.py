@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._cache.default import default_cache
-from .._memoize.mode import environment_flag
+from .._runtime.mode import environment_flag
 from .error import FetchError
 
 

@@ -1,30 +1,35 @@
 """`each=`: one entry for each item of an argument."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Set
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Mapping, Set
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, closing, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from .._keys import below, digest, digest_of
+from .._keys import below, digest_of
+from .._keys import digest as digest_tokens
 from .._runtime.errors import MISSING
 from . import rows
 from .autograd import autograd_error
+from .call import Call as Job
+from .claims import claimed, claimed_async
 from .explain import CacheExplanation
-from .job import Job, Steps, Wait
 from .manifest import encode, manifest_of
 
 # The libraries whose arrays a function gets as arrays, by how some of their items are picked.
 _INDEXED = frozenset({"numpy", "torch"})
 _TAKEN = frozenset({"pandas", "pyarrow"})
 
+# Yields a digest to claim, None to release it, or the arguments to call the function with.
+Steps = Generator[Any, Any, Any]
+
 
 class Items:
     """The items of one call, and their keys."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.name = job, job.subject.options.each or ""
-        self._bound = job.subject.keyer.signature().bind(*job.args, **job.kwargs)
+        self.job, self.name = job, job.options.each or ""
+        self._bound = job.function.keyer.signature().bind(*job.args, **job.kwargs)
         given = self._bound.signature.parameters[self.name].default
         given = self._bound.arguments.get(self.name, given)
         is_table = hasattr(given, "columns")  # It would yield its columns, not its rows.
@@ -34,8 +39,8 @@ class Items:
             or not isinstance(given, Iterable)
         ):
             raise TypeError(
-                f"`{job.subject.qualname}` caches each item of `{self.name}`, which must be a list "
-                f"or an array of them, not a {type(given).__name__}"
+                f"`{job.function.qualname}` caches each item of `{self.name}`, which must be a "
+                f"list or an array of them, not a {type(given).__name__}"
             )
         library = type(given).__module__.partition(".")[0]
         dtype: Any = getattr(given, "dtype", None)  # A `DataLoader` is torch's, and no array.
@@ -46,7 +51,7 @@ class Items:
         is_kept = type(given) is tuple or self._library in _INDEXED | _TAKEN
         self.items: Any = given if is_kept else list(given)
         self.key = job.key()
-        self._skip = below(job.subject.options.ignore.arguments, self.name)
+        self._skip = below(job.options.ignore.arguments, self.name)
         self.digests = self.digests_of(self.items)
 
     def digests_of(self, items: Any) -> list[bytes]:
@@ -55,7 +60,7 @@ class Items:
 
     def digest(self) -> bytes:
         """Return one digest for the whole call."""
-        return digest((self.key.digest, self.digests))
+        return digest_tokens((self.key.digest, self.digests))
 
     def pick(self, positions: list[int]) -> Any:
         """Return some of the items, in the kind of container that they came in."""
@@ -94,11 +99,12 @@ def run_each(job: Job) -> Steps:
         found = job.store.load_many(distinct)
     job.args, job.kwargs = items.call_with(items.items)  # They may have come from an iterator.
     if items.key.blind_spot:
-        return (yield from job.run_blind(items.key.blind_spot))
+        job.warn_blind(items.key.blind_spot)
+        return (yield job.args, job.kwargs)
     if not items.digests:  # Only the function knows what kind of nothing it returns.
         return (yield job.args, job.kwargs)
     absent = [each for each, row in zip(distinct, found, strict=True) if row is MISSING]
-    if absent and job.required:
+    if absent and job.mode == "require":
         raise job.refuse(items.explain(absent))
     if len(absent) < len(distinct):
         with job.span("hit", items=len(distinct) - len(absent)):
@@ -109,7 +115,7 @@ def run_each(job: Job) -> Steps:
             with job.span("miss", items=len(absent)):
                 yield from _Batches(items, by_digest).compute(absent, may_rekey=True)
         found = rows.spread(by_digest, items.digests)
-    return rows.join(found, job.subject.qualname)
+    return rows.join(found, job.function.qualname)
 
 
 class _Batches:
@@ -127,7 +133,7 @@ class _Batches:
 
     def compute(self, absent: list[bytes], may_rekey: bool) -> Steps:
         rest = None
-        size = self.job.subject.options.batch_size or len(absent)
+        size = self.job.options.batch_size or len(absent)
         try:
             with self._bar(len(absent)) as advance:
                 for start in range(0, len(absent), size):
@@ -167,15 +173,11 @@ class _Batches:
 
     def _claim(self, batch: list[bytes]) -> Steps:
         """Take the batch's lock, so that ranks that run the same call share the work."""
-        name, store = digest(batch), self.job.store
-        claim = store.lock(name)
-        try:
-            yield Wait(name, claim)
-            self.by_digest.update(zip(batch, store.load_many(batch), strict=True))
-            if batch := [each for each in batch if self.by_digest[each] is MISSING]:
-                yield from self._call(batch)
-        finally:
-            claim.release()
+        yield digest_tokens(batch)
+        self.by_digest.update(zip(batch, self.job.store.load_many(batch), strict=True))
+        if batch := [each for each in batch if self.by_digest[each] is MISSING]:
+            yield from self._call(batch)
+        yield None
 
     def _call(self, batch: list[bytes]) -> Steps:
         items, job = self.items, self.job
@@ -188,7 +190,7 @@ class _Batches:
         if self.calls == 1:
             self.key_holds = job.still_holds(items.key)
         error = autograd_error(result)
-        new = rows.split(result, len(batch), job.subject.qualname, keep_graph=error is not None)
+        new = rows.split(result, len(batch), job.function.qualname, keep_graph=error is not None)
         self.by_digest.update(zip(batch, new, strict=True))
         if error:
             job.warn_unstored(error)
@@ -199,10 +201,56 @@ class _Batches:
             self.stored += batch
 
     def _bar(self, missing: int) -> AbstractContextManager[Callable[[int], object]]:
-        options = self.job.subject.options
+        options = self.job.options
         if not options.progress or missing <= (options.batch_size or 0):  # It would never move.
             return nullcontext(int)
         from .progress import progress  # tqdm is slow to import.
 
         total = len(self.by_digest)
-        return progress(self.job.subject.qualname, total - missing, total)
+        return progress(self.job.function.qualname, total - missing, total)
+
+
+def run(job: Job) -> Any:
+    with ExitStack() as held, closing(run_each(job)) as steps:
+        reply = None
+        while True:
+            try:
+                request, reply = steps.send(reply), None
+            except StopIteration as finished:
+                return finished.value
+            if isinstance(request, tuple):
+                reply = job.function.plain(*request[0], **request[1])
+            elif request:
+                held.enter_context(claimed(job.store, request))
+            else:
+                held.close()
+
+
+async def run_async(job: Job) -> Any:
+    async with AsyncExitStack() as held:
+        steps, reply = held.enter_context(closing(run_each(job))), None
+        claim = await held.enter_async_context(AsyncExitStack())
+        while True:
+            try:
+                request, reply = steps.send(reply), None
+            except StopIteration as finished:
+                return finished.value
+            if isinstance(request, tuple):
+                reply = await job.function.plain(*request[0], **request[1])
+            elif request:
+                await claim.enter_async_context(claimed_async(job.store, request))
+            else:
+                await claim.aclose()
+
+
+def explain(job: Job) -> CacheExplanation:
+    items = Items(job)
+    return items.explain([each for each in set(items.digests) if not job.store.contains(each)])
+
+
+def digest(job: Job) -> bytes:
+    return Items(job).digest()
+
+
+def forget(job: Job) -> bool:
+    return sum(map(job.store.delete, set(Items(job).digests))) > 0

@@ -4,20 +4,35 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
+from dataclasses import replace
 from types import FunctionType
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    overload,
+)
 
 from .._keys import Keyer, Transparent, name_of, unwrapped, walking
 from .._runtime.errors import MISSING
+from .._runtime.forks import forks_held_off
+from .._runtime.mode import Mode, mode
 from .._tiers import management
 from .._tiers.statistics import FunctionStats
-from .each import Items, run_each
+from . import whole
+from .call import Call, Function
+from .claims import claimed
 from .explain import CacheExplanation
-from .job import Job, Steps, Subject, run_whole
-from .mode import mode
 from .options import HasStore, Options, check_options
 from .pickling import Portable
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -25,7 +40,6 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 _modules = sys.modules
-_claimed: ContextVar[frozenset[bytes]] = ContextVar("underlay_claimed", default=frozenset())
 
 
 class Memoized(Portable, Transparent, Generic[P, R]):
@@ -48,10 +62,12 @@ class Memoized(Portable, Transparent, Generic[P, R]):
     __slots__ = (
         "__dict__",
         "_cache",
+        "_code",
+        "_function",
         "_ignore",
         "_keyer",
+        "_options",
         "_scope",
-        "_subject",
         "_ttl",
         "_version",
     )
@@ -65,11 +81,12 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         vars(self).setdefault("__qualname__", qualname)
         vars(self).setdefault("__name__", qualname.rpartition(".")[2])
         self._cache, self._ignore, self._version = options.cache, options.ignore, options.version
+        self._options, self._code = options, options.code
         self._ttl, self._scope = options.ttl, options.ignore.variables
         if module.partition(".")[0] == options.package:  # Installed or not, this is its own code.
             self._scope |= {walking(options.package)}
         self._keyer = Keyer(self, options.each)
-        self._subject = Subject(f"{module}.{qualname}", qualname, options, self._keyer)
+        self._function = Function(self, f"{module}.{qualname}", qualname, self._keyer)
         super()._set_up(fn, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -77,72 +94,116 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if now == "off":
             return self.__wrapped__(*args, **kwargs)
         digest = self._keyer.shortcut(args, kwargs)
-        if digest is not None:
+        if digest is not None and now != "check":
             profiling = _modules.get("underlay_profiling")
             if profiling is None or not _is_recording(profiling):
                 found: R = self._cache._store.load(digest)
                 if found is not MISSING:
                     return found
+        call = self._call(args, kwargs, now)
+        if call.options.each:
+            return self._handler().run(call)  # type: ignore[no-any-return]
         # The function is called from this frame, so that recursion can go as deep as it may.
-        steps, reply = self._steps(args, kwargs, now), None
-        try:
-            while True:
-                try:
-                    request = steps.send(reply)
-                except StopIteration as finished:
-                    return finished.value  # type: ignore[no-any-return]
-                if isinstance(request, tuple):
-                    reply = self.__wrapped__(*request[0], **request[1])
-                else:
-                    request.claim.__enter__()
-                    reply = None
-        finally:
-            steps.close()
+        with call.span("lookup"):
+            steps = whole.WholeCall(call)
+            found = steps.load()
+        if found is not MISSING:
+            return steps.hit(found)  # type: ignore[no-any-return]
+        if steps.key.blind_spot:
+            return self.__wrapped__(*args, **kwargs)
+        steps.miss()
+        with claimed(call.store, steps.key.digest):
+            if (found := steps.load()) is not MISSING:
+                return steps.hit(found)  # type: ignore[no-any-return]
+            with call.span("miss"):
+                with steps.computing():
+                    result = self.__wrapped__(*args, **kwargs)
+                if steps.may_store(result):
+                    steps.save(result)
+                return result
 
-    def _steps(self, args: Any, kwargs: Any, now: str) -> Steps:
-        job = self._job(args, kwargs, now)
-        return run_each(job) if self._subject.options.each else run_whole(job)
+    def _call(self, args: Any, kwargs: Any, now: Mode | None = None) -> Call:
+        return Call(self._function, self._options, self._cache._store, args, kwargs, now or mode())
 
-    def _job(self, args: Any, kwargs: Any, now: str = "on") -> Job:
-        return Job(self._subject, self._cache._store, args, kwargs, now == "require")
+    def _handler(self) -> Any:
+        """Return the module that knows this function's entries: one a call, or one an item."""
+        if not self._options.each:
+            return whole
+        with forks_held_off():
+            from . import each
+        return each
 
-    def _digests(self, job: Job) -> list[bytes]:
-        return Items(job).digests if self._subject.options.each else [job.key().digest]
+    def with_options(
+        self,
+        *,
+        workers: int | None = MISSING,
+        executor: "Executor | None" = MISSING,
+        batch_size: int | None = MISSING,
+        progress: bool = MISSING,
+        cache: HasStore = MISSING,
+    ) -> Self:
+        """Return this function with other options for how it runs. No key changes.
+
+        `executor` is any `concurrent.futures.Executor`, and runs the batches of `each`. The others
+        are as in `memoize`. An option that is not given stays as it is.
+        """
+        given = {
+            "workers": workers,
+            "executor": executor,
+            "batch_size": batch_size,
+            "progress": progress,
+            "cache": cache,
+        }
+        changes: dict[str, Any] = {k: v for k, v in given.items() if v is not MISSING}
+        variant = type(self)()
+        variant._set_up(self.__wrapped__, replace(self._options, **changes))
+        variant._function, variant._keyer = self._function, self._keyer
+        return variant
+
+    def stream(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """With `each`, yield the results of `batch_size` items at a time, in order.
+
+        The items may be any iterable, and are read only as far as needed, so memory stays bounded.
+        For a coroutine function, use `async for`.
+        """
+        if not self._options.each:
+            raise TypeError('stream() needs each=, as in memoize(each="texts", batch_size=64)')
+        each, call = self._handler(), self._call(args, kwargs)
+        is_async = isinstance(self, _MemoizedCoroutine)
+        return each.stream_async(call) if is_async else each.stream(call)
+
+    def peek(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        """Return the stored result of this call, or raise `KeyError`. The function does not run."""
+        call = self._call(args, kwargs)
+        if call.mode == "off":
+            raise KeyError("caching is turned off")
+        return self._handler().peek(call)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> CacheExplanation:
         """Tell whether this call would hit and, if not, how it differs from the nearest that ran.
 
         The function does not run.
         """
-        job = self._job(args, kwargs)
-        if mode() == "off":
+        call = self._call(args, kwargs)
+        if call.mode == "off":
             return CacheExplanation(False, ["caching is turned off"])
-        if self._subject.options.each:
-            items = Items(job)
-            absent = [each for each in set(items.digests) if not job.store.contains(each)]
-            return items.explain(absent)
-        key = job.key()
-        if key.blind_spot is None and job.store.contains(key.digest):
-            return CacheExplanation(True, [])
-        return job.explain_miss(key)
+        return self._handler().explain(call)  # type: ignore[no-any-return]
 
     def key(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Return the key of this call, as 32 hex digits. With `each`, it covers all the items."""
-        job = self._job(args, kwargs)
-        return (Items(job).digest() if self._subject.options.each else job.key().digest).hex()
+        return bytes.hex(self._handler().digest(self._call(args, kwargs)))
 
     def forget(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Delete the result of this call, or of each of its items. Tell whether there was any."""
-        job = self._job(args, kwargs)
-        return sum(map(job.store.delete, set(self._digests(job)))) > 0
+        return bool(self._handler().forget(self._call(args, kwargs)))
 
     def clear(self) -> int:
         """Delete this function's results from the local cache, for all its versions; count them."""
-        return management.clear(self._cache._store, self._subject.name, exact=True)
+        return management.clear(self._cache._store, self._function.name, exact=True)
 
     def cache_info(self) -> FunctionStats:
         """Return this function's hits, misses, entries, size and time saved, in all processes."""
-        return management.function_stats(self._cache._store, self._subject.name)
+        return management.function_stats(self._cache._store, self._function.name)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -157,7 +218,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         return _Bound(self, instance) if binds and instance is not None else self
 
     def __repr__(self) -> str:
-        return f"<memoized function {self._subject.name}>"
+        return f"<memoized function {self._function.name}>"
 
 
 def _is_recording(profiling: Any) -> bool:
@@ -173,29 +234,10 @@ class _MemoizedCoroutine(Memoized[..., Any]):
     __slots__ = ()
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        import asyncio
-
-        now = mode()
-        if now == "off":
+        call = self._call(args, kwargs)
+        if call.mode == "off":
             return await self.__wrapped__(*args, **kwargs)
-        steps, reply = self._steps(args, kwargs, now), None
-        outer = _claimed.get()
-        try:
-            while True:
-                try:
-                    request = steps.send(reply)
-                except StopIteration as finished:
-                    return finished.value
-                if isinstance(request, tuple):
-                    reply = await self.__wrapped__(*request[0], **request[1])
-                    continue
-                reply = None
-                while request.digest not in outer and not request.claim.poll():
-                    await asyncio.sleep(request.claim.pause())
-                _claimed.set(outer | {request.digest})
-        finally:
-            steps.close()
-            _claimed.set(outer)
+        return await self._handler().run_async(call)
 
     # With these, `inspect.iscoroutinefunction` takes this object for the function that it is.
     __code__ = __call__.__code__
@@ -203,7 +245,7 @@ class _MemoizedCoroutine(Memoized[..., Any]):
 
 
 class _Bound(functools.partial[Any]):
-    """A memoized method of one instance, which `explain`, `key` and `forget` pass on too."""
+    """A memoized method of one instance, which `explain` and its like pass on too."""
 
     def __getattr__(self, name: str) -> Any:
         if name == "__self__":
@@ -215,9 +257,10 @@ class _Bound(functools.partial[Any]):
         found = getattr(self.func, name)
         if name == "__wrapped__":
             return found.__get__(*self.args)
-        return (
-            functools.partial(found, *self.args) if name in ("explain", "key", "forget") else found
-        )
+        if name == "with_options":
+            return lambda **options: _Bound(found(**options), *self.args)
+        takes_arguments = name in ("explain", "key", "forget", "peek", "stream")
+        return functools.partial(found, *self.args) if takes_arguments else found
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Bound) and hash(self) == hash(other)

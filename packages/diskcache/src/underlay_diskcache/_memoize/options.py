@@ -1,14 +1,21 @@
 """The options of `memoize`, checked when the function is decorated."""
 
 import inspect
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from .._keys import Ignore, signature_of, unwrapped
+from .._runtime.units import Duration, parse_duration
 from .._runtime.warnings import caller
 from .._tiers.store import Store
-from .units import Duration, parse_duration
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Ignored: TypeAlias = str | os.PathLike[str]
 
 
 class HasStore(Protocol):
@@ -30,28 +37,68 @@ class Options:
     batch_size: int | None
     progress: bool
     package: str  # Whose code applied the decorator.
+    workers: int | None = None
+    executor: "Executor | None" = None
+    cache_if: Callable[[Any], object] | None = None
+    code: bool = True
+    inputs: bool = True
+    ignored_paths: tuple[Path, ...] = ()  # As they were given: relative or not, and with globs.
+    ignored_environment: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if "_store" not in dir(self.cache):  # Not `hasattr`, which would open the default cache.
+            raise TypeError(
+                f"cache= takes a Cache, not {self.cache!r}; for a folder, pass Cache(folder)"
+            )
+        for name in ("batch_size", "workers"):
+            count = getattr(self, name)
+            if count is not None and (type(count) is not int or count < 1):
+                raise ValueError(f"{name}= must be a whole number from 1, not {count!r}")
+        for name in ("code", "inputs"):
+            if type(flag := getattr(self, name)) is not bool:
+                raise TypeError(f"{name}= must be True or False, not {flag!r}")
+        if self.executor is not None and not callable(getattr(self.executor, "submit", None)):
+            raise TypeError(
+                f"executor= takes a concurrent.futures.Executor, not {self.executor!r}. For a "
+                "Dask client, pass client.get_executor()"
+            )
+        if self.cache_if is not None and (
+            not callable(self.cache_if) or inspect.iscoroutinefunction(self.cache_if)
+        ):
+            raise TypeError(
+                "cache_if= takes a plain function of the result, as in "
+                f"cache_if=lambda reply: reply.ok, not {self.cache_if!r}"
+            )
+        if self.each is None and (
+            self.batch_size or self.progress or self.workers or self.executor is not None
+        ):
+            raise ValueError(
+                "batch_size=, progress=, workers= and executor= need each=, as in "
+                'memoize(each="texts")'
+            )
 
 
 def check_options(
     fn: Any,
     cache: HasStore,
     *,
-    ignore: str | Iterable[str] = (),
+    ignore: Ignored | Iterable[Ignored] = (),
     version: object = None,
     ttl: Duration | None = None,
     each: str | None = None,
     batch_size: int | None = None,
     progress: bool = False,
+    workers: int | None = None,
+    cache_if: Callable[[Any], object] | None = None,
+    code: bool = True,
+    inputs: bool = True,
 ) -> Options:
     """Return the options, or raise an error that shows the right call."""
     _check_function(fn)
-    seconds = None if ttl is None else parse_duration(ttl, "ttl")
     parameters = signature_of(fn).parameters
-    ignored = Ignore.among(ignore, parameters)
-    if each is None:
-        if batch_size is not None or progress:
-            raise ValueError('batch_size= and progress= need each=, as in memoize(each="texts")')
-    else:
+    names, paths, environment = _sort_ignored(ignore)
+    ignored = Ignore.among(names, parameters)
+    if each is not None:
         named = [
             p.name for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         ]
@@ -61,10 +108,39 @@ def check_options(
             raise ValueError(
                 f"`{each}` is in both each= and ignore=: all items would share one key"
             )
-    if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
-        raise ValueError(f"batch_size= must be a whole number from 1, not {batch_size!r}")
-    package = str(caller()[0].f_globals.get("__name__")).partition(".")[0]
-    return Options(cache, ignored, version, seconds, each, batch_size, progress, package)
+    return Options(
+        cache=cache,
+        ignore=ignored,
+        version=version,
+        ttl=None if ttl is None else parse_duration(ttl, "ttl"),
+        each=each,
+        batch_size=batch_size,
+        progress=progress,
+        package=str(caller()[0].f_globals.get("__name__")).partition(".")[0],
+        workers=workers,
+        cache_if=cache_if,
+        code=code,
+        inputs=inputs,
+        ignored_paths=tuple(paths),
+        ignored_environment=frozenset(environment),
+    )
+
+
+def _sort_ignored(ignore: Any) -> tuple[list[str], list[Path], list[str]]:
+    """Part `ignore=` into names in the code, files, and environment variables."""
+    names, paths, environment = [], [], []
+    for item in [ignore] if isinstance(ignore, str) or not isinstance(ignore, Iterable) else ignore:
+        if isinstance(item, os.PathLike):
+            paths.append(Path(item))
+        elif isinstance(item, str) and item.startswith("$"):
+            if not item[1:] or any(mark in item for mark in "={}*, /"):
+                raise ValueError(f'ignore= names one variable as "$NAME", not as {item!r}')
+            environment.append(item[1:])
+        elif isinstance(item, str) and any(mark in item for mark in "/\\*"):
+            raise ValueError(f"ignore= takes a file or a glob as a Path: ignore=Path({item!r})")
+        else:
+            names.append(item)
+    return names, paths, environment
 
 
 def _check_function(fn: Any) -> None:

@@ -1,1 +1,1 @@
-"""What every layer needs of the process: errors, warnings, and hooks for fork and exit."""
+"""What every layer needs of the process: errors, warnings, the mode, units and fork hooks."""

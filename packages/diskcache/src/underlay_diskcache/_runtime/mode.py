@@ -1,4 +1,4 @@
-"""Whether caching is on, off, or required to hit."""
+"""Whether caching is on, off, required to hit, or checked against the function."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
-Mode = Literal["on", "off", "require"]
+Mode = Literal["on", "off", "require", "check"]
 
 _VARIABLE = "UNDERLAY_CACHE"
 _YES, _NO = ("1", "on", "true", "yes"), ("0", "off", "false", "no")
@@ -14,6 +14,7 @@ _MODES: dict[str, Mode] = {
     **dict.fromkeys(["", *_YES], "on"),
     **dict.fromkeys(_NO, "off"),
     "require": "require",
+    "check": "check",
 }
 
 # Every hit asks whether the variable is set. `os.environ.get` answers "no" by raising and catching
@@ -35,7 +36,7 @@ def mode() -> Mode:
     try:
         return _MODES[text.strip().lower()]
     except KeyError:
-        raise ValueError(f"{_VARIABLE} must be 1, 0 or require, not {text!r}") from None
+        raise ValueError(f"{_VARIABLE} must be 1, 0, require or check, not {text!r}") from None
 
 
 def environment_flag(variable: str) -> bool:

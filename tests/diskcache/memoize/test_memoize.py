@@ -21,12 +21,6 @@ from underlay_diskcache import Cache, CacheMissError, caching_disabled, memoize
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture
-def runs(capsys):
-    """How many times "ran" was printed since the last look."""
-    return lambda: capsys.readouterr().out.count("ran")
-
-
 @memoize
 def add(a, b=1, *rest, scale=1, **more) -> int:
     """Add up."""
@@ -440,6 +434,14 @@ def generate():
         (abs, {"each": "x", "ignore": "x"}, "both"),
         (abs, {"each": "x", "batch_size": 0}, "from 1"),
         (abs, {"batch_size": 8}, "need each="),
+        (abs, {"workers": 8}, "need each="),
+        (abs, {"each": "x", "workers": True}, "workers= must be a whole number"),
+        (abs, {"cache_if": True}, "cache_if= takes a plain function"),
+        (abs, {"cache_if": asyncio.sleep}, "cache_if= takes a plain function"),
+        (abs, {"code": "no"}, "code= must be True or False"),
+        (abs, {"inputs": None}, "inputs= must be True or False"),
+        (abs, {"ignore": "logs/*.txt"}, r"ignore=Path\('logs/\*.txt'\)"),
+        (abs, {"ignore": "${HOME}"}, r"\$NAME"),
     ],
 )
 def test_bad_options_are_refused_at_once(fn, options, message):
