@@ -20,8 +20,12 @@ from .unsigned import load_unsigned
 Chunk = bytes | memoryview
 Loaded = tuple[Any, bytes, float]  # the value, its function, and the seconds that it took
 
-MAGIC = b"ULCE\x01\x00\x00\x00"  # four letters and the version
-PLAIN, OBJECT, BYTES, ARRAY = range(4)
+# Four letters and the version. The two have one layout; version 2 says that the writer recorded the
+# inputs of calls, and keeps such entries from a release that would not check them.
+MAGIC, RECORDED_MAGIC = _MAGICS = b"ULCE\x01\x00\x00\x00", b"ULCE\x02\x00\x00\x00"
+PLAIN, OBJECT, BYTES, ARRAY, INDEX = range(5)
+# The function under which records of inputs are stored. Reading them is not counted as a hit.
+INPUTS = "(inputs)"
 # Data this large is a payload: it is mapped, and has a hash of its own so that a hit need not read
 # it. Everything else is sealed: read, and checked, on every hit.
 PAYLOAD_SIZE = 1 << 20
@@ -33,6 +37,15 @@ HEADER_SIZE = _HEADER.size
 _unpack_header = _HEADER.unpack_from
 _HASH_SIZE = 16
 _UNSIGNED = bytes(16)
+
+
+class InputIndex(bytes):
+    """What stands under the key of a call that had inputs: the ids of its records, in a row."""
+
+    __slots__ = ()
+
+
+_RAW_KINDS: dict[type, int] = {bytes: BYTES, InputIndex: INDEX}
 
 
 @dataclass(slots=True)
@@ -62,7 +75,7 @@ class Header(NamedTuple):
     @classmethod
     def read(cls, start: bytes) -> "Header":
         """The header as it claims to be: nothing but the version is checked yet."""
-        if not start.startswith(MAGIC) or len(start) < HEADER_SIZE:
+        if not start.startswith(_MAGICS) or len(start) < HEADER_SIZE:
             raise _refusal(start)
         return cls._make(_unpack_header(start))
 
@@ -98,11 +111,18 @@ def payload_hasher(kind: int) -> Any:
 
 
 def pack(
-    digest: bytes, value: object, function: str, seconds: float, expires: float, signer: Signer
+    digest: bytes,
+    value: Any,
+    function: str,
+    seconds: float,
+    expires: float,
+    signer: Signer,
+    magic: bytes = MAGIC,
 ) -> Entry:
     """The entry for `value`. Raises `StoreError` if there can be none."""
     name = function.encode()
-    kind, body, table, data = (BYTES, value, b"", []) if type(value) is bytes else _serialize(value)
+    raw = _RAW_KINDS.get(type(value))
+    kind, body, table, data = (raw, value, b"", []) if raw else _serialize(value)
     data_size = sum(map(len, data)) if data else 0
     fields = _FIELDS.pack(
         digest, expires, seconds, data_size, len(body), len(table), len(name), kind
@@ -129,7 +149,7 @@ def pack(
             f"the secret cannot be kept in {secret_path()}; set {VARIABLE}"
         )
     rest = (signature or _UNSIGNED) + rest
-    sealed = MAGIC + xxh3_64_digest(rest) + rest
+    sealed = magic + xxh3_64_digest(rest) + rest
     size = len(sealed) + (data_size if payload else 0)
     return Entry(digest, function, expires, size, [sealed, *payload])
 
@@ -174,7 +194,7 @@ def unpack(
          function_size, kind) = _unpack_header(sealed)  # fmt: skip
     except struct.error:
         raise _refusal(sealed) from None
-    if magic != MAGIC:
+    if magic not in _MAGICS:
         raise _refusal(sealed)
     view = sealed if len(sealed) < 4096 else memoryview(sealed)  # short copies are cheaper
     if checksum != xxh3_64_digest(view[16:]) or key != digest:
@@ -186,6 +206,8 @@ def unpack(
     function = sealed[HEADER_SIZE:table_start]
     if kind == BYTES:
         return sealed[body_start:] if build else None, function, seconds
+    if kind == INDEX:
+        return InputIndex(sealed[body_start:]), function, seconds
     signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]))
     if not signed and kind not in (PLAIN, ARRAY):
         raise UnusableEntry("not signed with our secret")

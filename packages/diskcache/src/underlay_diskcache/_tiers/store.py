@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._entry.format import MAX_FUNCTION_LENGTH, Entry, Loaded, pack
+from .._entry.format import INPUTS, MAX_FUNCTION_LENGTH, RECORDED_MAGIC, Entry, Loaded, pack
 from .._runtime.errors import MISSING, StoreError
 from .claim import Claim
 from .download import download, download_many
@@ -80,7 +80,7 @@ class Store:
     def _download(self, digest: bytes, hits: int = 1) -> Loaded | None:
         for tier in self.shared:
             loaded = download(tier, self.local, digest)
-            self._count_remote(hits if loaded else 0)
+            self._count_remote(hits if loaded and loaded[1] != INPUTS.encode() else 0)
             if loaded:
                 return loaded
         return None
@@ -104,13 +104,26 @@ class Store:
         if digests and not self.readonly:
             expires = 0.0 if ttl is None else time.time() + ttl
             entries = [
-                pack(digest, value, function, seconds, expires, self.local.signer)
+                pack(digest, value, function, seconds, expires, self.local.signer, RECORDED_MAGIC)
                 for digest, value in zip(digests, values, strict=True)
             ]
             try:
                 self.local.put(entries, manifest)
             finally:
                 for tier in self.shared:  # other nodes may have the room that this one lacks
+                    self._upload(tier, entries)
+
+    def save_records(self, records: dict[bytes, bytes], share: bool = True) -> None:
+        """Store what is known of calls' inputs, by digest. Nothing is counted."""
+        if not self.readonly:
+            signer = self.local.signer
+            entries = [
+                pack(*each, INPUTS, 0, 0, signer, RECORDED_MAGIC) for each in records.items()
+            ]
+            try:
+                self.local.put(entries)
+            finally:
+                for tier in self.shared if share else ():
                     self._upload(tier, entries)
 
     def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import apsw
 
+from ..._entry.format import INPUTS
 from ..._runtime import forks
 from ..._runtime.errors import StoreError
 from .index import Index
@@ -123,6 +124,7 @@ def _tally(
     for name, saved in times.items():
         total = sum(saved)
         functions[name.decode(errors="replace")] = [len(saved), 0, total if 0 < total < 1e15 else 0]
+    functions.pop(INPUTS, None)
     for function, count in misses:
         functions[function][1] += count
     totals: Counter[str] = Counter()

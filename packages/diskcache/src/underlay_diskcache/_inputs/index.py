@@ -1,0 +1,124 @@
+"""From a call's key to the result whose record holds, through the tiers."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from .._entry.format import RECORDED_MAGIC, InputIndex
+from .._runtime.errors import MISSING, StoreError
+from .._tiers.download import download
+from .._tiers.store import Store
+from .record import NO_INPUTS, Record
+
+_ID_SIZE = 16
+_MOST_RECORDS = 64  # for one key
+
+
+def load(store: Store, key: bytes) -> Any:
+    """Return the result that is stored for `key` and today's inputs, or `MISSING`."""
+    found = store.load(key)
+    return resolve(store, key, found) if type(found) is InputIndex else found
+
+
+def resolve(store: Store, key: bytes, index: InputIndex) -> Any:
+    """Do the rest of `load`, once `store.load(key)` has given an index."""
+    for record in _records(store, key, index):
+        if record.holds(store):
+            found = store.load(_digest(key, record.id))
+            if found is not MISSING:
+                record.pass_up()
+                return found
+    return MISSING
+
+
+def place(store: Store, key: bytes, record: Record) -> bytes:
+    """List `record` under `key`, and return the digest under which its result is to be saved."""
+    if not record:
+        return key
+    ids = dict.fromkeys([record.id, *_ids(_local(store, key))])
+    store.save_records({record.id: bytes(record), key: _index(ids)})
+    return _digest(key, record.id)
+
+
+def forget(store: Store, key: bytes) -> bool:
+    """Delete the call's results, for every version of its inputs. Tell whether there was any."""
+    index = _local(store, key) if store.contains(key) else None
+    if index is None:
+        return store.delete(key)
+    ids = [*_ids(index), *_shared_ids(store, key, _ids(index))]
+    existed = sum(store.delete(_digest(key, each)) for each in ids)
+    store.delete(key)
+    return existed > 0
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What is stored for a key, as `explain` tells it."""
+
+    digest: bytes | None = None  # Of the entry that would be hit.
+    inputs: list[str] = field(default_factory=list)  # That entry's, or the nearest record's.
+    changes: list[str] = field(default_factory=list)  # Why the nearest record does not hold.
+    note: str = ""  # How the inputs were recorded, or that they were not.
+
+
+def look_up(store: Store, key: bytes) -> Lookup:
+    """Find what `load` would, without building the result or counting a hit."""
+    if not store.contains(key):
+        return Lookup()
+    index = _local(store, key)
+    if index is None:
+        if store.local.start_of(key, len(RECORDED_MAGIC)) == RECORDED_MAGIC:
+            return Lookup(key)
+        return Lookup(key, note="its inputs were not recorded, as an earlier release stored it")
+    others = []
+    for record in _records(store, key, index):
+        digest = _digest(key, record.id)
+        if not (changes := record.changes(store)) and store.contains(digest):
+            return Lookup(digest, record.describe())
+        others.append((changes, record))
+    changes, record = min(others, key=lambda other: len(other[0]), default=([], NO_INPUTS))
+    return Lookup(None, record.describe(), changes)
+
+
+def _records(store: Store, key: bytes, index: InputIndex) -> Iterator[Record]:
+    """Yield the records that this node knows of, newest first, and then those of other nodes."""
+    ids = _ids(index)
+    for group in (lambda: ids, lambda: _shared_ids(store, key, ids)):
+        for each in group():
+            stored = store.load(each)
+            if type(stored) is bytes and (record := Record.parse(stored)):
+                yield record
+
+
+def _shared_ids(store: Store, key: bytes, known: list[bytes]) -> list[bytes]:
+    """Return the ids that only the shared tiers list, and add them to this node's index."""
+    ids = dict.fromkeys(known)
+    for tier in store.shared:
+        if (loaded := download(tier, store.local, key)) is not None:
+            ids.update(dict.fromkeys(_ids(loaded[0])))
+            with suppress(StoreError):  # The download has replaced this node's own.
+                store.save_records({key: _index(ids)}, share=False)
+    return list(ids)[len(known) :]
+
+
+def _local(store: Store, key: bytes) -> InputIndex | None:
+    loaded = store.local.load(key, build=False)
+    return loaded[0] if loaded else None
+
+
+def _ids(index: object) -> list[bytes]:
+    if not isinstance(index, InputIndex):
+        return []
+    ends = range(_ID_SIZE, min(len(index), _MOST_RECORDS * _ID_SIZE) + 1, _ID_SIZE)
+    return list(dict.fromkeys(index[end - _ID_SIZE : end] for end in ends))
+
+
+def _index(ids: dict[bytes, None]) -> InputIndex:
+    return InputIndex(b"".join(list(ids)[:_MOST_RECORDS]))
+
+
+def _digest(key: bytes, record_id: bytes) -> bytes:
+    return xxh3_128_digest(key + record_id)
