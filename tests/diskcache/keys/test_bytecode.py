@@ -8,7 +8,7 @@ from types import CodeType
 import pytest
 
 from underlay_diskcache._keys.bytecode import code_digest
-from underlay_diskcache._keys.reads import Read, reads_of
+from underlay_diskcache._keys.symbols import Read, symbols_of
 
 MODULES = ["textwrap", "asyncio.tasks", "json.decoder", "contextlib", "dataclasses", "shlex"]
 
@@ -131,4 +131,4 @@ def test_a_function_with_hundreds_of_constants_survives_a_docstring():
 
 def test_attribute_chains_are_read_from_nested_code_too():
     (code,) = functions("def f(x): return [config.a.b + y for y in x], lambda: other.g()")
-    assert reads_of(code).globals == [Read("config", ("a", "b")), Read("other", ("g",))]
+    assert symbols_of(code).globals == [Read("config", ("a", "b")), Read("other", ("g",))]

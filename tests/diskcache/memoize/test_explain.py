@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from underlay_diskcache import memoize
-from underlay_diskcache._keys import call
+from underlay_diskcache._keys import keyer
 from underlay_diskcache._memoize.manifest import decode
 from underlay_patching import patch
 
@@ -82,8 +82,8 @@ def test_a_patch_is_named_when_it_comes_and_when_it_goes():
 
 def test_another_minor_version_of_python_misses(monkeypatch):
     memoize(abs)(1)
-    ours = call.PYTHON
-    for module in ("call", "reach"):
+    ours = keyer.PYTHON
+    for module in ("keyer", "dependencies"):
         monkeypatch.setattr(f"underlay_diskcache._keys.{module}.PYTHON", "cpython 3.99")
     assert memoize(abs).explain(1).reasons == [
         f"library `Python` changed from {ours} to cpython 3.99"

@@ -7,7 +7,7 @@ none may change.
 from collections import OrderedDict
 from typing import Any
 
-from .adapters import adapter
+from .._libraries.registry import adapter
 
 # The builders that an unsigned entry may call, with the exact types of their arguments (None: any).
 PLAIN: dict[str, tuple[type | None, ...]] = {

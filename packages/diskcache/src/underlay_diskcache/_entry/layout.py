@@ -2,53 +2,13 @@
 
 import ctypes
 import json
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from .adapters import adapter
+from .._libraries.protocol import MOST_DIMENSIONS, Array, extent
+from .._libraries.registry import adapter
 
 ALIGNMENT = 64
 _WIDEST_ITEM = 16
-MOST_DIMENSIONS = 64
-
-
-@dataclass(frozen=True)
-class Array:
-    """A tensor or array in this process's memory, described without its library."""
-
-    library: str
-    dtype: Any  # as JSON
-    shape: Sequence[int]
-    strides: Sequence[int]  # in bytes
-    itemsize: int
-    options: dict[str, Any]
-    address: int  # of the first element
-    owner: object
-    compact: Callable[[], "Array"]  # copies the elements out of a larger array
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.itemsize
-
-    @property
-    def span(self) -> tuple[int, int]:
-        low, high = extent(self.shape, self.strides, self.itemsize)
-        return self.address + low, self.address + high
-
-
-def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
-    """The bytes that an array touches, as a range relative to its first element."""
-    if 0 in shape:
-        return 0, 0
-    low, high = 0, itemsize
-    for length, stride in zip(shape, strides, strict=True):
-        if stride < 0:
-            low += (length - 1) * stride
-        else:
-            high += (length - 1) * stride
-    return low, high
 
 
 def lay_out(arrays: list[Array]) -> tuple[bytes, list[bytes | memoryview]]:

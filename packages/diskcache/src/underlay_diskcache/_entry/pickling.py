@@ -5,9 +5,9 @@ from collections import OrderedDict
 from types import SimpleNamespace
 from typing import Any
 
+from .._libraries.protocol import Array
+from .._libraries.registry import hook_for
 from ._builders import PLAIN, build
-from .adapters import LIBRARIES, adapter
-from .layout import Array
 
 _Recipe = Array | tuple[Any, ...] | None
 
@@ -71,8 +71,5 @@ def _reduce(value: object) -> _Recipe:
         return value
     if type(value) is complex:
         return "complex", value.real, value.imag
-    for cls in type(value).__mro__:
-        if library := LIBRARIES.get(str(cls.__module__).partition(".")[0]):
-            recipe: _Recipe = adapter(library).reduce(value)
-            return recipe
-    return None
+    reduce = hook_for(type(value), "reduce")
+    return reduce(value) if reduce else None

@@ -1,16 +1,15 @@
 """From a call to its key.
 
-`call.Keyer` binds the arguments, and has a `walker.Walker` digest them. Functions, classes and
+`keyer.Keyer` binds the arguments, and has a `walker.Walker` digest them. Functions, classes and
 modules count there by name only. What they hold is the business of a `plan.Plan`, which follows the
 user's code once and keeps cheap guards, so that a later call need only check that nothing moved.
 """
 
 from .arguments import signature_of
-from .call import Key, Keyer, digest_of
 from .definitions import Transparent, look_up, name_of, unwrapped
 from .ignore import Ignore, below, walking
-from .promises import freeze, register_key
-from .remembered import outdated_helper
+from .keyer import Key, Keyer, digest_of
+from .overrides import freeze, register_key
 from .tokens import digest
 from .walker import step
 
@@ -25,7 +24,6 @@ __all__ = [
     "freeze",
     "look_up",
     "name_of",
-    "outdated_helper",
     "register_key",
     "signature_of",
     "step",

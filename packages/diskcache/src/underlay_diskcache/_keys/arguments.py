@@ -8,7 +8,7 @@ from typing import Any
 
 from .definitions import name_of, see_through
 from .ignore import NOTHING, WHOLE, Ignore, Paths, below
-from .reads import reads_of
+from .symbols import symbols_of
 
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 
@@ -32,7 +32,7 @@ def _is_faithful(function: Any) -> bool:
             return False
         elif not hasattr(function, "__wrapped__"):
             return True
-        elif reads_of(function.__code__).only_forwards:
+        elif symbols_of(function.__code__).only_forwards:
             function = function.__wrapped__
         else:
             return False

@@ -13,9 +13,10 @@ from types import (
 )
 from typing import Any
 
+from .._libraries.registry import offered
 from .ignore import Ignore, Paths
-from .libraries import Library, library_named, library_of, library_of_globals
-from .reads import reads_of
+from .installed import Library, library_named, library_of, library_of_globals
+from .symbols import symbols_of
 
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 LRU_CACHE = functools._lru_cache_wrapper
@@ -152,7 +153,7 @@ def exported_name(function: FunctionType) -> tuple[object, ...]:
     code = function.__code__
     # Source that was run in a library's namespace, as patches do, is not covered by its version.
     is_generated = code.co_filename.startswith("<") and not code.co_filename.startswith("<frozen")
-    place = reads_of(code).digest if is_generated else code.co_firstlineno
+    place = symbols_of(code).digest if is_generated else code.co_firstlineno
     return (*name_of(function), function.__name__, place)
 
 
@@ -171,9 +172,7 @@ def is_foreign(value: Any) -> bool:
         elif not callable(value):
             return False
         elif cls.__module__ == "torch._ops":
-            from .torch import custom_op
-
-            value = getattr(custom_op(value), "_init_fn", None)
+            value = getattr(offered("torch", "custom_op")(value), "_init_fn", None)
         elif not is_definition(value):
             return cls.__module__ == "unittest.mock" or _is_users(cls)
         elif (inner := see_through(value)) is not None:

@@ -7,7 +7,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from .libraries import STARTED
 from .tokens import digest
 
 
@@ -23,7 +22,7 @@ def _normal(name: str) -> str:
 
 
 def describe(
-    records: list[Path], top: str
+    records: list[Path], top: str, started: float
 ) -> tuple[tuple[tuple[str, str], ...], frozenset[str], frozenset[str]] | None:
     """Return the `versions`, `provides` and `reaches` of a `Library`, if one of `records` has it.
 
@@ -48,7 +47,7 @@ def describe(
             wanted.extend(release.required)
     versions = {name: release.version for name, release in releases.items()}
     if named:
-        versions[own[0].name] += _if_replaced(top, own[0].version, named)
+        versions[own[0].name] += _if_replaced(top, own[0].version, named, started)
     return tuple(sorted(versions.items())), provides, frozenset(reaches)
 
 
@@ -91,8 +90,8 @@ def _read(distribution: metadata.Distribution) -> _Release:
     return _Release(_normal("".join(field("Name"))), version, *map(frozenset, needs))
 
 
-def _if_replaced(top: str, version: str, record: Path) -> str:
+def _if_replaced(top: str, version: str, record: Path, started: float) -> str:
     """Keep the results of an old release that is still loaded apart from those of its upgrade."""
     running = getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
     differs = isinstance(running, str) and running.partition("+")[0] != re.split("[+ ]", version)[0]
-    return f" (running {running})" if differs and record.stat().st_mtime > STARTED else ""
+    return f" (running {running})" if differs and record.stat().st_mtime > started else ""

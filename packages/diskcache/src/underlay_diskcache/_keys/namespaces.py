@@ -17,9 +17,9 @@ from .definitions import (
     unwrapped,
 )
 from .ignore import WHOLE, Paths, below, walking
-from .libraries import Library, library_named, library_of
+from .installed import Library, library_named, library_of
 from .plan import Draft
-from .reads import NO_MODULE, OWN_MODULE, Import, Read, Reads
+from .symbols import NO_MODULE, OWN_MODULE, Import, Read, Symbols
 from .tokens import ATOMS
 
 _ABSENT = object()
@@ -52,7 +52,7 @@ class Resolver:
             zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         )
 
-    def add(self, reads: Reads) -> None:
+    def add(self, reads: Symbols) -> None:
         """Add the globals, closure variables and imports of a function of the user's."""
         for read in reads.globals:
             self._global(read)

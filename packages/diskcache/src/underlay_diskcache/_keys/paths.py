@@ -6,7 +6,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from .tokens import Fields, Unkeyable, digest_buffers, digest_parts
+from .._libraries.protocol import Fields, Unkeyable, digest_buffers
+from .tokens import digest_parts
 
 # A cache may lie inside a folder that is keyed, and would change that key with every entry.
 _CACHE_FOLDER = re.compile(r"underlay-v\d+")

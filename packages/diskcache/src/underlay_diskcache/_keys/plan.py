@@ -17,7 +17,7 @@ from typing import Any
 from .definitions import Transparent, is_definition, name_of, see_through
 from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
-from .libraries import Library, library_named, spec_of
+from .installed import Library, library_named, spec_of
 from .tokens import ATOMS, Token, digest, flat_token, in_order
 
 VARIES: Token = object()

@@ -11,9 +11,6 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 Token: TypeAlias = Any
 
-Fields: TypeAlias = dict[str, Any]
-"""The parts of an object, by name. A name in angle brackets is left out of the paths users see."""
-
 ATOMS = frozenset({type(None), bool, int, float, complex, str, type(...)})
 
 # Later versions of marshal record which objects are shared or interned. Version 2 tells `1`, `1.0`
@@ -21,10 +18,6 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, type(...)})
 BY_VALUE = 2
 
 _CHUNK = 4096
-
-
-class Unkeyable(Exception):
-    """A value has no key. The walker, which knows where the value is, makes a `TypeError` of it."""
 
 
 def digest(tokens: Any) -> bytes:
@@ -40,14 +33,6 @@ def digest_parts(head: Token, parts: list[Token] | tuple[Token, ...]) -> bytes:
     for start in range(0, len(parts), _CHUNK):
         hasher.update(dumps(parts[start : start + _CHUNK], BY_VALUE))
     return hasher.digest()
-
-
-def digest_buffers(buffers: Iterable[Any]) -> str:
-    """Digest bytes, however they are cut up. The result is text, and so an atom."""
-    hasher = xxh3_128()
-    for buffer in buffers:
-        hasher.update(buffer)
-    return hasher.hexdigest()
 
 
 def in_order(tokens: Iterable[Token]) -> list[bytes]:

@@ -4,34 +4,23 @@ In order: a registered function, `__cache_key__`, what we know of the class, and
 Never `repr`, which both leaves things out and puts addresses in.
 """
 
+import copyreg
 import functools
+import sys
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, cast
+from types import CodeType, ModuleType
+from typing import Any, Generic
 
+from .._libraries.protocol import Fields, Unkeyable, attributes, spread
+from .._libraries.registry import offered
 from .definitions import is_native, owner_of
-from .libraries import library_named
+from .installed import library_named
+from .overrides import registered
 from .paths import describe_path
-from .promises import registered
-from .state import attributes, pickled_state
-from .tokens import Fields, Unkeyable
+from .symbols import symbols_of
 
-Describer = Callable[[Any], Fields]
-
-# By the package that defines a class, the file that knows it. Each has a table `DESCRIBERS`, by the
-# names of classes, and is imported only once such an object turns up.
-_EXPERTS = {
-    "numpy": "numpy",
-    "pandas": "pandas",
-    "pyarrow": "arrow",
-    "scipy": "sklearn",
-    "sklearn": "sklearn",
-    "tokenizers": "transformers",
-    "torch": "torch",
-    "transformers": "transformers",
-}
+_PICKLE_PROTOCOL = 4
 
 
 def describe(value: Any, home: str | None) -> Fields:
@@ -83,15 +72,40 @@ def cached_properties(cls: type) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _describer(cls: type) -> Describer:
+def _describer(cls: type) -> Callable[[Any], Fields]:
+    if cls is CodeType:
+        return lambda code: {"<code>": symbols_of(code).digest}
     for base in cls.__mro__:
         if library_named(base.__module__):
-            top = base.__module__.partition(".")[0]
-            expert = import_module(f".{_EXPERTS.get(top, 'standard')}", __package__)
-            if (describer := expert.DESCRIBERS.get(f"{top}.{base.__name__}")) is not None:
-                return cast(Describer, describer)
+            name = f"{base.__module__.partition('.')[0]}.{base.__name__}"
+            if known := (offered(base.__module__, "DESCRIBERS") or {}).get(name):
+                return lambda value: pickled_state(value) if (f := known(value)) is None else f
     if owner_of(cls) is not None:
         return pickled_state
     if not any(is_native(base) for base in cls.__mro__[:-1] if base is not Generic):
         return attributes  # All of them: the user's `__getstate__` may drop one that matters.
     return lambda value: {**pickled_state(value), **attributes(value)}
+
+
+def pickled_state(value: Any) -> Fields:
+    """Return what pickle would save of an object. It raises for sockets, generators and such."""
+    reducer = copyreg.dispatch_table.get(type(value))
+    recipe: Any = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
+    if isinstance(recipe, str):  # It goes by a name.
+        home = getattr(value, "__module__", None)
+        if home is None or library_named(home):
+            return {"<name>": recipe, "<module>": sys.modules.get(str(home))}
+        # A library's wrapper that took the name of the user's function.
+        return {"<name>": recipe, **getattr(value, "__dict__", {})}
+    maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+    fields = spread(state)
+    if maker is not copyreg.__newobj__:  # type: ignore[attr-defined]
+        fields["<maker>"] = maker
+    fields["<arguments>"] = arguments
+    if items is not None:
+        fields["<items>"] = list(items)
+    if pairs is not None:
+        pairs = list(pairs)
+        named = all(type(name) is str for name, _ in pairs)
+        fields["<pairs>"] = dict(pairs) if named and len(dict(pairs)) == len(pairs) else pairs
+    return fields

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from .._libraries.protocol import Fields, Unkeyable
 from .definitions import is_definition, name_of
 from .ignore import NOTHING, WHOLE, Paths, below
-from .promises import frozen
-from .tokens import ATOMS, Fields, Token, Unkeyable, digest, digest_parts, flat_token, in_order
+from .overrides import frozen
+from .tokens import ATOMS, Token, digest, digest_parts, flat_token, in_order
 from .values import cached_properties, describe, has_identity
 
 MAX_DEPTH = 100_000

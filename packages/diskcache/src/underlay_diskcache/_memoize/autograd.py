@@ -1,30 +1,11 @@
-"""Results whose gradient a hit would cut.
+"""Results whose gradient a hit would cut."""
 
-The store refuses a tensor that was computed in a graph, wherever it is. A function can also hand
-back a leaf that requires grad, such as a model's own weight, and a copy would train nothing.
-"""
-
-import sys
 from typing import Any
 
+from .._libraries.registry import loaded
 from .._runtime.errors import AutogradError
 
 
 def autograd_error(result: Any) -> AutogradError | None:
-    """Return the error for a result that is, or is a container of, tensors that require grad.
-
-    A module is let through: its parameters are its own, and a copy of it trains as well.
-    """
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    pending, seen = [result] if tensor else [], set()
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list | tuple | dict) and id(value) not in seen:
-            seen.add(id(value))
-            pending.extend(value.values() if isinstance(value, dict) else value)
-        elif tensor and isinstance(value, tensor) and value.requires_grad:
-            return AutogradError(
-                "it holds a tensor that requires grad, and a hit would cut its gradient. Compute "
-                "it under torch.no_grad(), or detach() it"
-            )
-    return None
+    """Return the error for a result that must not be stored, if it is one."""
+    return next((check(result) for check in loaded("autograd_error", "torch")), None)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from .._keys import Key, Keyer, outdated_helper
+from .._keys import Key, Keyer
 from .._runtime.errors import AutogradError, StoreError
 from .._runtime.mode import Mode
 from .._runtime.warnings import warn_caller
@@ -124,7 +124,7 @@ class Call:
         try:
             after = keyer.key(self.args, self.kwargs)
             if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
-                if helper := outdated_helper(after.reach):
+                if helper := after.outdated_helper():
                     self._warn_outdated(helper)
                 return not helper
         except TypeError as error:

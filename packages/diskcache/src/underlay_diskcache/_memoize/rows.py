@@ -7,23 +7,15 @@ tuple of its kind and its value; an element of a list that is neither of these i
 
 import copy
 import json
-import sys
-from importlib import import_module
 from typing import Any
 
-_ARRAYS = {"torch": "Tensor", "numpy": "ndarray"}
-
-
-def _expert(library: str) -> Any:
-    if library not in _ARRAYS:
-        raise ValueError(f"a stored row is of an unknown kind, {library!r}")
-    return import_module(f".{library}_rows", __package__)
+from .._libraries.registry import adapter, file_for
 
 
 def split(result: Any, count: int, function: str, keep_graph: bool) -> list[Any]:
     """Return the rows of a batch. With `keep_graph`, joining them keeps a tensor's gradient."""
-    kinds = {name: getattr(sys.modules.get(name), cls, ()) for name, cls in _ARRAYS.items()}
-    library = next((name for name, cls in kinds.items() if isinstance(result, cls)), None)
+    name = file_for(type(result), "is_array")
+    library = name if name and adapter(name).is_array(result) else None
     if not (isinstance(result, list) or (library and result.ndim)):
         what = "a 0-d array" if library else f"a {type(result).__name__}"
         raise TypeError(
@@ -37,9 +29,9 @@ def split(result: Any, count: int, function: str, keep_graph: bool) -> list[Any]
         )
     if library is None:
         return [("list", row) if type(row) in (bytes, tuple) else row for row in result]
-    expert = _expert(library)
-    if keep_graph or not (raw := expert.to_raw(result)):
-        return [(library, row) for row in expert.split(result)]
+    arrays = adapter(library)
+    if keep_graph or not (raw := arrays.to_raw(result)):
+        return [(library, row) for row in arrays.split(result)]
     *description, data = raw
     header = json.dumps([library, *description, list(result.shape[1:])]).encode() + b"\n"
     size = len(data) // count
@@ -82,7 +74,7 @@ def join(rows: list[Any], function: str) -> Any:
             f"{' and '.join(shown[:3])}. For rows of different lengths, return a list. The rows "
             "that are stored stay until the function changes, or its clear() is called."
         )
-    return _expert(kinds.pop()).concatenate([row for _, row in pairs])
+    return adapter(kinds.pop()).concatenate([row for _, row in pairs])
 
 
 def _header(row: bytes) -> bytes:
@@ -91,13 +83,13 @@ def _header(row: bytes) -> bytes:
 
 def _from_raw(header: bytes, rows: list[bytes]) -> Any:
     library, *description, shape = json.loads(header)
-    expert, start = _expert(library), len(header)
+    arrays, start = adapter(library), len(header)
     size = len(rows[0]) - start
-    data, offset = expert.allocate(size * len(rows)), 0
+    data, offset = arrays.allocate(size * len(rows)), 0
     for row in rows:
         data[offset : offset + size] = row[start:]
         offset += size
-    return expert.from_raw(*description, data, [len(rows), *shape])
+    return arrays.from_raw(*description, data, [len(rows), *shape])
 
 
 def _opened(row: Any) -> tuple[str, Any]:

@@ -38,7 +38,7 @@ class Import(NamedTuple):
     use: Read | None = None
 
 
-class Reads(NamedTuple):
+class Symbols(NamedTuple):
     """A code object, analysed. Each list is sorted."""
 
     digest: bytes
@@ -49,13 +49,13 @@ class Reads(NamedTuple):
     only_forwards: bool  # It takes `*args, **kwargs`, and does nothing with them but pass them on.
 
 
-def reads_of(code: CodeType) -> Reads:
+def symbols_of(code: CodeType) -> Symbols:
     """Analyse `code`, and the code nested in it."""
     return _analyse(id(code), code)  # Code objects that compare equal can still differ.
 
 
 @functools.lru_cache(maxsize=4096)
-def _analyse(_identity: int, code: CodeType) -> Reads:
+def _analyse(_identity: int, code: CodeType) -> Symbols:
     nested = list(_nested(code))
     bodies = [steps(each) for each in nested]
     names = frozenset(name for each in nested for name in each.co_names + each.co_freevars)
@@ -77,7 +77,7 @@ def _analyse(_identity: int, code: CodeType) -> Reads:
             uses = [read for _, read in loads if read.name == variable]
             for use in [*uses, Read(variable)] if sees_locals else uses:
                 imports.add(statement._replace(use=use._replace(attributes=route + use.attributes)))
-    return Reads(
+    return Symbols(
         code_digest(code),
         sorted(from_globals),
         sorted(cells),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .._version import __version__
 from .paths import file_digest
 
-STARTED = time.time()
+_STARTED = time.time()
 
 _SITES = ("site-packages", "dist-packages")
 _STANDARD = (Path(os.__file__).parent, Path(sys.base_exec_prefix, "DLLs"))
@@ -123,7 +123,7 @@ def _installed_at(root: Path, top: str) -> Library | None:
     if records:
         from .distributions import describe  # importlib.metadata is slow to import.
 
-        if found := describe(records, top):
+        if found := describe(records, top, _STARTED):
             library = Library(top, *found)
     _installed[root, top] = (spec, library)
     return library

@@ -1,10 +1,8 @@
 """scikit-learn's estimators and SciPy's sparse arrays, without the notes that use leaves."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .state import attributes
-from .tokens import Fields
+from .protocol import Describer, Fields, attributes
 
 _NOTES = frozenset(
     {"_stop_words_id", "_has_canonical_format", "_has_sorted_indices", "has_canonical_format"}
@@ -20,7 +18,7 @@ def _neighbour_tree(tree: Any) -> Fields:
     return {"<state>": state[:7] + state[11:]}  # Between them are four counters of queries.
 
 
-DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+DESCRIBERS: dict[str, Describer] = {
     "sklearn.BaseEstimator": _settled,
     **dict.fromkeys(("sklearn.BinaryTree64", "sklearn.BinaryTree32"), _neighbour_tree),
     **dict.fromkeys(("scipy._cs_matrix", "scipy._coo_base"), _settled),

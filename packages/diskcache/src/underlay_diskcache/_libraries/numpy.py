@@ -1,17 +1,116 @@
-"""NumPy's arrays and scalars in entries."""
+"""NumPy: the keys, entries and rows of its arrays and scalars."""
 
 import json
 import re
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .layout import Array, extent
+from .protocol import (
+    Array,
+    Describer,
+    Fields,
+    Unkeyable,
+    digest_buffers,
+    extent,
+)
 
+_PIECE = 1 << 22
 # Only these reach `np.dtype`, whose own parser also takes object pointers and much else.
 _SIMPLE = re.compile(r"[<>|](?:[biufcSUV]\d{1,10}|[mM]8(?:\[(?:[1-9]\d{0,8})?[A-Za-z]{1,2}\])?)")
 _EXTENSION = re.compile(r"ml_dtypes\.((?:b?float|b?complex|u?int)\d\w*)")
 _PICKLING = ("__reduce__", "__reduce_ex__", "__setstate__")
+
+
+# Keys: an array's type, shape and values, whatever its strides.
+
+
+def _pieces(array: Any) -> Iterator[Any]:
+    """Yield an array's bytes in C order, copying a few megabytes at a time if it must copy."""
+    if array.flags.c_contiguous or array.nbytes <= _PIECE or array.ndim == 0:
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    elif len(array) == 1:
+        yield from _pieces(array.reshape(array.shape[1:]))
+    else:
+        rows = max(1, _PIECE * len(array) // array.nbytes)
+        for start in range(0, len(array), rows):
+            yield from _pieces(array[start : start + rows])
+
+
+def values_of(array: Any) -> Any:
+    """Return something that is equal for arrays of one type and shape with equal values."""
+    dtype = array.dtype
+    if dtype.names is not None:  # Field by field, as the padding between them is never written.
+        return [values_of(array[name]) for name in dtype.names]
+    if dtype.hasobject:
+        return array.reshape(-1).tolist()
+    if dtype.char in "gG":  # A long double has padding of its own.
+        return array.astype(str).reshape(-1).tolist()
+    return digest_buffers(_pieces(array) if array.nbytes else ())
+
+
+def _dtype(dtype: Any) -> Any:
+    if dtype.names is not None:
+        fields = [(name, _dtype(dtype[name]), dtype.fields[name][1]) for name in dtype.names]
+        return [dtype.itemsize, fields]
+    if dtype.subdtype is not None or dtype.kind == "T":
+        return str(dtype)
+    return f"{dtype.str} {dtype.type.__name__ if dtype.isbuiltin == 2 else ''}"
+
+
+def _array(value: Any) -> Fields:
+    array = np.asarray(value)
+    fields = {"dtype": _dtype(array.dtype), "shape": array.shape, "<values>": values_of(array)}
+    return fields | getattr(value, "__dict__", {})
+
+
+def _masked(array: Any) -> Fields:
+    fill = array._fill_value  # Reading `fill_value` would set it.
+    default = fill is None or np.array_equal(fill, np.ma.default_fill_value(array))
+    return {
+        "data": array.data,
+        "mask": np.ma.getmaskarray(array),
+        "<fill>": None if default else fill,
+    }
+
+
+def _scalar(value: Any) -> Fields:
+    is_simple = value.dtype.char in "?bhilqBHILQefdFD"
+    return {"<value>": value.tobytes().hex()} if is_simple else _array(value)
+
+
+def _ufunc(ufunc: Any) -> Fields:
+    name = ufunc.__name__
+    for module in (np, sys.modules.get("scipy.special"), sys.modules.get("numpy._core.umath")):
+        if getattr(module, name, None) is ufunc:
+            return {"<name>": name, "<module>": module}
+    raise Unkeyable(f"the code of the ufunc `{name}` cannot be read")
+
+
+def _generator(generator: Any) -> Fields | None:
+    """The global generator, which SciPy's distributions hold, is randomness like any other."""
+    return {} if generator is np.random.mtrand._rand else None
+
+
+def _vectorized(function: Any) -> Fields:
+    names = ("pyfunc", "otypes", "excluded", "signature")
+    return {name: getattr(function, name) for name in names}
+
+
+DESCRIBERS: dict[str, Describer] = {
+    "numpy.ndarray": _array,
+    "numpy.memmap": lambda array: _array(np.asarray(array)),
+    "numpy.MaskedArray": _masked,
+    "numpy.generic": _scalar,
+    "numpy.ufunc": _ufunc,
+    "numpy.RandomState": _generator,
+    "numpy.vectorize": _vectorized,
+}
+
+
+# Entries
 
 
 def reduce(value: Any) -> Array | tuple[Any, ...] | None:
@@ -128,3 +227,39 @@ def build_subclass(cls: type, bare: Any, attributes: dict[str, Any] | None) -> A
     if attributes:
         vars(array).update(attributes)
     return array
+
+
+# Rows
+
+
+def is_array(value: Any) -> bool:
+    """Tell whether the functions below take `value`."""
+    return isinstance(value, np.ndarray)
+
+
+def to_raw(array: Any) -> tuple[str, bytes] | None:
+    """Return the type and the bytes of an array, if they are all that there is to it."""
+    is_plain = type(array) is np.ndarray and array.dtype.kind in "biufcmM"
+    if is_plain and array.dtype.isbuiltin != 2:  # Not a type that an extension has added.
+        return array.dtype.str, array.tobytes()
+    return None
+
+
+def allocate(size: int) -> memoryview:
+    """Return memory for `from_raw`. NumPy asks for huge pages, which are far quicker to fill."""
+    return memoryview(np.empty(size, np.uint8))
+
+
+def from_raw(dtype: str, data: memoryview, shape: list[int]) -> Any:
+    """Return an array over `data`. NumPy refuses a type that holds pointers."""
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def split(array: Any) -> list[Any]:
+    """Return each row as an array of one row, copied as the function may reuse its buffer."""
+    return [array[row : row + 1].copy() for row in range(len(array))]
+
+
+def concatenate(rows: list[Any]) -> Any:
+    """Join arrays of one row each."""
+    return (np.ma if np.ma.isMaskedArray(rows[0]) else np).concatenate(rows)

@@ -9,6 +9,11 @@ _NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
 _RAW = {name: getattr(torch, name) for name in _NAMES.split()}
 
 
+def is_array(value: Any) -> bool:
+    """Tell whether the functions below take `value`."""
+    return isinstance(value, torch.Tensor)
+
+
 def to_raw(tensor: Any) -> tuple[str, str, bytes] | None:
     """Return the type, the device and the bytes of a tensor, if there is no more to it."""
     dtype = str(tensor.dtype).removeprefix("torch.")

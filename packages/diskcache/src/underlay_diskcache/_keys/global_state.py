@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from .definitions import name_of
-from .libraries import Library, library_named
+from .installed import Library, library_named
 
 
 def _ask(package: str, question: str) -> tuple[Any, ...]:

@@ -8,13 +8,13 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from .arguments import Binder, signature_of
+from .cached_helpers import outdated_helper, watch_helpers
 from .definitions import Transparent
+from .dependencies import PYTHON, Dependencies, Planner
+from .global_state import surroundings
 from .ignore import NOTHING, Paths
+from .overrides import frozen
 from .plan import Plan
-from .promises import frozen
-from .reach import PYTHON, Planner, Reach
-from .remembered import watch_helpers
-from .siblings import surroundings
 from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token
 from .walker import Details, Unfilled, Walker
 
@@ -26,53 +26,57 @@ Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bytes | None]
 class Key:
     """A call's digest, and what went into it."""
 
-    def __init__(self, reach: Reach, arguments: list[tuple[str, Any, Paths]]) -> None:
-        self.reach = reach
+    def __init__(self, dependencies: Dependencies, arguments: list[tuple[str, Any, Paths]]) -> None:
+        self.dependencies = dependencies
         # The function's live values and its arguments stand apart from the rest, the `context`,
         # so that a shortcut can give the same digest from them alone.
-        self.values, reach.parts = reach.parts, []
+        self.values, dependencies.parts = dependencies.parts, []
         for label, value, skip in arguments:
-            self.values.append((label, reach.walker.token(value, label, skip)))
+            self.values.append((label, dependencies.walker.token(value, label, skip)))
         # The labels, or `ignore="a"` and `ignore="b"` would give one key to different calls.
-        self.context = digest((reach.complete(), [label for label, _, _ in arguments]))
+        self.context = digest((dependencies.complete(), [label for label, _, _ in arguments]))
         self.digest = digest((self.context, [token for _, token in self.values]))
-        self.blind_spot = reach.blind_spot()
+        self.blind_spot = dependencies.blind_spot()
 
     def contents(self) -> tuple[list[tuple[str, Token]], Details, list[tuple[str, str]]]:
         """Return the key's labelled tokens, the parts of those that have any, and the versions."""
-        reach = self.reach
-        fixed = [part for plan in reach.plans for part in plan.parts]
-        versions = [("Python", PYTHON), *reach.versions()]
-        return [*fixed, *self.values, *reach.parts], reach.walker.details, versions
+        dependencies = self.dependencies
+        fixed = [part for plan in dependencies.plans for part in plan.parts]
+        versions = [("Python", PYTHON), *dependencies.versions()]
+        return [*fixed, *self.values, *dependencies.parts], dependencies.walker.details, versions
 
     def names(self) -> set[str]:
         """Return the arguments, variables and definitions that `ignore=` could name."""
         names = {label.partition(" ")[2] for label, _ in self.values}
-        for plan in self.reach.plans:
+        for plan in self.dependencies.plans:
             names |= plan.names
             for each in plan.definitions:
                 names.update([each.__name__], getattr(each, "__globals__", vars(each)))
         return names
 
+    def outdated_helper(self) -> str | None:
+        """Return the name of a helper that remembers answers from before a change, if any does."""
+        return outdated_helper(self.dependencies)
+
     def let_go(self) -> None:
         """Release the values that were walked, and the copies made of them."""
-        self.reach.walker.let_go()
+        self.dependencies.walker.let_go()
 
     def of_items(self, items: Iterable[Any], name: str, skip: Paths, kind: Token) -> list[bytes]:
         """Return a digest for each item, which depends on `kind` and on no other item."""
         base, label = digest((self.digest, name, kind)), f"argument {name}"
-        behind: dict[tuple[int, ...], tuple[bytes, Reach]] = {}
+        behind: dict[tuple[int, ...], tuple[bytes, Dependencies]] = {}
 
         def token(item: Any) -> Token:
             if not skip and (flat := flat_token(item)):
                 return flat
-            walker = Walker(self.reach.walker)
+            walker = Walker(self.dependencies.walker)
             found = walker.token(item, label, skip)
             classes = tuple(map(id, walker.definitions))
             if classes not in behind:  # Items are mostly of one kind, whose code is followed once.
-                reach = Reach(self.reach.planner, walker, self.reach)
-                behind[classes] = (reach.complete(), reach)
-                self.blind_spot = self.blind_spot or reach.blind_spot()
+                dependencies = Dependencies(self.dependencies.planner, walker, self.dependencies)
+                behind[classes] = (dependencies.complete(), dependencies)
+                self.blind_spot = self.blind_spot or dependencies.blind_spot()
             return (found, behind[classes][0])
 
         return [
@@ -104,7 +108,7 @@ class Keyer:
 
         If so, its key from now on is the one that it had before, which other processes start with.
         """
-        unfilled = before.reach.walker.unfilled
+        unfilled = before.dependencies.walker.unfilled
         if not unfilled or self.key(args, kwargs, unfilled).digest != before.digest:
             return False
         if len(self._aliases) >= _MAX_ALIASES:
@@ -122,17 +126,17 @@ class Keyer:
             bound = self._bound = (plan, Binder(self._root, self._root._ignore, self._each))
         binder = bound[1]
         arguments = binder.arguments(args, kwargs)
-        reach = Reach(self._planner, Walker(unfilled=unfilled))
-        reach.add_plan(plan, values)
-        key = Key(reach, arguments)
-        watch_helpers(reach)
+        dependencies = Dependencies(self._planner, Walker(unfilled=unfilled))
+        dependencies.add_plan(plan, values)
+        key = Key(dependencies, arguments)
+        watch_helpers(dependencies)
         key.digest = self._aliases.get(key.digest, key.digest)
-        is_bare = len(reach.plans) == 1 and not (
-            reach.parts or reach.uses_torch() or key.blind_spot
+        is_bare = len(dependencies.plans) == 1 and not (
+            dependencies.parts or dependencies.uses_torch() or key.blind_spot
         )
         skips = [*binder.skips, *(skip for _, skip in plan.live)]
         if is_bare and binder.faithful and not (any(skips) or self._each):
-            self.shortcut = _shortcut(plan, binder, key.context, reach.surroundings)
+            self.shortcut = _shortcut(plan, binder, key.context, dependencies.surroundings)
         return key
 
 
@@ -166,6 +170,6 @@ _planner = Planner(NOTHING)
 
 def digest_of(value: Any) -> bytes:
     """Return 16 bytes that stand for `value`, and for the code of the classes in it."""
-    reach = Reach(_planner, Walker())
-    token = reach.walker.token(value, "the key")
-    return digest((token, reach.complete(ambient=False)))
+    dependencies = Dependencies(_planner, Walker())
+    token = dependencies.walker.token(value, "the key")
+    return digest((token, dependencies.complete(ambient=False)))

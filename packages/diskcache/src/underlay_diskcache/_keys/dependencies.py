@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .definitions import name_of
-from .follow import make_plan
+from .._libraries.registry import loaded
+from .definitions import name_of, owner_of
+from .global_state import bearing_on, surroundings
 from .ignore import NOTHING, Paths
-from .libraries import Library
+from .installed import Library
 from .plan import Plan
-from .siblings import bearing_on, surroundings
+from .planning import make_plan
 from .tokens import Token, digest
 from .walker import Walker
 
@@ -58,10 +59,12 @@ class Planner:
         return plan, values
 
 
-class Reach:
+class Dependencies:
     """The code behind a walker's values, what that code reads, and so on until nothing is new."""
 
-    def __init__(self, planner: Planner, walker: Walker, base: "Reach | None" = None) -> None:
+    def __init__(
+        self, planner: Planner, walker: Walker, base: "Dependencies | None" = None
+    ) -> None:
         self.planner, self.walker = planner, walker
         self.plans: list[Plan] = []
         self.parts: list[tuple[str, Token]] = []
@@ -118,10 +121,8 @@ class Reach:
             if any(self.surroundings):
                 for label, value in bearing_on(self.libraries, *self.surroundings):
                     yield (label, id(value)), label, value
-            if "torch" in sys.modules and self.uses_torch():
-                from .torch import modes
-
-                for name, value in modes().items():
+            for modes in loaded("modes", "torch") if self.uses_torch() else ():
+                for name, value in modes(lambda cls: owner_of(cls) is None).items():
                     yield name, f"mode {name}", value
         for kind, names, look in _REFLECTION if self.reflection else ():
             if not names.isdisjoint(self.reflection):

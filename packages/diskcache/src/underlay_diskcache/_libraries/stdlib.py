@@ -4,9 +4,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .reads import reads_of
-from .state import attributes, pickled_state
-from .tokens import Fields, digest_buffers
+from .protocol import (
+    Describer,
+    Fields,
+    attributes,
+    digest_buffers,
+    left_out,
+)
 
 _LEFT_OUT = """
     logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger
@@ -14,11 +18,6 @@ _LEFT_OUT = """
     asyncio.Lock asyncio.Condition asyncio.Semaphore multiprocessing.SemLock
     multiprocessing.Condition filelock.BaseFileLock IPython.InteractiveShell ipykernel.OutStream
 """
-
-
-def left_out(_value: Any) -> Fields:
-    """Describe something that has no bearing on a result."""
-    return {}
 
 
 def _named(*names: str) -> Callable[[Any], Fields]:
@@ -39,9 +38,9 @@ def _method(method: Any) -> Fields:
     return {"<function>": getattr(method, "__func__", name), "<self>": owner}
 
 
-def _stream(stream: Any) -> Fields:
+def _stream(stream: Any) -> Fields | None:
     standard = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
-    return {} if any(stream is each for each in standard) else pickled_state(stream)
+    return {} if any(stream is each for each in standard) else None
 
 
 def _buffer(value: Any) -> Fields:
@@ -70,7 +69,7 @@ def _listed(values: Any) -> Fields:
     return {"<items>": list(values)}
 
 
-DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+DESCRIBERS: dict[str, Describer] = {
     **dict.fromkeys(
         _LEFT_OUT.split(),
         left_out,
@@ -94,7 +93,6 @@ DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
         _with_attributes(_named("func", "args", "keywords")),
     ),
     "builtins.property": _with_attributes(_named("fget", "fset", "fdel")),
-    "builtins.code": lambda code: {"<code>": reads_of(code).digest},
     "functools.cached_property": _named("func"),
     "functools.singledispatchmethod": _named("dispatcher"),
     **dict.fromkeys(

@@ -19,10 +19,10 @@ from .definitions import (
     see_through,
 )
 from .ignore import NOTHING, Paths, below, walking
-from .libraries import library_named
+from .installed import library_named
 from .namespaces import Resolver, add_namespace
 from .plan import Draft, Plan, scope_of
-from .reads import reads_of
+from .symbols import symbols_of
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
 _DESCRIPTIONS = "__module__ __qualname__ __doc__ __type_params__ __signature__"
@@ -103,7 +103,7 @@ def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
 
 def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
     name, code = function.__qualname__, function.__code__
-    reads = reads_of(code)
+    reads = symbols_of(code)
     kind = "method" if "." in name.rpartition("<locals>.")[2] else "helper"
     if isinstance(draft.root, Transparent) and name == name_of(draft.root)[1]:
         kind = "function"
@@ -160,7 +160,7 @@ def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
     ):
         draft.add(f"attribute {name}.__wrapped__", source, scope)
     else:
-        draft.parts.append((f"wrapper {name}", reads_of(code).digest))
+        draft.parts.append((f"wrapper {name}", symbols_of(code).digest))
         _add_defaults(draft, function, scope)
         Resolver(draft, function, scope).add_closure()
 

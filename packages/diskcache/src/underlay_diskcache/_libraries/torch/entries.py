@@ -4,8 +4,11 @@ from typing import Any
 
 import torch
 
-from .._runtime.errors import AutogradError
-from .layout import MOST_DIMENSIONS, Array
+from ..._runtime.errors import AutogradError
+from ..protocol import (
+    MOST_DIMENSIONS,
+    Array,
+)
 
 # Listed, because making a tensor of a quantized type from raw bytes can crash the process.
 _RAW = """

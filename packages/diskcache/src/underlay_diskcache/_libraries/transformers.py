@@ -1,9 +1,8 @@
 """Hugging Face models and tokenizers, without where they came from or what using them leaves."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .tokens import Fields, digest_buffers
+from .protocol import Describer, Fields, digest_buffers
 
 _ORIGIN = frozenset({"name_or_path", "_name_or_path", "_commit_hash", "transformers_version"})
 _MODEL_NOISE = _ORIGIN | {"warnings_issued", "_weight_conversions"}
@@ -16,7 +15,7 @@ def _without(fields: Fields, noise: frozenset[str]) -> Fields:
 
 
 def _model(model: Any) -> Fields:
-    from .torch import describe_module  # Tokenizers work without torch.
+    from .torch.keys import describe_module  # Tokenizers work without torch.
 
     return _without(describe_module(model), _MODEL_NOISE)
 
@@ -56,7 +55,7 @@ def _tokenizer(tokenizer: Any) -> Fields:
     return fields
 
 
-DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+DESCRIBERS: dict[str, Describer] = {
     "transformers.PreTrainedModel": _model,
     "transformers.PreTrainedConfig": _config,
     "transformers.PretrainedConfig": _config,

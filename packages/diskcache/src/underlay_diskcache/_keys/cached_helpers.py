@@ -9,8 +9,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .definitions import name_of
+from .dependencies import Dependencies, Planner
 from .ignore import Paths
-from .reach import Planner, Reach
 from .walker import Walker
 
 
@@ -26,20 +26,20 @@ class _Memory:
 _memories: WeakKeyDictionary[Any, dict[object, _Memory]] = WeakKeyDictionary()
 
 
-def watch_helpers(reach: Reach) -> None:
+def watch_helpers(dependencies: Dependencies) -> None:
     """Note what each helper reads, the first time that it is seen to remember anything."""
-    for plan in reach.plans:
+    for plan in dependencies.plans:
         for helper, scope in plan.remembering:
-            _memory(helper, scope, reach.planner)
+            _memory(helper, scope, dependencies.planner)
 
 
-def outdated_helper(reach: Reach) -> str | None:
+def outdated_helper(dependencies: Dependencies) -> str | None:
     """Return the name of a helper whose remembered answers may not be those it would give now."""
     outdated = None
-    for plan in reach.plans:
+    for plan in dependencies.plans:
         for helper, scope in plan.remembering:
-            if memory := _memory(helper, scope, reach.planner):
-                if memory.basis == _basis(helper, scope, reach.planner):
+            if memory := _memory(helper, scope, dependencies.planner):
+                if memory.basis == _basis(helper, scope, dependencies.planner):
                     memory.answers = memory.counts[1]
                     continue
                 if memory.answers != memory.counts[1]:
@@ -62,10 +62,12 @@ def _memory(helper: Any, scope: Paths, planner: Planner) -> _Memory | None:
 
 
 def _basis(helper: Any, scope: Paths, planner: Planner) -> bytes:
-    reach = Reach(planner if planner.scope == scope else Planner(scope, planner.home), Walker())
-    reach.walker.token(helper, "")
+    dependencies = Dependencies(
+        planner if planner.scope == scope else Planner(scope, planner.home), Walker()
+    )
+    dependencies.walker.token(helper, "")
     try:
         # Without torch's modes, or a loader first used under `no_grad` is outdated outside it.
-        return reach.complete(ambient=False)
+        return dependencies.complete(ambient=False)
     except TypeError:  # A default with no key, which a `memoize` around the helper ignores.
         return b""

@@ -1,12 +1,11 @@
 """pandas objects: labels, types and values, however the blocks happen to be laid out."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .tokens import Fields
+from .protocol import Describer, Fields
 
 
 def _column(values: Any) -> Any:
@@ -60,7 +59,7 @@ def _extension(array: Any) -> Fields:
     return {**fields, "<missing>": missing, "<values>": present}
 
 
-DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+DESCRIBERS: dict[str, Describer] = {
     "pandas.DataFrame": _frame,
     "pandas.Series": _series,
     "pandas.Index": _index,

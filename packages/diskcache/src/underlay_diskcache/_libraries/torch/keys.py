@@ -7,9 +7,12 @@ from typing import Any
 
 import torch
 
-from .definitions import owner_of
-from .standard import left_out
-from .tokens import Fields, digest_buffers
+from ..protocol import (
+    Describer,
+    Fields,
+    digest_buffers,
+    left_out,
+)
 
 _PIECE = 1 << 24
 _MEMBERS = ("_parameters", "_buffers", "_modules")
@@ -33,7 +36,7 @@ _REGISTRATION = ("_lib", "_opoverload", "_used_triton_kernels")
 _SPECIAL = frozenset({*_MEMBERS, *_HOOKS, *_HOOK_FLAGS, *_STATE_HOOKS, *_MARKS})
 
 
-def modes() -> dict[str, Any]:
+def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
     """Return the modes that are not as torch starts, so that importing it changes no key."""
     changed: dict[str, Any] = {}
     if not hasattr(torch, "get_default_device"):  # Another thread is still importing it.
@@ -55,19 +58,19 @@ def modes() -> dict[str, Any]:
     for name in _HOOKS:
         if everywhere[f"_global{name}"] and (hooks := _hooks(everywhere, f"_global{name}")):
             changed[f"global{name}"] = hooks
-    if interceptors := _interceptors():
+    if interceptors := _interceptors(is_users):
         changed["function and dispatch modes"] = interceptors
     return changed
 
 
-def _interceptors() -> list[Any]:
+def _interceptors(is_users: Callable[[type], bool]) -> list[Any]:
     """List the modes that operations pass through. A library's own count by their class alone."""
     active = [
         *torch.overrides._get_current_function_mode_stack(),
         *torch.utils._python_dispatch._get_current_dispatch_mode_stack(),
     ]
     return [
-        mode if owner_of(type(mode)) is None else type(mode)
+        mode if is_users(type(mode)) else type(mode)
         for mode in active
         if type(mode).__module__ != "torch.utils._device"  # It is the default device.
     ]
@@ -189,7 +192,7 @@ def _custom_op(definition: Any) -> Fields:
     return {name: part for name, part in vars(definition).items() if name not in _REGISTRATION}
 
 
-DESCRIBERS: dict[str, Callable[[Any], Fields]] = {
+DESCRIBERS: dict[str, Describer] = {
     "torch.Tensor": _tensor,
     "torch.UninitializedTensorMixin": lambda tensor: {"requires_grad": tensor.requires_grad},
     "torch.Module": describe_module,

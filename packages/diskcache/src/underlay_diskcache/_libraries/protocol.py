@@ -1,0 +1,105 @@
+"""What a library's file may offer to the engine, and all of the engine that it may use.
+
+Every part is optional. docs/diskcache/libraries.md describes each, with an example.
+
+Keys
+    `DESCRIBERS`, a table of functions by `"package.Class"`. Each returns an object's `Fields`, or
+    `None` to leave it to the general rule. `modes()` returns the global switches that are set.
+Entries
+    `reduce(value)` returns an `Array`, or a builder's name and arguments, or `None` to leave the
+    value to pickle. `parse_dtype` and `load` make the array again, and `build_KIND` is the builder
+    `"file.KIND"`. `autograd_error(result)` says why a copy of a result would not do.
+Rows, for `each=`
+    `is_array`, `split` and `concatenate`; and `to_raw`, `allocate` and `from_raw` for the arrays
+    that are no more than their bytes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from xxhash import xxh3_128
+
+Fields: TypeAlias = dict[str, Any]
+"""The parts of an object, by name. A name in angle brackets is left out of the paths users see."""
+
+Describer: TypeAlias = Callable[[Any], Fields | None]
+
+MOST_DIMENSIONS = 64
+# What `functools.update_wrapper` copies to an object that decorates a function.
+_DESCRIPTIONS = frozenset({"__module__", "__doc__", "__annotations__"})
+
+
+class Unkeyable(Exception):
+    """A value has no key. The walker, which knows where the value is, makes a `TypeError` of it."""
+
+
+def left_out(_value: Any) -> Fields:
+    """Describe something that has no bearing on a result."""
+    return {}
+
+
+def attributes(value: Any) -> Fields:
+    """Return what is in an object's `__dict__` and slots."""
+    return spread(object.__getstate__(value))
+
+
+def spread(state: Any) -> Fields:
+    """Return a state by attribute names where it has them, so that paths can lead into it."""
+    if state is None:
+        return {}
+    has_slots = type(state) is tuple and len(state) == 2 and type(state[1]) is dict
+    if has_slots and (state[0] is None or type(state[0]) is dict):
+        merged = {**(state[0] or {}), **state[1]}
+        if len(merged) == len(state[0] or ()) + len(state[1]):
+            state = merged
+    if type(state) is dict and all(type(name) is str for name in state):
+        noise = _DESCRIPTIONS if "__wrapped__" in state else ()
+        return {name: part for name, part in state.items() if name not in noise}
+    return {"<state>": state}
+
+
+def digest_buffers(buffers: Iterable[Any]) -> str:
+    """Digest bytes, however they are cut up. The result is text, and so an atom."""
+    hasher = xxh3_128()
+    for buffer in buffers:
+        hasher.update(buffer)
+    return hasher.hexdigest()
+
+
+@dataclass(frozen=True)
+class Array:
+    """A tensor or array in this process's memory, described without its library."""
+
+    library: str
+    dtype: Any  # as JSON
+    shape: Sequence[int]
+    strides: Sequence[int]  # in bytes
+    itemsize: int
+    options: dict[str, Any]
+    address: int  # of the first element
+    owner: object
+    compact: Callable[[], "Array"]  # copies the elements out of a larger array
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    @property
+    def span(self) -> tuple[int, int]:
+        low, high = extent(self.shape, self.strides, self.itemsize)
+        return self.address + low, self.address + high
+
+
+def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """The bytes that an array touches, as a range relative to its first element."""
+    if 0 in shape:
+        return 0, 0
+    low, high = 0, itemsize
+    for length, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (length - 1) * stride
+        else:
+            high += (length - 1) * stride
+    return low, high

@@ -1,0 +1,59 @@
+"""The table of the libraries that have a file here. A file is imported when it is first needed."""
+
+import sys
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+from .._runtime.forks import forks_held_off
+
+# Each file, and the top-level packages that it knows. Stored entries hold the names of the files.
+LIBRARIES = {
+    "arrow": "pyarrow",
+    "numpy": "numpy",
+    "pandas": "pandas",
+    "sklearn": "sklearn scipy",
+    "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel IPython loguru tqdm"]),
+    "torch": "torch",
+    "transformers": "transformers tokenizers",
+}
+
+_FILES = {package: file for file, packages in LIBRARIES.items() for package in packages.split()}
+
+
+@cache
+def adapter(name: str) -> Any:
+    """Return the file of this name, which may have come from an entry that anyone wrote."""
+    if name not in LIBRARIES:
+        raise ValueError(f"unknown library {name!r}")
+    with forks_held_off():
+        return import_module(f".{name}", __package__)
+
+
+def offered(module: object, hook: str) -> Any:
+    """Return `hook` from the file that knows the module of this name; `None` if there is none."""
+    file = _FILES.get(str(module).partition(".")[0])
+    return getattr(adapter(file), hook, None) if file else None
+
+
+def file_for(cls: type, hook: str) -> str | None:
+    """Return the name of the file that has `hook` for `cls`, or for its nearest base."""
+    for base in cls.__mro__:
+        if offered(base.__module__, hook) is not None:
+            return _FILES[str(base.__module__).partition(".")[0]]
+    return None
+
+
+@lru_cache(maxsize=4096)
+def hook_for(cls: type, hook: str) -> Any:
+    """Return `hook` from the file that `file_for` names; `None` if there is none."""
+    file = file_for(cls, hook)
+    return getattr(adapter(file), hook) if file else None
+
+
+def loaded(hook: str, *packages: str) -> Iterator[Any]:
+    """Yield `hook` for each of `packages` that the program has imported, and whose file has it."""
+    for package in packages:
+        if package in sys.modules and (found := offered(package, hook)) is not None:
+            yield found
