@@ -40,9 +40,10 @@ def pytest_runtest_setup(item):
 
 
 def _fail_if_skipped(report, config):
-    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+    if report.skipped and config.getoption("--no-skips"):
         report.outcome = "failed"
-        report.longrepr = f"--no-skips allows no skip here: {report.longrepr[-1]}"
+        reason = vars(report).pop("wasxfail", None) or report.longrepr
+        report.longrepr = f"--no-skips allows no skip or expected failure here: {reason}"
     return report
 
 

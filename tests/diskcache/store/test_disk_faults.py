@@ -70,7 +70,7 @@ def test_a_limit_on_file_size_refuses_writes_and_loses_nothing(tmp_path):
 
 def test_a_full_disk_refuses_writes_loses_nothing_and_can_be_cleared(tmp_path):
     if not can_mount(tmp_path):
-        pytest.xfail("this user may not mount a small disk; the limit on file size stands in")
+        pytest.skip("needs the right to mount a small disk, with `unshare -Urm`")
     run_on_small_disk(tmp_path, FILL)
     run_on_small_disk(
         tmp_path,
@@ -110,5 +110,5 @@ if os.access(cache.directory, os.W_OK):
             sys.executable, "-c", PRELUDE + setup + textwrap.dedent(checks), tmp_path, check=False
         )
         if result.returncode == 77:
-            pytest.xfail("this user may write anywhere, and may not mount")
+            pytest.skip("needs a user who cannot write everywhere, or the right to mount")
         assert result.returncode == 0, result.stderr

@@ -6,7 +6,7 @@ import pytest
 
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._cache.plain_keys import key_digest
-from underlay_diskcache._tiers.local import usage
+from underlay_diskcache._tiers.local import eviction, usage
 
 from .support import disk_use, entry_files, root, sql
 
@@ -114,3 +114,17 @@ def test_a_bulk_write_journals_in_memory_unless_it_must_evict(tmp_path, limit, t
         cache._store.save_many(list(map(key_digest, range(1000))), range(1000), function="f")
         assert (seen, db.pragma("temp_store")) == ({temp_store}, 0)
         assert 0 < cache.stats().size <= cache.stats().size_limit
+
+
+def test_a_large_cache_evicts_old_entries_and_sorts_only_a_slice_of_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(eviction, "SCAN", 400)
+    cache = Cache(tmp_path)
+    cache._store.save_many(list(map(key_digest, range(4000))), [b"x" * 50] * 4000, function="")
+    cache = Cache(tmp_path, size_limit=cache.stats().size)
+    for key in range(2000):
+        cache.get(key)
+    monkeypatch.setattr(eviction, "apply_uses", lambda db: pytest.fail("it rewrote every row"))
+    for key in range(4000, 5000):
+        cache[key] = b"x" * 50
+    gone = [key for key in range(5000) if key not in cache]
+    assert len(gone) >= 1000 and all(2000 <= key < 4000 for key in gone)

@@ -1,12 +1,13 @@
 """A cache folder on a network mount, by simulation: a mount table, and a folder for each node."""
 
+import shutil
 import tempfile
 
 import pytest
 
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._cache.plain_keys import key_digest
-from underlay_diskcache._tiers import filesystems as network
+from underlay_diskcache._tiers import filesystems
 
 from .support import disk_use
 
@@ -22,7 +23,7 @@ def home(tmp_path, monkeypatch):
         f"mds@tcp:/fs {tmp_path}/project lustre rw 0 0\n"
         f"host: {tmp_path}/laptop fuse.sshfs rw 0 0\n"
     )
-    monkeypatch.setattr(network, "MOUNT_TABLE", str(table))
+    monkeypatch.setattr(filesystems, "MOUNT_TABLE", str(table))
     return tmp_path / "my home"
 
 
@@ -41,7 +42,7 @@ def test_the_innermost_mount_decides(home, tmp_path):
         "my home": "nfs4", "my home/not/yet": "nfs4", "link/cache": "nfs4", "project/a": "lustre",
         "laptop": "fuse.sshfs", "my home/scratch/a": None, "my home2": None, "": None,
     }  # fmt: skip
-    assert {path: network.network_filesystem(tmp_path / path) for path in expected} == expected
+    assert {path: filesystems.network_filesystem(tmp_path / path) for path in expected} == expected
 
 
 def test_the_index_stays_on_the_node_and_stats_say_so(node, home, tmp_path):
@@ -75,14 +76,14 @@ def test_clear_and_prune_reach_the_folder(node, home):
         node("a")._store.save_many([key_digest(function)], [1], function=function)
     assert node("b").clear("f") == 1
     assert [key in node("c") for key in ("m.f", "m.g")] == [False, True]
-    assert node("b").prune(size=disk_use(home) - 1) == 1
-    assert (node("b").clear(), disk_use(home)) == (1, 0)
+    assert node("b").prune(size=disk_use(home / "cache/entries-v1") - 1) == 1
+    assert (node("b").clear(), disk_use(home / "cache/entries-v1")) == (1, 0)
 
 
 def test_the_size_limit_holds_in_the_folder(node, home):
     for key in range(10):
         node(f"node {key}", size_limit=500_000)[key] = bytes(100_000)
-    assert 300_000 < disk_use(home) <= 500_000
+    assert 300_000 < disk_use(home / "cache/entries-v1") <= 500_000
 
 
 def test_a_remote_is_a_third_tier(node, tmp_path):
@@ -111,3 +112,47 @@ def test_the_nodes_folder_is_private_and_off_the_network(home, tmp_path, monkeyp
     monkeypatch.setenv("UNDERLAY_CACHE_LOCAL_DIR", str(home / "local"))
     with pytest.raises(ValueError, match=r"own disk, but .* is on nfs4"):
         Cache(home / "cache")
+
+
+@pytest.mark.parametrize(
+    "kind", ["fuse", "virtiofs", "vboxsf", "fakeowner", "fuse.grpcfuse", "fuse.drive", "newfs"]
+)
+def test_a_file_system_that_is_not_known_to_be_local_gets_no_index(node, home, tmp_path, kind):
+    table = tmp_path / "mounts"
+    table.write_text(table.read_text().replace("nfs4", kind))
+    cache = node("a")
+    cache["key"] = 1
+    assert (cache.stats().network_filesystem, list(home.rglob("*sqlite*"))) == (kind, [])
+
+
+@pytest.fixture
+def earlier(home, tmp_path):
+    """The values of a cache on the mount that has its index there, with a log not yet merged."""
+    values = {"small": 1, "large": bytes(100_000), "other": "kept"}
+    with Cache(tmp_path / "was local") as cache:
+        for key, value in values.items():
+            cache[key] = value
+        shutil.copytree(cache.directory, home / "cache")
+    assert (home / "cache/underlay-v1/index.sqlite-wal").stat().st_size
+    return values
+
+
+@pytest.mark.parametrize("readonly", [False, True])
+def test_a_cache_with_its_index_on_the_mount_keeps_its_entries(node, home, earlier, readonly):
+    def index():
+        return {path.name: path.read_bytes() for path in home.rglob("index.sqlite*")}
+
+    before = index()
+    assert len(node("a", readonly=readonly)) == 3
+    for name in "ab":
+        cache = node(name, readonly=readonly)
+        assert {key: cache[key] for key in earlier} == earlier
+    assert index() == before
+
+
+def test_entries_that_were_copied_from_that_index_do_not_come_back(node, earlier):
+    node("a")["small"] = 2
+    del node("b")["large"]
+    assert [node("c").get(key) for key in earlier] == [2, None, "kept"]
+    node("c").clear()
+    assert "other" not in node("d")

@@ -1,4 +1,4 @@
-"""Telling a network mount, where SQLite's log would be corrupted, and finding a place off it."""
+"""Where a cache can live: SQLite's log is safe only on a file system of this machine alone."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
@@ -13,15 +14,27 @@ from xxhash import xxh3_64_hexdigest
 VARIABLE = "UNDERLAY_CACHE_LOCAL_DIR"
 MOUNT_TABLE = "/proc/self/mounts"
 
-_NETWORK = """
-    nfs nfs4 lustre gpfs beegfs ceph cifs smb3 smbfs afs afpfs webdav davfs panfs wekafs pvfs2 gfs2
-    ocfs2 9p glusterfs sshfs s3fs gcsfuse rclone juicefs ceph-fuse blobfuse blobfuse2 daos quobyte
-    mfs lizardfs mountpoint-s3
+# Those that one kernel alone serves, so that every process sees the same locks and mapped pages.
+# Any other may be shared with another machine: NFS, FUSE, a virtual machine's host folder.
+_LOCAL = """
+    ext2 ext3 ext4 xfs btrfs zfs f2fs bcachefs jfs reiserfs nilfs2 ubifs ufs ecryptfs apfs hfs
+    hfsplus ntfs ntfs3 fuseblk vfat exfat msdos lxfs wslfs tmpfs ramfs rootfs overlay aufs
+    fuse.fuse-overlayfs squashfs erofs iso9660
 """
 
 
+def make_folder(path: str) -> None:
+    """Make a folder inside a cache's. If the cache's is new too, have git ignore it."""
+    cache = os.path.dirname(path)
+    is_new = not os.path.exists(cache) or not (os.listdir(cache) or os.path.samefile(cache, "."))
+    os.makedirs(path, exist_ok=True)
+    if is_new:
+        with suppress(OSError):
+            Path(cache, ".gitignore").write_text("*\n")
+
+
 def network_filesystem(path: str | os.PathLike[str]) -> str | None:
-    """The type of the network file system that holds `path`, which need not exist; or None."""
+    """The type of the file system that holds `path`, unless it is known to be local."""
     real = os.path.realpath(path)
     if sys.platform == "win32":  # `realpath` has resolved a mapped drive
         return "smb" if real.startswith("\\\\") else None
@@ -29,7 +42,7 @@ def network_filesystem(path: str | os.PathLike[str]) -> str | None:
     for point, kind in _mounts():  # of two mounts on one point, the later hides the earlier
         if len(point) >= longest and f"{real}/".startswith(point.rstrip("/") + "/"):
             found, longest = kind, len(point)
-    return found if found.removeprefix("fuse.") in _NETWORK.split() else None
+    return None if not found or found in _LOCAL.split() else found
 
 
 def _mounts() -> Iterator[tuple[str, str]]:

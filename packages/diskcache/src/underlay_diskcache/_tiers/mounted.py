@@ -13,6 +13,7 @@ from typing import Any
 
 from .._entry.format import HEADER_SIZE, MAX_FUNCTION_LENGTH, Chunk, Entry, Header
 from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
+from .filesystems import make_folder
 from .local.tier import LocalTier
 from .shared.backend import LAYOUT
 from .shared.tier import SharedTier, open_remote
@@ -30,8 +31,9 @@ class MountedStore(Store):
     ) -> None:
         super().__init__(directory, local, readonly, remote)
         self.filesystem = filesystem
-        self._folder = open_remote(directory, readonly)
-        self.shared.insert(0, self._folder)
+        self.folder = open_remote(directory, readonly)
+        self.shared.insert(0, self.folder)
+        self._made = False
 
     def load(self, digest: bytes, table: str | None = None) -> Any:
         if table is not None:
@@ -49,7 +51,7 @@ class MountedStore(Store):
         if ours is not None:
             theirs = _HeaderSink()
             with suppress(EOFError):
-                self._folder.download(digest.hex(), theirs)
+                self.folder.download(digest.hex(), theirs)
             if theirs.start != ours:
                 with suppress(StoreError):
                     self.local.delete(digest)
@@ -59,9 +61,12 @@ class MountedStore(Store):
 
         Listing a network folder is slow, and by drawing lots the nodes need keep no common count.
         """
+        if not self._made:
+            layout = str(self.directory / LAYOUT)
+            self._made = self.folder.link.attempt(lambda _: map(make_folder, [layout]), writes=True)
         taken = super()._upload(tier, entries)
         limit, added = self.local.size_limit, sum(entry.size for entry in entries)
-        if tier is self._folder and int.from_bytes(os.urandom(4)) / 2**32 * limit < added * 10:
+        if tier is self.folder and int.from_bytes(os.urandom(4)) / 2**32 * limit < added * 10:
             with suppress(OSError):
                 tier.prune(limit, None)
         return taken
@@ -75,12 +80,12 @@ class MountedStore(Store):
         limit = self.local.size_limit
         removed = super().prune(size, older_than)
         size = limit if size is None else min(size, limit)
-        return max(removed, self._folder.prune(size, older_than)[0])
+        return max(removed, self.folder.prune(size, older_than)[0])
 
     def clear(self, wanted: Callable[[str], bool] | None) -> int:
         removed = super().clear(wanted)
         if wanted is None:
-            return max(removed, self._folder.prune(0, None)[0])
+            return max(removed, self.folder.prune(0, None)[0])
         names = []
         for path in self.directory.glob(f"{LAYOUT}/*/*"):
             if re.fullmatch("[0-9a-f]{32}", path.name) and path.is_file():
@@ -89,7 +94,7 @@ class MountedStore(Store):
                     if wanted(Header.read(start).function(start)):
                         names.append(path.name)
         if names:
-            self._folder.delete(*names)
+            self.folder.delete(*names)
         return max(removed, len(names))
 
 

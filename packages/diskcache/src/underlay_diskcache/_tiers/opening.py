@@ -21,6 +21,7 @@ def open_store(
     filesystem = network_filesystem(directory)
     if remote is None and filesystem is None:
         return Store(directory, LocalTier(str(directory), size_limit, readonly, verify), readonly)
+    from . import migration
     from .mounted import MountedStore
     from .shared.tier import open_remote
 
@@ -29,4 +30,10 @@ def open_store(
         local = LocalTier(str(directory), size_limit, readonly, verify)
         return Store(directory, local, readonly, shared)
     local = LocalTier(str(node_directory(directory)), size_limit, False, verify)
-    return MountedStore(directory, local, readonly, shared, filesystem)
+    store = MountedStore(directory, local, readonly, shared, filesystem)
+    if not migration.is_due(directory):
+        return store
+    if readonly:
+        return Store(directory, migration.snapshot(directory, size_limit, verify), True, shared)
+    migration.migrate(store)
+    return store

@@ -127,12 +127,43 @@ class Store:
                     self._upload(tier, entries)
 
     def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
-        self.require_writable()
-        expires = 0.0 if ttl is None else time.time() + ttl
-        entry = pack(digest, value, table and stored_name(table), 0.0, expires, self.local.signer)
+        entry = self._pack(digest, value, table, ttl)
         self.local.put_one(entry)
         if self.shared:
             self._publish(entry)
+
+    def add(self, digest: bytes, value: object, table: str, ttl: float | None) -> bool:
+        """`set`, unless there is a value. Of callers that add together, one is told True."""
+        entry = self._pack(digest, value, table, ttl)
+        with self.lock(digest):  # whose lease keeps other nodes out too
+            while True:
+                seen = self.local.content(digest)
+                if self.contains(digest, replaceable=True):
+                    return False
+                if self._replace(seen, entry):
+                    return True
+
+    def touch(self, digest: bytes, table: str, ttl: float | None) -> bool:
+        """Give a value a new time to live, if there is one. The time is sealed in the entry."""
+        self.require_writable()
+        while self.contains(digest, replaceable=True):
+            seen = self.local.content(digest)
+            if (loaded := self.local.load(digest)) is None:
+                break
+            if self._replace(seen, self._pack(digest, loaded[0], table, ttl)):
+                return True
+        return False
+
+    def _pack(self, digest: bytes, value: object, table: str, ttl: float | None) -> Entry:
+        self.require_writable()
+        expires = 0.0 if ttl is None else time.time() + ttl
+        return pack(digest, value, table and stored_name(table), 0.0, expires, self.local.signer)
+
+    def _replace(self, seen: object, entry: Entry) -> bool:
+        """Store `entry` unless someone has written its key since its content was `seen`."""
+        if stored := self.local.put([entry], replacing=seen):
+            self._publish(entry)
+        return stored
 
     def _publish(self, entry: Entry) -> None:
         for tier in self.shared:

@@ -8,7 +8,9 @@ import apsw
 
 from .files import Files
 from .schema import TOTAL_SIZE
-from .usage import apply_uses
+from .usage import apply_uses, read_uses
+
+SCAN = 8192  # about the most entries that a write looks through for the least recently used
 
 
 def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any] = ()) -> int:
@@ -28,14 +30,17 @@ def remove_expired(db: apsw.Connection, files: Files) -> int:
     return remove(db, files, "expires <= ?", (time.time(),))
 
 
-def evict(db: apsw.Connection, files: Files, target: int, spare: int | None = None) -> int:
+def evict(
+    db: apsw.Connection, files: Files, target: int, spare: int | None = None, exact: bool = False
+) -> int:
     """Remove entries, but not the one with the id `spare`, until the rest fit in `target` bytes.
 
-    `victims` lists the least recently used eighth, as of the last scan. Whatever is not on the list
-    or has been used since is newer than all that is, so taking from it is exact.
+    They are taken from `victims`, which a scan fills with the least recently used. An entry that
+    is hit leaves that list, and one that is written again no longer matches it.
     """
     removed = remove_expired(db, files)
-    apply_uses(db)
+    if exact:
+        db.execute("DELETE FROM victims")
     while db.execute(TOTAL_SIZE).get > target:
         victim = db.execute("SELECT rank, id, used FROM victims ORDER BY rank LIMIT 1").get
         if victim is not None:
@@ -43,19 +48,45 @@ def evict(db: apsw.Connection, files: Files, target: int, spare: int | None = No
             removed += remove(
                 db, files, "id = ? AND used = ? AND id IS NOT ?", (*victim[1:], spare)
             )
-        elif not _list_victims(db, spare):
+        elif not _list_victims(db, spare, exact):
             recount(db)  # nothing is left, so the total was wrong
             break
+    if exact:  # its long list would be read each time that hits are written
+        db.execute("DELETE FROM victims")
     return removed
 
 
-def _list_victims(db: apsw.Connection, spare: int | None) -> bool:
+def _list_victims(db: apsw.Connection, spare: int | None, exact: bool) -> bool:
+    """List the least recently used eighth of the entries; in a large cache, of a slice of them.
+
+    Ids are hashes, so the entries in a range of ids are a fair sample. Taking the ranges in turn
+    spares one write the cost of sorting the whole cache.
+    """
+    count = int(db.execute("SELECT total(entries) FROM functions").get)
+    if count > SCAN and not exact and _list_from_slice(db, spare, max(1, 256 * SCAN // count)):
+        return True
+    apply_uses(db)
     db.execute(
         "INSERT INTO victims (id, used) SELECT id, used FROM entries WHERE id IS NOT ? "
-        "ORDER BY used LIMIT (SELECT max(256, CAST(total(entries) / 8 AS INTEGER)) FROM functions)",
-        (spare,),
+        "ORDER BY used LIMIT ?",
+        (spare, max(256, count // 8)),
     )
     return db.changes() > 0
+
+
+def _list_from_slice(db: apsw.Connection, spare: int | None, width: int) -> bool:
+    """The slice is the ids whose first byte has one of the next `width` values."""
+    start = db.execute("SELECT count & 255 FROM counters WHERE name = 'slice'").get or 0
+    stop = min(start + width, 256)
+    db.execute("INSERT OR REPLACE INTO counters VALUES ('slice', ?)", (stop,))
+    first_bytes = range(start - 128, stop - 128)  # signed, as ids are
+    bounds = first_bytes.start << 56, (first_bytes.stop << 56) - 1
+    query = "SELECT id, used FROM entries WHERE id BETWEEN ? AND ? AND id IS NOT ?"
+    rows = db.execute(query, (*bounds, spare)).fetchall()
+    hit = read_uses(db, first_bytes)
+    rows.sort(key=lambda row: max(row[1], hit.get(row[0], 0.0)))
+    db.executemany("INSERT INTO victims (id, used) VALUES (?, ?)", rows[: len(rows) // 8 + 1])
+    return bool(rows)
 
 
 def recount(db: apsw.Connection) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO, Self
 
 from ..._runtime.errors import DamagedEntry
+from ..filesystems import make_folder
 from .locks import NO_FOLLOW, Lock
 
 _NAME = re.compile(r"([0-9a-f]{16})-([0-3][0-9a-f]{15})(\.entry|\.part|\.claim)")
@@ -85,6 +86,7 @@ class Draft:
     def __enter__(self) -> Self:
         self._lock.try_acquire()
         try:
+            make_folder(os.path.dirname(self._files.drafts))
             os.makedirs(self._files.drafts, exist_ok=True)
             open(self._stem + ".claim", "xb").close()
             self.file: BinaryIO = open(self._stem + ".part", "xb")

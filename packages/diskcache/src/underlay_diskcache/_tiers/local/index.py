@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import apsw
 
 from ..._runtime.errors import StoreError
+from ..filesystems import make_folder
 from .connection import PATIENCE, connect, journal_in_memory, opening, prepare, touch, waiting
 
 _T = TypeVar("_T")
@@ -163,7 +164,7 @@ class Index:
     def _connect(self) -> apsw.Connection:
         writable = not self.readonly and (os.access(self.path, os.W_OK) or not self.exists())
         if writable:
-            os.makedirs(self.root, exist_ok=True)
+            make_folder(self.root)
         elif not os.path.exists(self.path + "-wal"):
             # With no log, a reader would have to make one. Instead we read the file as it stands,
             # and look before each query whether a writer has come.

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..._runtime import forks
+from ..filesystems import make_folder
 
 if sys.platform == "win32":
     import msvcrt
@@ -146,7 +147,7 @@ def _open(path: str) -> int | None:
         try:
             return os.open(path, os.O_RDWR | os.O_CREAT | NO_FOLLOW, 0o666)
         except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            make_folder(os.path.dirname(path))
             return os.open(path, os.O_RDWR | os.O_CREAT | NO_FOLLOW, 0o666)
     except OSError:
         return None

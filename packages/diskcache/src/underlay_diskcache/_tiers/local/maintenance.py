@@ -30,7 +30,7 @@ def prune(local: LocalTier, size: int | None, older_than: float | None) -> int:
         if older_than is not None:
             apply_uses(db)
             removed = remove(db, files, "used <= ?", (time.time() - older_than,))
-        return removed + evict(db, files, limit if size is None else min(size, limit))
+        return removed + evict(db, files, limit if size is None else min(size, limit), exact=True)
 
     removed = _tidy(local, work)
     with suppress(StoreError):

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_digest
 from ..._entry.format import Entry, Loaded, unpack
 from ..._entry.reading import read_entry
 from ..._entry.secret import Signer
-from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
+from ..._runtime.errors import MISSING, DamagedEntry, StoreError, UnusableEntry
 from .eviction import evict, remove, shrink_index
 from .files import Draft, Files
 from .schema import TOTAL_SIZE
@@ -134,8 +134,17 @@ class LocalTier:
         ):
             self.put([entry])
 
-    def put(self, entries: Sequence[Entry], manifest: bytes | None = None) -> None:
-        """Store all of `entries` or none. `manifest` belongs to the first one's function."""
+    def content(self, digest: bytes) -> object:
+        """A mark that changes whenever the entry is written; None if there is no entry."""
+        return self.index.cell(_SELECT, _id_of(digest))
+
+    def put(
+        self, entries: Sequence[Entry], manifest: bytes | None = None, replacing: object = MISSING
+    ) -> bool:
+        """Store all of `entries` or none. `manifest` belongs to the first one's function.
+
+        With `replacing`, store nothing and return False unless that is still the first's `content`.
+        """
         self.index.require_writable()
         for entry in entries:
             self.require_room(entry.size)
@@ -147,7 +156,7 @@ class LocalTier:
                         draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
                         draft.file.writelines(entry.chunks)
                         draft.publish()
-                self.commit(entries, drafts, manifest)
+                return self.commit(entries, drafts, manifest, replacing)
         except OSError as error:
             raise StoreError(f"cannot write to {self.index.root}: {error}") from error
 
@@ -163,8 +172,12 @@ class LocalTier:
         return Draft(self.files, split_digest(digest)[0])
 
     def commit(
-        self, entries: Sequence[Entry], drafts: dict[int, Draft], manifest: bytes | None = None
-    ) -> None:
+        self,
+        entries: Sequence[Entry],
+        drafts: dict[int, Draft],
+        manifest: bytes | None = None,
+        replacing: object = MISSING,
+    ) -> bool:
         """Index `entries`, with the published drafts of those at some positions, and make room."""
         now = time.time()
         by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
@@ -173,7 +186,12 @@ class LocalTier:
         # A little extra room, so that a full cache does not evict for every small write.
         target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
 
-        def work(db: apsw.Connection) -> None:
+        def work(db: apsw.Connection) -> bool:
+            if (
+                replacing is not MISSING
+                and replacing != db.execute(_SELECT, _id_of(entries[0].digest)).get
+            ):
+                return False
             replaced = "SELECT id, file FROM entries WHERE id = ? AND file IS NOT NULL"
             for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
                 self.files.remove(id, token)
@@ -183,6 +201,7 @@ class LocalTier:
             if db.execute(TOTAL_SIZE).get > self.size_limit:
                 evict(db, self.files, target, spare=rows[0][0] if len(rows) == 1 else None)
                 shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
+            return True
 
         bulk = len(rows) >= _BATCH
         if (self.usage.hits or bulk) and any(
@@ -190,12 +209,14 @@ class LocalTier:
         ):
             self.usage.flush()  # eviction must know of this process's own recent hits
             bulk = False  # and it removes all that has expired in one statement
-        self.index.write(work, bulk=bulk)
+        if not self.index.write(work, bulk=bulk):
+            return False
         for position in by_id.values():
             if position in drafts:
                 drafts[position].keep()
         if self.index.is_new or not self._swept:
             self.sweep()
+        return True
 
     def sweep(self, thorough: bool = False) -> None:
         """Collect the files that killed writers left, or that went with a lost index."""

@@ -21,6 +21,7 @@ _MOST_PENDING = 200_000  # beyond this, counts that cannot be written are droppe
 _MOST_BATCHES = 256
 _USE = struct.Struct(">qd")  # an entry's id, and when it was hit
 _USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start of a digest
+_DIGEST = struct.Struct(">qq")
 
 Hit = tuple[bytes, float, bytes, float]  # digest, time, function, seconds saved
 
@@ -40,7 +41,7 @@ def shared_usage(root: str, readonly: bool) -> "Usage":
 class Usage:
     """Counts wait in lists, to which any thread can append with no lock.
 
-    The times of hits go to the `uses` table as one blob. Only eviction copies them to their rows,
+    The times of hits go to the `uses` table as one blob. Only eviction reads them,
     so a cache that is not full never pays a write for each entry that is hit.
     """
 
@@ -150,7 +151,11 @@ def _write(
         list(totals.items()),
     )
     if hits:
-        _append_uses(db, _USE_BY_DIGEST, {hit[0]: hit[1] for hit in hits})
+        latest = {hit[0]: hit[1] for hit in hits}
+        _append_uses(db, _USE_BY_DIGEST, latest)
+        listed = "SELECT rank, id, tail FROM victims JOIN entries USING (id)"
+        spared = [row[:1] for row in db.execute(listed) if _DIGEST.pack(*row[1:]) in latest]
+        db.executemany("DELETE FROM victims WHERE rank = ?", spared)
         batches, size, entries = db.execute(
             "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) "
             "FROM uses"
@@ -168,11 +173,16 @@ def _append_uses(db: apsw.Connection, record: struct.Struct, uses: dict[Any, flo
     db.execute("INSERT INTO uses VALUES (?)", (b"".join(map(record.pack, uses, uses.values())),))
 
 
-def read_uses(db: apsw.Connection) -> dict[int, float]:
-    """When each entry was last hit, where its row does not say yet."""
+def read_uses(db: apsw.Connection, first_bytes: range = range(-128, 128)) -> dict[int, float]:
+    """When each entry whose id starts with one of these bytes was last hit, if its row lags."""
     uses: dict[int, float] = {}
+    wanted = bytes((byte ^ 128) - 128 in first_bytes for byte in range(256))
     for (batch,) in db.execute("SELECT batch FROM uses WHERE typeof(batch) = 'blob'"):
-        for id, when in _USE.iter_unpack(batch[: len(batch) - len(batch) % _USE.size]):
+        # A byte for each record says whether it is wanted, so the rest are skipped at C's speed.
+        marks = batch[: len(batch) - len(batch) % _USE.size : _USE.size].translate(wanted)
+        at = -1
+        while (at := marks.find(1, at + 1)) >= 0:
+            id, when = _USE.unpack_from(batch, at * _USE.size)
             if when > uses.get(id, 0):
                 uses[id] = when
     return uses
