@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from underlay_bufferview import BufferBuilder, _cuda_driver, pack_bits, summarize, view
+from underlay_bufferview import BufferBuilder, pack_bits, summarize, view
+from underlay_bufferview._libraries import cuda_driver
 
 from .producers import UNMAPPED, LegacyProducer, Producer, contents
 
@@ -22,7 +23,7 @@ class CudaArray:
 
 @pytest.fixture(autouse=True)
 def no_driver(monkeypatch):
-    monkeypatch.setattr(_cuda_driver, "_load", lambda: None)
+    monkeypatch.setattr(cuda_driver, "_load", lambda: None)
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def driver(monkeypatch):
             return call
 
     made = Driver()
-    monkeypatch.setattr(_cuda_driver, "_load", lambda: made)
+    monkeypatch.setattr(cuda_driver, "_load", lambda: made)
     return made
 
 

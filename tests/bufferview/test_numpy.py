@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from underlay_bufferview import _numpy, pack_bits, view
+from underlay_bufferview import pack_bits, view
+from underlay_bufferview._libraries.numpy import _numpy_type
 
 from .arrays import REAL, STANDARD, arrays, numpy_type, same
 
@@ -84,7 +85,7 @@ def test_asarray_copies_only_when_asked():
 
 
 def test_a_missing_ml_dtypes_is_named(monkeypatch):
-    _numpy._numpy_type.cache_clear()
+    _numpy_type.cache_clear()
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     with pytest.raises(BufferError, match="pip install -U ml_dtypes"):
         view(b"ab").cast("bfloat16").numpy()

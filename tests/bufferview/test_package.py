@@ -2,6 +2,7 @@
 
 import gc
 import mmap
+import pickle
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.support import ROOT, run_code, run_python, write
-from underlay_bufferview import BufferBuilder, view
+from underlay_bufferview import BufferBuilder, summarize, view
 
 STATM = Path("/proc/self/statm")
 
@@ -32,11 +33,22 @@ def test_it_works_with_no_other_library():
 def test_the_stubs_match_the_native_module(tmp_path):
     pytest.importorskip("mypy")
     # Stubs declare __buffer__ for every Python, though only 3.12 and later expose it.
-    hidden = r"underlay_bufferview\._core\.\w+\.__buffer__" * (sys.version_info < (3, 12))
+    hidden = r"underlay_bufferview\._core\.native\.\w+\.__buffer__" * (sys.version_info < (3, 12))
     options = "--mypy-config-file", ROOT / "pyproject.toml"
     allowed = "--allowlist", write(tmp_path / "allowed", hidden)
-    run_python("-m", "mypy.stubtest", "underlay_bufferview._core", *options, *allowed, cwd=ROOT,
-               env={"MYPY_CACHE_DIR": tmp_path})  # fmt: skip
+    stubtest = "-m", "mypy.stubtest", "underlay_bufferview._core.native"
+    run_python(*stubtest, *options, *allowed, cwd=ROOT, env={"MYPY_CACHE_DIR": tmp_path})
+
+
+def test_what_the_first_release_pickled_still_loads():
+    pickled = (
+        b"(lp0\nccopy_reg\n_reconstructor\np1\n(cunderlay_bufferview._stats\nBufferStats\np2\n"
+        b"c__builtin__\nobject\np3\nNtp4\nRp5\n(lp6\nI2\naI0\naI4\naF2.0\naF2.0\naI0\naI0\naI0\n"
+        b"aI1\nabag1\n(cunderlay_bufferview._summary\nTensorSummary\np7\ng3\nNtp8\nRp9\n(lp10\n"
+        b"(I2\ntp11\naVuint8\np12\naVcpu\np13\naI00\naI2\naI0\naI4\naF2.0\naF2.0\naI0\naI0\naI0\n"
+        b"aI1\naba."
+    )
+    assert pickle.loads(pickled) == [view(bytes([0, 4])).stats(), summarize(bytes([0, 4]))]
 
 
 def test_a_long_chain_of_views_is_freed_without_overflowing_the_stack():

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from underlay_bufferview import _core, _stats, pack_bits, view
+from underlay_bufferview import _core, pack_bits, view
+from underlay_bufferview._core.stats import merge
 
 from .arrays import REAL, arrays, numpy_type
 
@@ -138,4 +139,4 @@ def test_what_is_not_real_is_refused(dtype):
 @given(arrays(["float32", "float64", "int8"], most=50), st.integers(0, 50))
 def test_merged_stats_are_those_of_the_whole(a, cut):
     a = a.ravel()
-    check(a, _stats.merge(view(a[:cut]).stats(), view(a[cut:]).stats()))
+    check(a, merge(view(a[:cut]).stats(), view(a[cut:]).stats()))

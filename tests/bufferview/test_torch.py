@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from tests.support import run_code
-from underlay_bufferview import _core, _torch, view
+from underlay_bufferview import _core, view
+from underlay_bufferview._libraries.torch import _OnDevice
 
 from .arrays import FLOAT8, STANDARD, same
 from .producers import Producer, contents
@@ -209,13 +210,13 @@ def test_torchs_stream_reaches_a_device_producer_even_for_read_only_memory(monke
 
 def test_the_wrapper_for_device_tensors_passes_options_on():
     t = torch.ones(2)
-    assert _core.view(_torch._OnDevice(t)).address == t.data_ptr()
+    assert _core.view(_OnDevice(t)).address == t.data_ptr()
 
 
 def test_torch_is_given_the_legacy_stream_for_the_per_thread_one_that_it_refuses():
     tensor = Producer(device_type=2)
     tensor.is_cuda = False  # so that torch selects no device
-    v = view(_torch._OnDevice(tensor))
+    v = view(_OnDevice(tensor))
     for stream in (2, 77):
         v.__dlpack__(stream=stream)
     assert tensor.streams == [None, 1, 77]

@@ -4,7 +4,8 @@ import warnings
 import pytest
 from hypothesis import given
 
-from underlay_bufferview import _torch_stats, summarize, texam, view
+from underlay_bufferview import summarize, texam, view
+from underlay_bufferview._libraries import torch_stats
 
 from .arrays import REAL, arrays
 from .test_torch import TYPES, torch, unusual_tensors
@@ -64,8 +65,8 @@ def test_looking_leaves_a_tensor_free_to_grow():
 @given(arrays([name for name in REAL if name in TYPES], most=300))
 def test_the_reductions_for_devices_agree_with_the_kernel(a):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_torch_stats, "_CHUNK", 64)
-        theirs = _torch_stats.reduced(view(a).torch(copy=None))
+        patch.setattr(torch_stats, "_CHUNK", 64)
+        theirs = torch_stats.reduced(view(a).torch(copy=None))
     ours = view(a).stats()
     slack = 1e-13 * max(-ours.min, ours.max) if ours.count else 0
     assert dataclasses.astuple(theirs) == pytest.approx(
@@ -84,5 +85,5 @@ def test_the_reductions_for_devices_agree_with_the_kernel(a):
     ],
 )
 def test_the_reductions_for_devices_keep_a_tiny_spread(values, name, std):
-    stats = _torch_stats.reduced(torch.tensor(values, dtype=getattr(torch, name)))
+    stats = torch_stats.reduced(torch.tensor(values, dtype=getattr(torch, name)))
     assert (stats.mean, stats.std) == pytest.approx((sum(values) / 2, std), abs=0)

@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._core import BufferBuilder, BufferView, pack_bits, view
+from ._core.native import BufferBuilder, BufferView, pack_bits, view
+from ._libraries import registry as _registry  # noqa: F401  (gives the core its converters)
 from ._version import __version__ as __version__
 
 # These need `ctypes` or `dataclasses`, which are slow to load, so they are imported on first use.
 if TYPE_CHECKING:
-    from ._ctypes import (
+    from ._compat.nanoarrow import CBufferView
+    from ._compat.tinygrad import (
         flat_mv,
         from_mv,
         init_c_struct_t,
@@ -17,26 +19,27 @@ if TYPE_CHECKING:
         to_char_p_p,
         to_mv,
     )
-    from ._stats import BufferStats
-    from ._summary import TensorSummary, summarize, texam
+    from ._core.stats import BufferStats
+    from ._stats.summary import TensorSummary, summarize, texam
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = _HOMES.get(name, "._ctypes")
-        globals()[name] = value = getattr(import_module(home, __name__), name)
-        return value
+        for module, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
-_HOMES = {"BufferStats": "._stats"} | dict.fromkeys(
-    ("TensorSummary", "summarize", "texam"), "._summary"
-)
-
-CBufferView = BufferView
+_MODULES = {
+    "._compat.nanoarrow": "CBufferView",
+    "._compat.tinygrad": "flat_mv from_mv init_c_struct_t init_c_var mv_address to_char_p_p to_mv",
+    "._core.stats": "BufferStats",
+    "._stats.summary": "TensorSummary summarize texam",
+}
 
 __all__ = [
     "BufferBuilder",

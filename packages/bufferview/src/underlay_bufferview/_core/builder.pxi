@@ -1,5 +1,19 @@
 # A buffer that grows.
 
+cdef bytes encoded(values, dtype):
+    if dtype is BIT or dtype is BOOL:
+        pack = lambda values: truth_bytes(values)
+    elif dtype.code >= dtypes.FLOAT8:
+        pack = encoding.float8_packer(dtype.name, float8_values)
+    else:
+        pack = encoding.packer(dtype)
+    return encoding.encode(values, dtype, pack)
+
+
+def float8_values(name):
+    return view_of(bytes(range(256))).cast(name).tolist()
+
+
 @cython.final
 cdef class BufferBuilder:
     """Builds a flat buffer of one type, piece by piece. A write that fails adds nothing.
@@ -21,7 +35,7 @@ cdef class BufferBuilder:
     cdef int spare_bits  # of the last byte, when the type is "bit"
 
     def __cinit__(self, dtype):
-        self.element_type = _dtypes.named(dtype)
+        self.element_type = dtypes.named(dtype)
         self.block = allocate(UINT8, 1, &self.used)
 
     def __getbuffer__(self, Py_buffer *out, int flags):
@@ -132,7 +146,7 @@ cdef class BufferBuilder:
 
         Floats round to the nearest value of the type, and any value that it cannot hold raises.
         """
-        cdef bytes data = _encode.encode(values, self.element_type)
+        cdef bytes data = encoded(values, self.element_type)
         self.check_whole_elements()
         if self.element_type is BIT:
             self.append_bits(data)

@@ -1,11 +1,18 @@
-# view(): short cuts for plain arrays and tensors. Everything else goes to _sources.py.
+# view(): short cuts for plain arrays and tensors. Everything else goes to a converter.
 
+cdef object converters = None
 cdef object ndarray_type = None
 cdef object tensor_type = None
 cdef const DLExchange *tensor_exchange = NULL
 # NumPy dtype -> (that very object, our type): dtypes can be equal and yet mean different things.
 cdef dict numpy_types = {}
 cdef tuple last_numpy_type = (None, None)
+
+
+def register_converters(functions):
+    """Hand the core the functions that know other libraries, which it never imports."""
+    global converters
+    converters = functions
 
 
 def learn_ndarray_type(cls):
@@ -34,13 +41,13 @@ cdef BufferView import_ndarray(array):
         if known is None or known[0] is not dtype:
             if len(numpy_types) > 256:
                 numpy_types.clear()
-            known = numpy_types[dtype] = dtype, _numpy.element_type(dtype)
+            known = numpy_types[dtype] = dtype, converters.numpy_element_type(dtype)
         last_numpy_type = known
     return import_buffer(array, known[1])
 
 
 cdef BufferView import_plain_tensor(tensor):
-    """An ordinary CPU tensor, or None for any that _torch.py must look at."""
+    """An ordinary CPU tensor, or None for any that a converter must look at."""
     cdef DLTensor t
     cdef BufferView v
     try:
@@ -81,7 +88,7 @@ cdef BufferView view_of(source):
         return <BufferView>source
     elif cls is bytes or cls is bytearray or cls is memoryview:
         return import_buffer(source, None)
-    return _sources.import_any(source)
+    return converters.import_any(source)
 
 
 def view(x, /):

@@ -1,18 +1,17 @@
-"""torch tensors, in and out. Plain CPU tensors take a short cut in _native/entry.pxi."""
-
-from __future__ import annotations
+"""torch tensors, in and out. Plain CPU tensors take a short cut in _core/entry.pxi."""
 
 import sys
 from contextlib import suppress
 from typing import Any
 
-from . import _core, _devices, _dtypes
-from ._copying import must_copy
+from .. import _core
+from .._core import devices, dtypes, must_copy
+from .dlpack import import_dlpack
+from .loaded import is_instance
 
 
 def is_tensor(source: object) -> bool:
-    # With getattr, since another thread may be halfway through importing torch.
-    return isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return is_instance(source, "torch", "Tensor")
 
 
 def has_own_memory(tensor: Any) -> bool:
@@ -49,7 +48,7 @@ def _refusal(tensor: Any) -> str | None:
         return "its conjugate bit is set; use x.resolve_conj()"
     if tensor.is_neg():
         return "its negative bit is set; use x.resolve_neg()"
-    if str(tensor.dtype).removeprefix("torch.") not in _dtypes.BY_NAME:
+    if str(tensor.dtype).removeprefix("torch.") not in dtypes.BY_NAME:
         return f"{tensor.dtype} is not supported; use x.view(torch.uint8) for the bytes"
     if not has_own_memory(tensor):
         return "it has no memory of its own; pass the plain tensor that it stands for"
@@ -60,7 +59,7 @@ def _refusal(tensor: Any) -> str | None:
 
 def borrow(tensor: Any) -> _core.BufferView:
     """A view of a CPU tensor that fits its storage, and leaves that free to grow."""
-    storage, dtype = tensor.untyped_storage(), _dtypes.named(tensor.dtype)
+    storage, dtype = tensor.untyped_storage(), dtypes.named(tensor.dtype)
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
     v = _core.describe(tensor.data_ptr(), tensor.shape, strides, dtype, storage, False)
     return _core.attach(v, storage=storage)
@@ -74,7 +73,7 @@ def import_tensor(tensor: Any) -> _core.BufferView:
     storage = tensor.untyped_storage()
     if tensor.device.type != "cpu":
         # A tensor of our own, which nobody can point at another storage.
-        return _core.attach(_devices.import_dlpack(_OnDevice(tensor.detach())), storage=storage)
+        return _core.attach(import_dlpack(_OnDevice(tensor.detach())), storage=storage)
     v = borrow(tensor)
     if v.n_elements and storage.resizable():
         # Only numpy() can fix a storage's size, and it raises if NumPy is missing.
@@ -91,9 +90,9 @@ class _OnDevice:
         self.__dlpack_device__ = tensor.__dlpack_device__
 
     def __dlpack__(self, **options: Any) -> object:
-        if options.get("stream") == _devices.PER_THREAD_STREAM:
+        if options.get("stream") == devices.PER_THREAD_STREAM:
             # torch refuses that stream, but CUDA makes it wait for the legacy one.
-            options["stream"] = _devices.LEGACY_STREAM
+            options["stream"] = devices.LEGACY_STREAM
         with sys.modules["torch"].cuda.device_of(self._tensor):
             return self._tensor.__dlpack__(**options)
 
@@ -115,7 +114,7 @@ def export(v: _core.BufferView, copy: bool | None, allow_readonly: bool) -> Any:
     copying = must_copy(copy, obstacle, "torch")
     if copying and v.device == "cpu":
         v, copying = _core.unpacked_copy(v), False
-    if v._type.code >= _dtypes.FLOAT8:  # which older releases do not take through DLPack
+    if v._type.code >= dtypes.FLOAT8:  # which older releases do not take through DLPack
         v = v.cast("uint8")
     tensor = torch.from_dlpack(_core.to_capsule(v, False) if v.device == "cpu" else _Writable(v))
     if tensor.dtype is not dtype:

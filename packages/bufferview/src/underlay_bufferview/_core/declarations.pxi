@@ -10,6 +10,7 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
 from cpython.number cimport PyNumber_AsSsize_t
+from cpython.object cimport PyTypeObject
 from cpython.pycapsule cimport (
     PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
 )
@@ -33,19 +34,19 @@ cdef extern from "Python.h":
     void PyEval_RestoreThread(PyThreadState *) nogil
 
 
-cdef extern from "_native/boxing.h":
+cdef extern from "_core/boxing.h":
     object bv_box(int, const char *)
     int bv_box_all(object, int, const char *, ptrdiff_t) except -1
 
 
-cdef extern from "_native/platform.h" nogil:
+cdef extern from "_core/platform.h" nogil:
     const ptrdiff_t BV_MAX_SPAN
     ptrdiff_t bv_product(ptrdiff_t, ptrdiff_t)
     bint bv_is_small(object)
     void bv_advise_huge_pages(char *, ptrdiff_t)
 
 
-cdef extern from "_native/dlpack_abi.h" nogil:
+cdef extern from "_core/dlpack_abi.h" nogil:
     ctypedef struct DLTensor:
         void *data
         int32_t device_type, device_id, ndim

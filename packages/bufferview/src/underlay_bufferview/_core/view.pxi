@@ -60,7 +60,7 @@ cdef class BufferView:
         Nothing can check the address: a wrong one crashes, as it would in C.
         """
         raw = describe(address, (nbytes,), None, UINT8, owner, readonly)
-        return recast(raw, _dtypes.named(dtype))
+        return recast(raw, dtypes.named(dtype))
 
     @property
     def shape(self):
@@ -85,7 +85,7 @@ cdef class BufferView:
     @property
     def device(self):
         """Where the memory is, such as `"cpu"` or `"cuda:0"`."""
-        return "cpu" if self.device_type == CPU else _devices.name(self.device_type, self.device_id)
+        return "cpu" if self.device_type == CPU else devices.name(self.device_type, self.device_id)
 
     @property
     def address(self):
@@ -145,7 +145,7 @@ cdef class BufferView:
     @property
     def data_type_id(self):
         """nanoarrow's number for the type, or `None` if Arrow has no such type."""
-        return _dtypes.ARROW_IDS.get(self._type.data_type)
+        return dtypes.ARROW_IDS.get(self._type.data_type)
 
     def __len__(self):
         if self.a.ndim == 0:
@@ -161,7 +161,7 @@ cdef class BufferView:
         return iterate(self, 0, len(self), self.a.ndim > 1)
 
     def __repr__(self):
-        return _text.view_repr(self)
+        return formatting.view_repr(self)
 
     def tolist(self):
         """The values as nested lists of Python objects; for a 0-d view, the value itself."""
@@ -192,7 +192,7 @@ cdef class BufferView:
         >>> view(bytes([0x80, 0x3F])).cast("bfloat16").tolist()
         [1.0]
         """
-        new = _dtypes.named(dtype)
+        new = dtypes.named(dtype)
         return self if new.name == self._type.name else recast(self, new)
 
     def copy(self):
@@ -233,7 +233,7 @@ cdef class BufferView:
         `copy=False` shares memory or raises `BufferError`, `None` copies only if it must, and
         `True` always copies.
         """
-        return _numpy.export(self, copy)
+        return converters.to_numpy(self, copy)
 
     def torch(self, *, copy=False, allow_readonly=False):
         """A torch tensor on this memory; `copy` is as for `numpy`.
@@ -241,20 +241,20 @@ cdef class BufferView:
         torch has no read-only tensors, so read-only memory is shared only with
         `allow_readonly=True`: your promise that nothing will write to the tensor.
         """
-        return _torch.export(self, copy, allow_readonly)
+        return converters.to_torch(self, copy, allow_readonly)
 
     def arrow(self, *, copy=False):
         """A pyarrow array on this memory; `copy` is as for `numpy`.
 
         Two dimensions give a fixed-size list array, and more a fixed-shape tensor array.
         """
-        return _arrow_out.to_pyarrow(self, copy)
+        return converters.to_arrow(self, copy)
 
     def __getbuffer__(self, Py_buffer *out, int flags):
         fill_buffer(self, out, flags)
 
     def __array__(self, dtype=None, copy=None):
-        return _numpy.as_array(self, dtype, copy)
+        return converters.as_array(self, dtype, copy)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         return export_dlpack(self, stream, max_version, dl_device, copy)
@@ -263,14 +263,18 @@ cdef class BufferView:
         return self.device_type, self.device_id
 
     def __arrow_c_array__(self, requested_schema=None):
-        return _arrow_out.to_capsules(self, requested_schema)
+        return converters.to_arrow_capsules(self, requested_schema)
 
     @property
     def __cuda_array_interface__(self):
         if self.device_type != CUDA and self.device_type != CUDA_MANAGED:
             raise AttributeError(f"a view of {self.device} memory has no __cuda_array_interface__")
         check_unmoved(self)
-        return _interfaces.cuda_interface(self)
+        return converters.to_cuda_interface(self)
 
     def __cache_key__(self):
         return self._type.name, self.shape, to_bytes(self)
+
+
+# A cache key holds the name of the class, so that name does not follow this module's.
+(<PyTypeObject *>BufferView).tp_name = "underlay_bufferview._core.BufferView"

@@ -54,7 +54,18 @@ cdef BufferView packed(BufferView v):
 cdef BufferView copied(BufferView v):
     if v.a.kind == BV_BIT:
         return packed(v)
-    return copied_as(v, _dtypes.named(v._type.name) if v.a.swap else v._type)
+    return copied_as(v, dtypes.named(v._type.name) if v.a.swap else v._type)
+
+
+def must_copy(copy, obstacle, target, way_out="copy=None"):
+    """Whether to copy, given `copy=` and the reason, if any, why memory cannot be shared."""
+    if copy is not None and not isinstance(copy, bool):
+        raise TypeError(f"copy must be False, None or True, not {copy!r}")
+    if copy is False and obstacle:
+        raise BufferError(
+            f"cannot share this memory with {target}: {obstacle}; pass {way_out} to allow a copy"
+        )
+    return bool(copy or obstacle)
 
 
 def unpacked_copy(BufferView v not None):
@@ -109,7 +120,7 @@ cdef ptrdiff_t copy_to(BufferView v, BufferView dest) except -1:
                 f"the destination is {dest.dtype} of shape {dest.shape}; expected {v.dtype} of "
                 f"shape {v.shape}, or a flat, contiguous buffer of at least {v.nbytes} bytes"
             )
-        dtype = dest._type if same_type else _dtypes.named(v._type.name)
+        dtype = dest._type if same_type else dtypes.named(v._type.name)
         dest = reshaped(flat(dest, dtype, v.size), v.shape)
     if overlap(v, dest) or (v.a.swap != dest.a.swap and not is_contiguous(dest)):
         v = copied_as(v, dest._type)
@@ -150,7 +161,7 @@ cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -
     return bits.size
 
 
-def truth_bytes(values):
+cdef bytes truth_bytes(values):
     """A byte for each value of a list or tuple: 1 unless it is zero."""
     values = PySequence_Fast(values, "expected a list")
     cdef Py_ssize_t i, bools = 0, count = len(values)
@@ -164,7 +175,7 @@ def truth_bytes(values):
     if bools == count:
         return out
     # Only numbers count: "False", None and lists have a truth that nobody meant.
-    return bytes([(x if isinstance(x, int) else _encode.number(x)) != 0 for x in values])
+    return bytes([(x if isinstance(x, int) else encoding.number(x)) != 0 for x in values])
 
 
 def pack_bits(bools):
@@ -193,7 +204,7 @@ cdef object measured(BufferView v):
     cdef bv_summary s
     cdef void *thread
     if _stats is None:
-        from . import _stats as module
+        from . import stats as module
         _stats = module
     check_readable(v)
     if v.a.kind >= BV_COMPLEX32:

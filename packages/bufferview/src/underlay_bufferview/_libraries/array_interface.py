@@ -1,10 +1,9 @@
 """`__array_interface__` and `__cuda_array_interface__`, which share one dictionary format."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from . import _core, _devices, _dtypes
+from .. import _core
+from .._core import devices, dtypes
 
 
 def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferView:
@@ -12,7 +11,7 @@ def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferV
         raise BufferError(f"the array interface of {type(source).__name__} lacks {missing[0]!r}")
     if interface.get("mask") is not None:
         raise BufferError("a view would lose this array's mask; fill the masked values first")
-    dtype = _dtypes.from_typestr(interface["typestr"])
+    dtype = dtypes.from_typestr(interface["typestr"])
     if not dtype or any(field[0] for field in interface.get("descr") or ()):
         described = interface.get("descr") or interface["typestr"]
         raise BufferError(f"cannot view an array of {described!r}; convert it to plain numbers")
@@ -34,11 +33,11 @@ def import_cuda(source: object, interface: dict[str, Any]) -> _core.BufferView:
     if interface.get("stream") == 0:
         raise BufferError("the CUDA array interface forbids stream 0; the default stream is 1")
     # On a device at once: a traceback that shows its locals would read host memory.
-    v = _core.attach(import_interface(source, interface), device=(_devices.CUDA, 0))
-    from . import _cuda_driver
+    v = _core.attach(import_interface(source, interface), device=(devices.CUDA, 0))
+    from . import cuda_driver
 
-    ordinal = _cuda_driver.device_of(v.address)
-    return _core.attach(v, device=(_devices.CUDA, ordinal), producer=_Producer(source, ordinal))
+    ordinal = cuda_driver.device_of(v.address)
+    return _core.attach(v, device=(devices.CUDA, ordinal), producer=_Producer(source, ordinal))
 
 
 class _Producer:
@@ -51,11 +50,11 @@ class _Producer:
 
     def order_before(self, stream: int | None) -> None:
         # This protocol has no way to take the consumer's stream, so the host waits instead.
-        pending, stream = self.pending_stream(), stream or _devices.LEGACY_STREAM
-        if pending is not None and stream not in (pending, _devices.NO_SYNC):
-            from . import _cuda_driver
+        pending, stream = self.pending_stream(), stream or devices.LEGACY_STREAM
+        if pending is not None and stream not in (pending, devices.NO_SYNC):
+            from . import cuda_driver
 
-            _cuda_driver.wait_for(pending, self._ordinal)
+            cuda_driver.wait_for(pending, self._ordinal)
 
 
 def cuda_interface(v: _core.BufferView) -> dict[str, Any]:

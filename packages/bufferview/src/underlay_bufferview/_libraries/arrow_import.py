@@ -1,11 +1,10 @@
 """Arrow arrays in, through nanoarrow."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
-from . import _core, _dtypes
+from .. import _core
+from .._core import dtypes
 
 TENSOR = b"arrow.fixed_shape_tensor"
 EXTENSION_NAME, EXTENSION_METADATA = b"ARROW:extension:name", b"ARROW:extension:metadata"
@@ -14,7 +13,7 @@ EXTENSION_NAME, EXTENSION_METADATA = b"ARROW:extension:name", b"ARROW:extension:
 class RowType(NamedTuple):
     """What one row of an Arrow array holds."""
 
-    dtype: _dtypes.DType
+    dtype: dtypes.DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
 
@@ -34,13 +33,13 @@ def row_type(schema: Any) -> RowType:
     metadata = dict(schema.metadata.items()) if schema.metadata else {}
     extension = metadata.get(EXTENSION_NAME)
     if extension == b"arrow.bool8":
-        return RowType(_dtypes.named("bool"), (), ())
+        return RowType(dtypes.named("bool"), (), ())
     if extension not in (None, TENSOR):
         raise BufferError(f"a view would lose the Arrow type {extension.decode()}; use x.storage")
     if schema.dictionary is not None:
         raise BufferError("the Arrow array is dictionary-encoded; use x.dictionary_decode()")
     if not schema.format.startswith("+w:"):
-        if dtype := _dtypes.from_arrow(schema.format):
+        if dtype := dtypes.from_arrow(schema.format):
             return RowType(dtype, (), ())
         raise BufferError(f"cannot view Arrow type {schema.format!r}: {_advice(schema.format)}")
     size, inner = int(schema.format[3:]), row_type(schema.child(0))
@@ -111,7 +110,7 @@ def _refuse_nulls(array: Any, start: int, count: int) -> None:
     # The stated count may be unknown (-1), and a child's covers values outside the slice too.
     if not (array.null_count and count and array.n_buffers and array.buffers[0]):
         return
-    bit = _dtypes.named("bit")
+    bit = dtypes.named("bit")
     valid = _core.describe(array.buffers[0], (count,), None, bit, array, True, offset=start)
     if nulls := valid.stats().zeros:
         raise BufferError(

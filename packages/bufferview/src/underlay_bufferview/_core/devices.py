@@ -1,14 +1,10 @@
-"""Devices, and passing a consumer's stream on to a DLPack producer."""
-
-from __future__ import annotations
+"""The devices and streams that DLPack names."""
 
 from typing import Any, Protocol
 
-from . import _core
-
 CUDA, ROCM, CUDA_MANAGED = 2, 10, 13
 LEGACY_STREAM, PER_THREAD_STREAM, NO_SYNC = 1, 2, -1
-_STREAMED = CUDA, ROCM, CUDA_MANAGED
+WITH_STREAMS = CUDA, ROCM, CUDA_MANAGED
 _NAMES = {
     2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm",
     11: "rocm_host", 12: "ext_dev", 13: "cuda_managed", 14: "oneapi", 15: "webgpu", 16: "hexagon",
@@ -33,7 +29,7 @@ def name(device_type: int, device_id: int) -> str:
 
 
 def check_stream(device_type: int, stream: Any) -> None:
-    if device_type not in (1, *_STREAMED):
+    if device_type not in (1, *WITH_STREAMS):
         return  # other devices have stream objects of their own
     if not isinstance(stream, int) or isinstance(stream, bool):
         raise TypeError(f"stream must be an int or None, not {stream!r}")
@@ -46,32 +42,3 @@ def check_stream(device_type: int, stream: Any) -> None:
         raise ValueError(
             f"stream {stream} is not valid here; pass {default} for the default stream"
         )
-
-
-def _capsule(source: Any, **options: Any) -> object:
-    try:
-        return source.__dlpack__(max_version=(1, 3), copy=False, **options)
-    except TypeError:  # a producer from before DLPack 1.0
-        return source.__dlpack__(**options)
-
-
-class _DLPackProducer:
-    def __init__(self, source: Any) -> None:
-        self._source = source
-
-    def order_before(self, stream: int | None) -> None:
-        _capsule(self._source, stream=stream)  # asking for one is what orders the streams
-
-    def pending_stream(self) -> int:
-        self.order_before(LEGACY_STREAM)
-        return LEGACY_STREAM
-
-
-def has_streams(source: Any) -> bool:
-    return hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in _STREAMED
-
-
-def import_dlpack(source: Any) -> _core.BufferView:
-    # Nothing need wait yet, but stream -1 cannot say so: JAX takes it for a stream's address.
-    v = _core.from_capsule(_capsule(source))
-    return v if v.device == "cpu" else _core.attach(v, producer=_DLPackProducer(source))

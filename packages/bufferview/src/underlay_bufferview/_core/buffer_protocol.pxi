@@ -11,7 +11,7 @@ cdef BufferView import_buffer(source, dtype):
     elif buffer.format != NULL and (
         buffer.format[0] != b"B" or buffer.format[1] != 0 or buffer.itemsize != 1
     ):
-        set_type(v, _dtypes.from_format(<bytes>buffer.format, buffer.itemsize))
+        set_type(v, dtypes.from_format(<bytes>buffer.format, buffer.itemsize))
     set_ndim(v, buffer.ndim)
     v.a.data, v.locked = <char *>buffer.buf, buffer.readonly
     for d in range(buffer.ndim):

@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 from typing import NamedTuple
 
-from ._codecs import Bytes, Codec, Decimals, Fields
+from .codecs import Bytes, Codec, Decimals, Fields
 
 # DLPack's type codes, and two for what it lacks.
 OPAQUE, BIT, INT, UINT, FLOAT, BFLOAT, COMPLEX, BOOL, FLOAT8 = -2, -1, 0, 1, 2, 4, 5, 6, 7

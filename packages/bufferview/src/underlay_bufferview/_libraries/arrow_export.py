@@ -1,14 +1,13 @@
 """Arrow arrays out, through nanoarrow."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from . import _arrow_in, _core, _dtypes
-from ._copying import must_copy
+from .. import _core
+from .._core import dtypes, must_copy
+from . import arrow_import
 
 
 def _stored_order(v: _core.BufferView) -> list[int] | None:
@@ -17,7 +16,7 @@ def _stored_order(v: _core.BufferView) -> list[int] | None:
         return list(range(1, v.ndim))
     shape, strides = v.shape, v.strides
     order = sorted(range(1, v.ndim), key=lambda axis: -strides[axis])
-    dense = _arrow_in.dense_strides(tuple(shape[axis] for axis in (0, *order)), v.itemsize)
+    dense = arrow_import.dense_strides(tuple(shape[axis] for axis in (0, *order)), v.itemsize)
     pairs = zip((0, *order), dense, strict=True)
     return order if all(shape[axis] == 1 or strides[axis] == step for axis, step in pairs) else None
 
@@ -27,7 +26,7 @@ def _obstacle(v: _core.BufferView) -> str | None:
     _core.require_host(v)
     if v.ndim == 0:
         raise BufferError("Arrow has no 0-d arrays; use v.reshape(1)")
-    if v.dtype != "bool" and _dtypes.named(v.dtype).arrow is None:
+    if v.dtype != "bool" and dtypes.named(v.dtype).arrow is None:
         raise BufferError(
             f"Arrow has no {v.dtype} type; convert the values, or use v.cast('uint8') for the bytes"
         )
@@ -65,8 +64,8 @@ def _schema(format: str, shape: tuple[int, ...], order: tuple[int, ...]) -> Any:
         if order != tuple(sorted(order)):
             fields["permutation"] = [order.index(axis) for axis in sorted(order)]
         metadata = {
-            _arrow_in.EXTENSION_NAME: _arrow_in.TENSOR,
-            _arrow_in.EXTENSION_METADATA: json.dumps(fields).encode(),
+            arrow_import.EXTENSION_NAME: arrow_import.TENSOR,
+            arrow_import.EXTENSION_METADATA: json.dumps(fields).encode(),
         }
     item = template.modify(format=format, name="item")
     return template.modify(format=f"+w:{math.prod(shape)}", children=[item], metadata=metadata)
@@ -86,9 +85,9 @@ def _export(v: _core.BufferView, requested: Any = None) -> Any:
     if requested is not None and v.contiguous:
         # Nested lists and tensors are the same bytes, so a request for either is met.
         with suppress(BufferError):
-            dtype, shape, strides = _arrow_in.row_type(requested)
+            dtype, shape, strides = arrow_import.row_type(requested)
             fits = shape == v.shape[1:] or (v.ndim > 1 and shape == (math.prod(v.shape[1:]),))
-            if fits and dtype.name == v.dtype and strides == _arrow_in.dense_strides(shape):
+            if fits and dtype.name == v.dtype and strides == arrow_import.dense_strides(shape):
                 return _assemble(v, requested, len(v))
     order = tuple(_stored_order(v) or ())
     return _assemble(v, _schema(str(v._type.arrow), v.shape[1:], order), len(v))

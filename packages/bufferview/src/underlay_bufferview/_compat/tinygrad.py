@@ -1,14 +1,15 @@
-"""Between memoryviews and ctypes."""
+"""tinygrad's helpers for going between memoryviews and ctypes."""
 
 import ctypes
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from . import _core, _dtypes
+from .. import _core
+from .._core import dtypes
 
 _T = TypeVar("_T")
-_BYTE = _dtypes.named("uint8")
+_BYTE = dtypes.named("uint8")
 
 
 def flat_mv(mv: Any) -> memoryview:

@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
-from . import _core
-from ._dtypes import BFLOAT, BIT, BOOL, COMPLEX, FLOAT8, DType
+from .dtypes import BFLOAT, COMPLEX, DType
 
 _ERRORS = (struct.error, ArithmeticError, TypeError, ValueError)
+Packer = Callable[[list[Any]], bytes]
 
 
-def encode(values: Iterable[Any], dtype: DType) -> bytes:
-    """Bits come back as one byte each."""
+def encode(values: Iterable[Any], dtype: DType, pack: Packer) -> bytes:
+    """`pack(values)`, with an error that names the first value that does not fit."""
     values = list(values)
-    pack = _packer(dtype)
     try:
         return pack(values)
     except _ERRORS:
@@ -36,15 +35,11 @@ def number(value: Any) -> complex:
     return complex(value)
 
 
-def _packer(dtype: DType) -> Callable[[list[Any]], bytes]:
+def packer(dtype: DType) -> Packer:
     if codec := dtype.codec:
         return lambda values: b"".join(map(codec.encode, values))
-    if dtype.code in (BIT, BOOL):
-        return _core.truth_bytes
     if dtype.code == BFLOAT:
         return lambda values: _pack("H", [_bfloat16(value) for value in values])
-    if dtype.code >= FLOAT8:
-        return lambda values: bytes(map(_float8(dtype.name), values))
     if dtype.code == COMPLEX:
         part = {4: "e", 8: "f", 16: "d"}[dtype.itemsize]
         return lambda values: _pack(
@@ -67,9 +62,9 @@ def _bfloat16(value: float) -> int:
 
 
 @cache
-def _float8(name: str) -> Callable[[float], int]:
+def float8_packer(name: str, decode_all: Callable[[str], list[float]]) -> Packer:
     """Rounds by searching the values that the kernels decode, so the two cannot disagree."""
-    values = _core.view(bytes(range(256))).cast(name).tolist()
+    values = decode_all(name)
     codes = {repr(value): code for code, value in enumerate(values)}
     ladder = sorted(value for value in values if 0 <= value < math.inf and repr(value) != "-0.0")
     ladder.append(2 * ladder[-1] - ladder[-2])  # the rung at which rounding overflows
@@ -86,4 +81,4 @@ def _float8(name: str) -> Callable[[float], int]:
             raise OverflowError("it is out of range")
         return codes[repr(float(value))]
 
-    return code_of
+    return lambda values: bytes(map(code_of, values))

@@ -1,13 +1,12 @@
 """NumPy arrays, in and out."""
 
-from __future__ import annotations
-
 import sys
 from functools import lru_cache
 from typing import Any
 
-from . import _core, _dtypes
-from ._copying import must_copy
+from .. import _core
+from .._core import dtypes, must_copy
+from .loaded import is_instance
 
 _INTERVALS = {
     "interval_months": "i4",
@@ -23,28 +22,31 @@ _ADVICE = {
 }
 
 
-def element_type(dtype: Any) -> _dtypes.DType:
+def element_type(dtype: Any) -> dtypes.DType:
     found = None
     if dtype.type.__module__ == "ml_dtypes":  # whose type strings mean nothing
-        found = _dtypes.BY_NAME.get(dtype.name)
+        found = dtypes.BY_NAME.get(dtype.name)
         if found and not dtype.isnative:
-            found = _dtypes.in_foreign_order(found)
+            found = dtypes.in_foreign_order(found)
     elif dtype.names:
         for name, fields in _INTERVALS.items():
             if dtype.descr == sys.modules["numpy"].dtype(fields).descr:
-                return _dtypes.named(name)
+                return dtypes.named(name)
         raise BufferError(f"cannot view a record array; pass one field, as x[{dtype.names[0]!r}]")
     elif dtype.isbuiltin != 2:  # which marks another library's type
-        found = _dtypes.from_typestr(dtype.str)
+        found = dtypes.from_typestr(dtype.str)
     if not found:
         advice = _ADVICE.get(dtype.kind, "convert it first with x.astype(...)")
         raise BufferError(f"cannot view a NumPy array of {dtype}: {advice}")
     return found
 
 
+def is_array(source: object) -> bool:
+    return is_instance(source, "numpy", "ndarray") or is_instance(source, "numpy", "generic")
+
+
 def is_masked(source: object) -> bool:
-    masked = sys.modules.get("numpy.ma")
-    return masked is not None and isinstance(source, masked.MaskedArray)
+    return is_instance(source, "numpy.ma", "MaskedArray")
 
 
 def import_array(source: Any) -> _core.BufferView:
@@ -57,7 +59,7 @@ def import_array(source: Any) -> _core.BufferView:
         )
     dtype = element_type(source.dtype)
     if isinstance(source, numpy.generic):
-        raw = _core.from_buffer(source, _dtypes.named("uint8"))
+        raw = _core.from_buffer(source, dtypes.named("uint8"))
         return _core.describe(raw.address, (), None, dtype, raw, True)
     return _core.from_buffer(source, dtype)
 
@@ -85,7 +87,7 @@ def export(v: _core.BufferView, copy: bool | None, way_out: str = "copy=None") -
     import numpy
 
     _core.require_host(v)
-    bits = v._type.code == _dtypes.BIT
+    bits = v._type.code == dtypes.BIT
     if not bits:
         _numpy_type(v.dtype, v._type.typestr, v._type.swap)  # refuses before anything is copied
     if must_copy(copy, "the bools are packed as bits" if bits else None, "NumPy", way_out):

@@ -1,11 +1,6 @@
 """How views and summaries print."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._core import BufferView
+from typing import Any
 
 _SHOWN = 6
 
@@ -23,7 +18,7 @@ def _element(value: object) -> str:
     return text if len(text) <= 32 else text[:29] + "..."
 
 
-def view_repr(v: BufferView) -> str:
+def view_repr(v: Any) -> str:
     head = f"BufferView {type_and_shape(v.dtype, v.shape)} {v.device}"
     if v.readonly:
         head += " read-only"

@@ -1,14 +1,12 @@
 """Statistics of any torch tensor at all."""
 
-from __future__ import annotations
-
 import math
 import sys
 from functools import reduce
 from typing import Any
 
-from . import _torch
-from ._stats import BufferStats, merge, without_finite_values
+from .._core.stats import BufferStats, merge, without_finite_values
+from .torch import borrow, fits_its_storage, has_own_memory
 
 _CHUNK = 1 << 24  # elements, which bounds the temporary memory on a device
 _NOTHING = without_finite_values(0, 0, 0)
@@ -49,12 +47,12 @@ def _stats(tensor: Any) -> BufferStats:
     if not tensor.numel():
         return _NOTHING
     plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-    if plain and not _torch.fits_its_storage(tensor):
+    if plain and not fits_its_storage(tensor):
         raise BufferError("torch's own kernels would crash on it")
     if tensor.is_complex():
         return _stats(tensor.to(_widest(tensor).to_complex()).abs())
-    if tensor.device.type == "cpu" and _torch.has_own_memory(tensor):
-        return _torch.borrow(tensor.resolve_neg()).stats()
+    if tensor.device.type == "cpu" and has_own_memory(tensor):
+        return borrow(tensor.resolve_neg()).stats()
     return reduced(tensor)
 
 

@@ -1,0 +1,1 @@
+"""Names that come from other tools, as thin calls into the core."""

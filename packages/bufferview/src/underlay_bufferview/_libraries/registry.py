@@ -1,0 +1,60 @@
+"""Chooses the converter for an object, and hands the converters to the core."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from .. import _core
+from . import array_interface, arrow_export, arrow_import, dlpack, numpy, torch
+
+
+def import_any(source: Any) -> _core.BufferView:
+    """The richest protocol that the object has comes first."""
+    cls = type(source)
+    if torch.is_tensor(source):
+        return torch.import_tensor(source)
+    if numpy.is_array(source):
+        return numpy.import_array(source)
+    if cls.__name__ == "PyCapsule":
+        return _core.from_capsule(source)
+    # Before DLPack, which drops nulls.
+    if arrow_import.accepts(source):
+        return arrow_import.import_array(source)
+    # CuPy's buffer either raises or hides the device and its pending work.
+    if _core.has_buffer(source) and not dlpack.has_streams(source):
+        try:
+            return _core.from_buffer(source)
+        except (BufferError, ValueError):
+            # Some libraries have a buffer only for some of their types and dlpack.
+            if not hasattr(source, "__dlpack__"):
+                raise
+    if hasattr(source, "__dlpack__"):
+        return dlpack.import_dlpack(source)
+    if interface := getattr(source, "__cuda_array_interface__", None):
+        return array_interface.import_cuda(source, interface)
+    if interface := getattr(source, "__array_interface__", None):
+        return array_interface.import_interface(source, interface)
+    raise TypeError(f"cannot view an object of type {cls.__name__}: {_advice(source)}")
+
+
+def _advice(source: Any) -> str:
+    if isinstance(source, str):
+        return "text has no bytes until it is encoded; use x.encode()"
+    if hasattr(source, "to_numpy"):
+        return "it exports no memory itself; use x.to_numpy()"
+    if hasattr(source, "__arrow_c_stream__"):
+        return "it is a stream or a table; pass one column of one batch"
+    return "it exports no memory; make an array of it first, as with BufferBuilder or numpy.array"
+
+
+_core.register_converters(
+    SimpleNamespace(
+        import_any=import_any,
+        numpy_element_type=numpy.element_type,
+        to_numpy=numpy.export,
+        as_array=numpy.as_array,
+        to_torch=torch.export,
+        to_arrow=arrow_export.to_pyarrow,
+        to_arrow_capsules=arrow_export.to_capsules,
+        to_cuda_interface=array_interface.cuda_interface,
+    )
+)
