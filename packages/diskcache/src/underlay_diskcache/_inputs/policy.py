@@ -13,6 +13,7 @@ class Policy:
     enabled: bool = True
     paths: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    code: bool = True  # Whether the functions that ran are recorded. The key says so by itself.
 
     @classmethod
     def split(cls, ignore: Any, enabled: bool = True) -> tuple[Self, list[Any]]:
@@ -35,4 +36,5 @@ class Policy:
     @property
     def token(self) -> tuple[object, ...] | None:
         """What the key must hold, as a record is only as good as its policy. `None` by default."""
-        return None if self == Policy() else (self.enabled, self.paths, self.variables)
+        token = (self.enabled, self.paths, self.variables)
+        return None if token == (True, (), ()) else token
