@@ -38,6 +38,7 @@ class Transparent:
     __wrapped__: Any
     _version: object
     _ttl: float | None
+    _policy: object  # What it leaves out of the records of its inputs, if anything.
     _ignore: Ignore
     _scope: Paths  # The variables that it ignores, and the mark of its own package.
 

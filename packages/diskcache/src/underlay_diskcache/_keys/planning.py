@@ -91,6 +91,8 @@ def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
         draft.ignored_defaults[id(inspect.unwrap(inner))] = wrapper._ignore.arguments
         if wrapper._version is not None:
             draft.add(f"version {name}", wrapper._version, scope)
+        if wrapper._policy is not None:
+            draft.add(f"policy {name}", wrapper._policy, scope)
         # An entry keeps the expiry that it was stored with, so a new `ttl` must not find it.
         if wrapper._ttl is not None and wrapper is draft.root:
             draft.add(f"ttl {name}", wrapper._ttl, scope)

@@ -1,7 +1,7 @@
 """Why a call misses, in words."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .manifest import Manifest, decode
@@ -12,6 +12,7 @@ _PHRASES = {
     "closure": "closure variable `{}`",
     "version": "the version= of `{}`",
     "ttl": "the ttl= of `{}`",
+    "policy": "the inputs= or ignore= of `{}`",
     "wrapper": "the decorator of `{}`",
     "import": "the import of `{}`",
     "patch": "the patch to `{}`",
@@ -28,7 +29,9 @@ _PHRASES = {
 class CacheExplanation:
     """What `explain` returns: whether the call would `hit` and, if not, the `reasons`.
 
-    The reasons are the differences from the most similar of the function's recent calls.
+    The reasons are the differences from the most similar of the function's recent calls. `inputs`
+    lists the files, variables and code that the stored call was seen to use, and `note` says how
+    they were recorded, or that they were not.
 
     >>> @memoize(cache=Cache("explained"))
     ... def area(shape):
@@ -41,9 +44,12 @@ class CacheExplanation:
 
     hit: bool
     reasons: list[str]
+    inputs: list[str] = field(default_factory=list)
+    note: str = ""
 
     def __str__(self) -> str:
-        return "hit" if self.hit else f"miss: {'; '.join(self.reasons)}"
+        verdict = "hit" if self.hit else f"miss: {'; '.join(self.reasons)}"
+        return f"{verdict} ({self.note})" if self.note else verdict
 
 
 class CacheMissError(LookupError):
@@ -91,7 +97,7 @@ def differences(new: Manifest, old: Manifest) -> list[str]:
             changed.append(f"library `{name}` changed from {before} to {now}")
         elif kind == "patch" and not (now and before):
             changed.append(f"{phrase.format(name)} {'is new' if now else 'was undone'}")
-        elif kind in ("mode", "version", "ttl") or (now and before):
+        elif kind in ("mode", "version", "ttl", "policy") or (now and before):
             lines = [
                 f"`{name}{path}` changed"
                 if path and kind == "argument"

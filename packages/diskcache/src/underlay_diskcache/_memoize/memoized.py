@@ -18,6 +18,7 @@ from typing import (
     overload,
 )
 
+from .._inputs import InputIndex, resolve
 from .._keys import Keyer, Transparent, name_of, unwrapped, walking
 from .._runtime.errors import MISSING
 from .._runtime.forks import forks_held_off
@@ -67,6 +68,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         "_ignore",
         "_keyer",
         "_options",
+        "_policy",
         "_scope",
         "_ttl",
         "_version",
@@ -81,7 +83,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         vars(self).setdefault("__qualname__", qualname)
         vars(self).setdefault("__name__", qualname.rpartition(".")[2])
         self._cache, self._ignore, self._version = options.cache, options.ignore, options.version
-        self._options, self._code = options, options.code
+        self._options, self._code, self._policy = options, options.code, options.policy.token
         self._ttl, self._scope = options.ttl, options.ignore.variables
         if module.partition(".")[0] == options.package:  # Installed or not, this is its own code.
             self._scope |= {walking(options.package)}
@@ -97,9 +99,12 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if digest is not None and now != "check":
             profiling = _modules.get("underlay_profiling")
             if profiling is None or not _is_recording(profiling):
-                found: R = self._cache._store.load(digest)
+                store = self._cache._store
+                found: Any = store.load(digest)
+                if type(found) is InputIndex:
+                    found = resolve(store, digest, found)
                 if found is not MISSING:
-                    return found
+                    return found  # type: ignore[no-any-return]
         call = self._call(args, kwargs, now)
         if call.options.each:
             return self._handler().run(call)  # type: ignore[no-any-return]

@@ -3,10 +3,10 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from .._inputs import Policy
 from .._keys import Ignore, signature_of, unwrapped
 from .._runtime.units import Duration, parse_duration
 from .._runtime.warnings import caller
@@ -37,13 +37,11 @@ class Options:
     batch_size: int | None
     progress: bool
     package: str  # Whose code applied the decorator.
+    policy: Policy  # Which of its inputs are recorded.
     workers: int | None = None
     executor: "Executor | None" = None
     cache_if: Callable[[Any], object] | None = None
     code: bool = True
-    inputs: bool = True
-    ignored_paths: tuple[Path, ...] = ()  # As they were given: relative or not, and with globs.
-    ignored_environment: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if "_store" not in dir(self.cache):  # Not `hasattr`, which would open the default cache.
@@ -54,9 +52,8 @@ class Options:
             count = getattr(self, name)
             if count is not None and (type(count) is not int or count < 1):
                 raise ValueError(f"{name}= must be a whole number from 1, not {count!r}")
-        for name in ("code", "inputs"):
-            if type(flag := getattr(self, name)) is not bool:
-                raise TypeError(f"{name}= must be True or False, not {flag!r}")
+        if type(self.code) is not bool:
+            raise TypeError(f"code= must be True or False, not {self.code!r}")
         if self.executor is not None and not callable(getattr(self.executor, "submit", None)):
             raise TypeError(
                 f"executor= takes a concurrent.futures.Executor, not {self.executor!r}. For a "
@@ -96,7 +93,13 @@ def check_options(
     """Return the options, or raise an error that shows the right call."""
     _check_function(fn)
     parameters = signature_of(fn).parameters
-    names, paths, environment = _sort_ignored(ignore)
+    policy, names = Policy.split(ignore, inputs)
+    for name in names:
+        if isinstance(name, str) and any(mark in name for mark in "/\\*"):
+            raise ValueError(f"ignore= takes a file or a glob as a Path: ignore=Path({name!r})")
+    for name in policy.variables:
+        if any(mark in name for mark in "={}, /"):
+            raise ValueError(f'ignore= names one variable as "$NAME", not as "${name}"')
     ignored = Ignore.among(names, parameters)
     if each is not None:
         named = [
@@ -120,27 +123,8 @@ def check_options(
         workers=workers,
         cache_if=cache_if,
         code=code,
-        inputs=inputs,
-        ignored_paths=tuple(paths),
-        ignored_environment=frozenset(environment),
+        policy=replace(policy, code=code),
     )
-
-
-def _sort_ignored(ignore: Any) -> tuple[list[str], list[Path], list[str]]:
-    """Part `ignore=` into names in the code, files, and environment variables."""
-    names, paths, environment = [], [], []
-    for item in [ignore] if isinstance(ignore, str) or not isinstance(ignore, Iterable) else ignore:
-        if isinstance(item, os.PathLike):
-            paths.append(Path(item))
-        elif isinstance(item, str) and item.startswith("$"):
-            if not item[1:] or any(mark in item for mark in "={}*, /"):
-                raise ValueError(f'ignore= names one variable as "$NAME", not as {item!r}')
-            environment.append(item[1:])
-        elif isinstance(item, str) and any(mark in item for mark in "/\\*"):
-            raise ValueError(f"ignore= takes a file or a glob as a Path: ignore=Path({item!r})")
-        else:
-            names.append(item)
-    return names, paths, environment
 
 
 def _check_function(fn: Any) -> None:

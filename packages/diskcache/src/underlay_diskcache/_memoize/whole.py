@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._runtime.errors import MISSING
+from .. import _inputs as inputs
+from .._keys import Key
+from .._runtime.errors import MISSING, StoreError
 from .autograd import autograd_error
 from .call import Call
 from .claims import claimed_async
@@ -25,7 +27,7 @@ class WholeCall:
 
     def load(self) -> Any:
         """Return the stored result, or `MISSING`."""
-        return MISSING if self.key.blind_spot else self.call.store.load(self.key.digest)
+        return MISSING if self.key.blind_spot else inputs.load(self.call.store, self.key.digest)
 
     def hit(self, result: Any) -> Any:
         """Return a stored result as the call would."""
@@ -34,30 +36,38 @@ class WholeCall:
 
     def miss(self) -> None:
         """Refuse to compute, if the mode requires a hit."""
-        if self.call.mode == "require":
-            raise self.call.refuse(self.call.explain_miss(self.key))
+        call = self.call
+        if call.mode == "require":
+            raise call.refuse(_explain(call, self.key))
+        self.recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
         self.key.let_go()
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Surround the running of the function."""
         started = time.perf_counter()
-        with self.call.span("compute"):
+        with self.call.span("compute"), self.recording:
             yield
         self.seconds += time.perf_counter() - started
 
     def may_store(self, result: Any) -> bool:
         """Tell whether a hit could stand for what the function did, and warn if it could not."""
         call, wanted = self.call, self.call.options.cache_if
+        self.record = self.recording.finish(call.store)
         if (wanted and not wanted(result)) or not call.still_holds(self.key):
             return False
-        if error := autograd_error(result):
+        refusal = self.record.refusal
+        if error := StoreError(refusal) if refusal else autograd_error(result):
             call.warn_unstored(error)
         return error is None
 
     def save(self, result: Any) -> None:
         """Store the result, or warn that it cannot be."""
-        self.call.save([self.key.digest], [result], self.seconds, encode(manifest_of(self.key)))
+        try:
+            digest = inputs.place(self.call.store, self.key.digest, self.record)
+        except StoreError as error:
+            return self.call.warn_unstored(error)
+        return self.call.save([digest], [result], self.seconds, encode(manifest_of(self.key)))
 
 
 async def run_async(call: Call) -> Any:
@@ -84,18 +94,23 @@ async def run_async(call: Call) -> Any:
 def peek(call: Call) -> Any:
     """Return the stored result, or raise `KeyError`."""
     key = call.key()
-    result = MISSING if key.blind_spot else call.store.load(key.digest)
+    result = MISSING if key.blind_spot else inputs.load(call.store, key.digest)
     if result is MISSING:
-        raise KeyError(f"`{call.function.qualname}` would {call.explain_miss(key)}")
+        raise KeyError(f"`{call.function.qualname}` would {_explain(call, key)}")
     return result
 
 
 def explain(call: Call) -> CacheExplanation:
     """Tell whether the call would hit, and why not."""
-    key = call.key()
-    if key.blind_spot is None and call.store.contains(key.digest):
-        return CacheExplanation(True, [])
-    return call.explain_miss(key)
+    return _explain(call, call.key())
+
+
+def _explain(call: Call, key: Key) -> CacheExplanation:
+    if key.blind_spot:
+        return CacheExplanation(False, [key.blind_spot])
+    found = inputs.look_up(call.store, key.digest)
+    reasons = [] if found.digest else found.changes or call.explain_miss(key).reasons
+    return CacheExplanation(not reasons, reasons, found.inputs, found.note)
 
 
 def digest(call: Call) -> bytes:
@@ -105,4 +120,4 @@ def digest(call: Call) -> bytes:
 
 def forget(call: Call) -> bool:
     """Delete the call's entry, and tell whether there was one."""
-    return call.store.delete(call.key().digest)
+    return inputs.forget(call.store, call.key().digest)
