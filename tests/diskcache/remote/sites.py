@@ -6,6 +6,13 @@ import shutil
 import threading
 from unittest import mock
 
+from underlay_diskcache._tiers.claim import Claim
+
+
+def leased(remote, name):
+    """A context that waits for the lease on `name`, and holds it."""
+    return Claim(None, bytes.fromhex(name), [remote])
+
 
 class FolderSite:
     def __init__(self, root):

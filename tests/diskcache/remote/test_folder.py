@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.diskcache.remote.sites import leased
 from tests.diskcache.remote.test_tier import NAME, downloaded, name_of
 from underlay_diskcache._tiers.shared import folder
 from underlay_diskcache._tiers.shared.tier import open_remote
@@ -76,7 +77,7 @@ def test_a_stale_handle_is_a_miss(folder_site, remote, monkeypatch):
 @pytest.mark.parametrize("hours", [-5, 5])
 def test_a_node_with_a_wrong_clock_respects_a_lease(folder_site, remote, monkeypatch, hours):
     wrong = SimpleNamespace(time=lambda: time.time() + hours * 3600)
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         monkeypatch.setattr(folder, "time", wrong)
         assert not open_remote(folder_site.url).lease(NAME).poll()
 
@@ -87,7 +88,7 @@ def test_what_is_not_a_file_is_neither_entry_nor_lease(folder_site, remote, make
     folder_site.path(NAME).parent.mkdir(parents=True)
     make(folder_site.path(NAME))
     make(folder_site.path(f"{NAME}.lease0"))
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         assert downloaded(remote) is None
     assert remote.prune(size=0) == (0, 0)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.diskcache.remote.sites import RedisSite
+from tests.diskcache.remote.sites import RedisSite, leased
 from tests.servers import wait_until
 from underlay_diskcache._tiers.shared.lease import Lease
 from underlay_diskcache._tiers.shared.tier import open_remote
@@ -19,6 +19,10 @@ NAME = "cd" * 16
 def lease_on(site):
     """The lease as another node would take it."""
     return open_remote(site.url).lease(NAME)
+
+
+def held(site):
+    return leased(open_remote(site.url), NAME)
 
 
 def abandon(site):
@@ -60,7 +64,7 @@ def test_one_of_many_waiters_takes_over_an_expired_lease(site):
 
 def test_waiters_go_on_together_once_the_entry_is_there(site):
     waiters = [lease_on(site) for _ in range(2)]
-    with lease_on(site):
+    with held(site):
         assert not any(waiter.poll() for waiter in waiters)
         site.put(NAME, b"entry")
     assert all(waiter.poll() for waiter in waiters)
@@ -69,11 +73,12 @@ def test_waiters_go_on_together_once_the_entry_is_there(site):
 
 def test_a_holder_that_raises_passes_the_lease_on(site):
     first, second = lease_on(site), lease_on(site)
-    with pytest.raises(ZeroDivisionError), lease_on(site):
+    with pytest.raises(ZeroDivisionError), held(site):
         assert not first.poll()
         raise ZeroDivisionError
-    with first:
-        assert not second.poll()
+    wait_until(first.poll, "the lease")
+    assert not second.poll()
+    first.release()
 
 
 def test_a_lease_is_renewed_while_its_holder_works(site, monkeypatch):
@@ -85,7 +90,7 @@ def test_a_lease_is_renewed_while_its_holder_works(site, monkeypatch):
     backend = open_remote(site.url).link.backend()
     name = f"{NAME}.lease0"
     monkeypatch.setattr("underlay_diskcache._tiers.shared.lease._RENEWALS", 1000)
-    with lease_on(site):
+    with held(site):
         first = expiry()
         wait_until(lambda: expiry() > first + 1.1, "a renewal")
         assert site.names() == [name]
@@ -95,7 +100,7 @@ def test_a_lease_is_renewed_while_its_holder_works(site, monkeypatch):
 def test_nodes_do_not_queue_for_a_value_that_nobody_publishes(site):
     waiter = lease_on(site)
     for gives_up in (False, False, True):
-        with lease_on(site):
+        with held(site):
             assert waiter.poll() == gives_up
 
 
@@ -112,7 +117,7 @@ def test_a_strange_old_lease_holds_nobody_up(folder_site, record):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_does_not_release_its_parents_lease(folder_site):
-    with lease_on(folder_site) as lease:
+    with held(folder_site) as lease:
         if not (child := os.fork()):
             try:
                 lease.release()
@@ -131,5 +136,5 @@ def test_waiting_leaves_the_users_random_numbers_alone(folder_site):
 def test_without_exclusive_create_every_node_goes_ahead(tmp_path):
     pytest.importorskip("fsspec")
     remote = open_remote(f"local://{tmp_path}")
-    with remote.lease(NAME), remote.lease(NAME):
+    with leased(remote, NAME), leased(remote, NAME):
         assert list(tmp_path.iterdir()) == []

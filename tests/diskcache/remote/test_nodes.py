@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.diskcache.remote.sites import leased
 from tests.servers import PASSWORD, wait_until
 from tests.support import write
 from underlay_diskcache import Cache
@@ -296,7 +297,7 @@ def test_forked_data_loader_workers_share_the_remote_with_their_parent(site, nod
         cache = node()
         cache["opened"] = "before the fork"
         options = {"num_workers": 2, "multiprocessing_context": "fork", "batch_size": None}
-        with cache._store.remote.lease("ef" * 16):  # its renewing thread is running
+        with leased(cache._store.remote, "ef" * 16):  # its renewing thread is running
             rows, errors = zip(*torch.utils.data.DataLoader(Samples(cache), **options), strict=True)
         assert torch.stack(rows)[:, 0].tolist() == list(range(8))
         cache["used"] = "after the fork"

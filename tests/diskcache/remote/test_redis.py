@@ -1,5 +1,6 @@
 import pytest
 
+from tests.diskcache.remote.sites import leased
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
 from tests.servers import PASSWORD
 from underlay_diskcache._tiers.shared.tier import open_remote
@@ -67,14 +68,14 @@ def test_keys_of_another_type_are_misses_and_get_replaced(redis_site, remote):
         redis_site.client.rpush(redis_site.prefix + name, "a list")
     assert downloaded(remote) is None
     assert list(remote.download_many([NAME])) == []
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         assert remote.upload(NAME, [b"x"], 1)
     assert downloaded(remote) == b"x"
 
 
 def test_a_lease_with_no_expiry_holds_nobody_up(redis_site, remote):
     redis_site.put(f"{NAME}.lease0", b"for ever")
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         assert f"{NAME}.lease1" in redis_site.names()
 
 

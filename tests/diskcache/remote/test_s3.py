@@ -1,8 +1,13 @@
+import http.client
+import http.server
+import threading
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 
+from tests.diskcache.remote.sites import leased
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
 from underlay_diskcache._tiers.shared.backend import Absent
 from underlay_diskcache._tiers.shared.tier import open_remote
@@ -19,13 +24,13 @@ def remote(s3_site):
 def requests(remote, monkeypatch):
     """The names of the S3 operations that the remote asks for."""
     backend, made = remote.link.backend(), []
-    real = backend._call
+    real = backend._ask
 
     def call(method, **arguments):
         made.append(method)
         return real(method, **arguments)
 
-    monkeypatch.setattr(backend, "_call", call)
+    monkeypatch.setattr(backend, "_ask", call)
     return made
 
 
@@ -68,14 +73,14 @@ def test_listings_go_past_the_first_page(remote, monkeypatch):
 
 
 def test_the_requests_are_those_that_the_manual_counts(remote, requests):
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         remote.upload(NAME, [b"x"], 1)
     assert requests == ["put_object", "put_object", "delete_object"]
     remote.upload(NAME, [bytes(11 * MIB)], 11 * MIB)
     requests.clear()
     downloaded(remote)
     assert requests == ["get_object"] * 3
-    with remote.lease(name_of(1)):
+    with leased(remote, name_of(1)):
         waiter = remote.lease(name_of(1))
         requests.clear()
         for _ in range(3):
@@ -99,15 +104,15 @@ def test_a_server_with_no_conditional_put_has_no_leases(remote, monkeypatch):
     from s3fs.errors import translate_boto_error
 
     backend = remote.link.backend()
-    real = backend._call
+    real = backend._ask
 
     async def call(method, **arguments):
         if "IfNoneMatch" in arguments:
             raise translate_boto_error(ClientError({"Error": {"Code": "NotImplemented"}}, method))
         return await real(method, **arguments)
 
-    monkeypatch.setattr(backend, "_call", call)
-    with remote.lease(NAME), remote.lease(NAME):
+    monkeypatch.setattr(backend, "_ask", call)
+    with leased(remote, NAME), leased(remote, NAME):
         assert remote.errors == 0
 
 
@@ -125,6 +130,87 @@ def test_pruning_aborts_old_unfinished_uploads_only(remote, monkeypatch):
         headers = {"date": format_datetime(now)}
         return {"Uploads": uploads, "ResponseMetadata": {"HTTPHeaders": headers}}
 
-    monkeypatch.setattr(remote.link.backend(), "_call", call)
+    monkeypatch.setattr(remote.link.backend(), "_ask", call)
     remote.prune()
     assert aborted == [25]
+
+
+class Gateway(http.server.BaseHTTPRequestHandler):
+    """Passes each request on to the real server, unless its `meddle` gives an answer."""
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        status, headers, reply = 429, [], b"<Error><Code>TooManyRequests</Code></Error>"
+        if not self.server.meddle(self):
+            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            response = upstream.getresponse()
+            status, headers, reply = response.status, response.getheaders(), response.read()
+        self.send_response_only(status)
+        for name, value in {**dict(headers), "Content-Length": len(reply)}.items():
+            if name != "Transfer-Encoding":
+                self.send_header(name, str(value))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(reply)
+
+    protocol_version = "HTTP/1.1"
+    do_GET = do_PUT = do_POST = do_DELETE = forward
+
+
+@pytest.fixture
+def gateway(s3_site, s3_server, monkeypatch):
+    import fsspec.config
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
+        server.upstream = s3_server.port
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_joining_the_parts_may_take_longer_than_the_timeout(s3_site, gateway, monkeypatch):
+    monkeypatch.setenv("UNDERLAY_CACHE_REMOTE_TIMEOUT", "3")
+    joined = []
+
+    def meddle(request):
+        if request.command == "POST" and "uploadId" in request.path:
+            joined.append(time.sleep(7))
+
+    gateway.meddle = meddle
+    assert open_remote(s3_site.url).upload(NAME, [bytes(6 * MIB)], 6 * MIB)
+    assert (s3_site.get(NAME), len(joined)) == (bytes(6 * MIB), 1)
+
+
+def test_a_server_that_takes_one_write_a_second_to_a_name_is_not_down(s3_site, gateway):
+    written, refused = {}, []
+
+    def meddle(request):
+        if request.command != "GET":
+            if time.monotonic() - written.get(request.path, -2) < 1 or request.path in busy:
+                refused.append(request.command)
+                return True
+            written[request.path] = time.monotonic()
+
+    gateway.meddle, busy = meddle, set()
+    first, second = open_remote(s3_site.url), open_remote(s3_site.url)
+    with leased(first, NAME):
+        busy.update(written)
+        assert not second.lease(NAME).poll()
+        busy.clear()
+        assert first.upload(NAME, [b"a"], 1) and first.upload(NAME, [b"b"], 1)
+    assert (s3_site.names(), s3_site.get(NAME)) == ([NAME], b"b")
+    assert refused and (first.errors, second.errors) == (0, 0)
+
+
+def test_the_users_settings_for_s3fs_go_with_the_requests_that_take_them(s3_site, monkeypatch):
+    import fsspec.config
+
+    settings = {"s3_additional_kwargs": {"Metadata": {"team": "vision"}}}
+    monkeypatch.setitem(fsspec.config.conf, "s3", {**fsspec.config.conf.get("s3", {}), **settings})
+    remote = open_remote(s3_site.url)
+    assert remote.upload(NAME, [b"x"], 1) and downloaded(remote) == b"x"
+    stored = s3_site.client.head_object(Bucket=s3_site.bucket, Key=s3_site.key(NAME))
+    assert list(stored["Metadata"].values()) == ["vision"]

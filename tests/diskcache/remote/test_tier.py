@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import xxhash
 
+from tests.diskcache.remote.sites import leased
 from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
@@ -147,7 +148,7 @@ def test_a_read_only_remote_reads_and_leaves_no_trace(site):
     assert not remote.upload(name_of(1), [b"x"], 1)
     assert not remote.upload_many([(name_of(2), b"x")])
     assert not remote.delete(NAME)
-    with remote.lease(name_of(3)):
+    with leased(remote, name_of(3)):
         assert site.names() == [NAME]
     with pytest.raises(PermissionError, match="read-only"):
         remote.prune(size=0)
@@ -168,7 +169,7 @@ def test_pruning_spares_live_leases_and_what_is_not_ours(site):
     site.put("ab-notes.txt", b"mine")
     site.put(NAME, b"entry")
     remote = open_remote(site.url)
-    with remote.lease(NAME):
+    with leased(remote, NAME):
         assert remote.prune(size=0, older_than=0) == (1, 5)
         assert site.names() == ["ab-notes.txt", f"{NAME}.lease0"]
 

@@ -11,7 +11,6 @@ import contextlib
 import os
 import threading
 import time
-from typing import Self
 
 from .backend import Backend, Holder
 from .link import Link, Unavailable, jitter
@@ -27,7 +26,7 @@ _HOLDERS = 2
 
 
 class Lease:
-    """The turn to compute one entry. As a context manager it waits; `poll` does not."""
+    """The turn to compute one entry. `poll` asks for it, and never waits."""
 
     def __init__(self, link: Link, name: str, *, wanted: bool = True) -> None:
         self._link = link
@@ -41,14 +40,6 @@ class Lease:
         self._pid = os.getpid()
         self._released = threading.Event()
         self._renewer: threading.Thread | None = None
-
-    def __enter__(self) -> Self:
-        while not self.poll():
-            time.sleep(self.pause())
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.release()
 
     def poll(self) -> bool:
         """Whether the wait is over: the lease is ours, the entry is there, or the remote failed."""

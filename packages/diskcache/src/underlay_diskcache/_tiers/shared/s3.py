@@ -1,7 +1,7 @@
 """S3 and its compatibles.
 
-s3fs supplies the client, so the user's AWS and fsspec settings apply. The requests are made here,
-because its file interface has no conditional put, and holds 50 MiB at a time.
+s3fs supplies an aiobotocore client, so the user's AWS and fsspec settings apply. The requests go
+to that client, because s3fs's files give no ETag or server time, and hold 50 MiB at a time.
 """
 
 import asyncio
@@ -11,11 +11,13 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import s3fs
+from botocore.exceptions import ClientError
+from s3fs.errors import translate_boto_error
 
 from .backend import (
     LAYOUT,
@@ -37,7 +39,11 @@ _PART = 5 << 20  # the least that S3 takes
 _MOST_PARTS = 10_000
 _PARTS_AT_ONCE = 4
 _SMALL_AT_ONCE = 32
-_PAGE = 1000  # names in one listing or one bulk delete
+_PAGE = 1000  # names in one listing
+_COMPLETION = 1800.0  # seconds that a server may take to join the parts of an upload
+# R2 answers 429 to a second write of one name within a second.
+_BUSY = "429"
+_BUSY_PAUSES = (1.1, 1.1, 2.2)
 
 # A forked child must not finalize a client that it inherited: the two share an epoll descriptor, so
 # closing the child's sockets would silence the parent's.
@@ -55,10 +61,9 @@ class S3Backend(Backend):
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._timeout = timeout
         self._system = system = s3fs.S3FileSystem(skip_instance_cache=True)
-        system.retries = 2
         system.config_kwargs = {
             "connect_timeout": timeout,
-            "read_timeout": timeout,
+            "read_timeout": _COMPLETION,  # any other request is cancelled long before
             "max_pool_connections": _SMALL_AT_ONCE,
             "retries": {"mode": "standard", "total_max_attempts": 2},
             **system.config_kwargs,
@@ -114,12 +119,24 @@ class S3Backend(Backend):
             for number, reply in enumerate(self._in_order(requests, _PARTS_AT_ONCE), 1):
                 parts.append({"PartNumber": number, "ETag": reply["ETag"]})
                 yield
-            whole = {"Parts": parts}
-            self._run(self._call("complete_multipart_upload", MultipartUpload=whole, **upload))
+            yield from self._complete(name, MultipartUpload={"Parts": parts}, **upload)
         except BaseException:
             with contextlib.suppress(Exception):
                 self._run(self._call("abort_multipart_upload", **upload))
             raise
+
+    def _complete(self, name: str, **upload: Any) -> Iterator[None]:
+        """Joining the parts can take minutes. It is progress while the server answers others."""
+        request = self._call("complete_multipart_upload", **upload)
+        joining = asyncio.run_coroutine_threadsafe(request, self._system.loop)
+        deadline = time.monotonic() + _COMPLETION
+        try:
+            while not wait([joining], self._timeout / 8).done and time.monotonic() < deadline:
+                self.holder(f"{name}.lease0")
+                yield
+            joining.result(0)
+        finally:
+            joining.cancel()
 
     def write_many(self, entries: Iterable[tuple[str, bytes]]) -> Iterator[None]:
         requests = (self._call("put_object", Key=self._key(n), Body=data) for n, data in entries)
@@ -154,9 +171,9 @@ class S3Backend(Backend):
 
     def claim(self, name: str, record: bytes, seconds: float) -> bool:
         try:
-            self._run(self._call("put_object", Key=self._key(name), Body=record, IfNoneMatch="*"))
+            self._run(self._ask("put_object", Key=self._key(name), Body=record, IfNoneMatch="*"))
         except OSError as error:
-            if _code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
+            if _code(error) in ("PreconditionFailed", "ConditionalRequestConflict", _BUSY):
                 return False
             if _code(error) != "NotImplemented":  # a server with no conditional put has no leases
                 raise
@@ -175,7 +192,29 @@ class S3Backend(Backend):
         return self._prefix + sharded(name)
 
     async def _call(self, method: str, **arguments: object) -> Reply:
-        reply: Reply = await self._system._call_s3(method, Bucket=self._bucket, **arguments)
+        """Make a request, and wait out a server that is busy with that name."""
+        for pause in _BUSY_PAUSES:
+            try:
+                return await self._ask(method, **arguments)
+            except OSError as error:
+                if _code(error) != _BUSY:
+                    raise
+            await asyncio.sleep(pause)
+        return await self._ask(method, **arguments)
+
+    async def _ask(self, method: str, **arguments: object) -> Reply:
+        await self._system.set_session()
+        client = await self._system.get_s3(self._bucket)
+        # The user's settings for s3fs, such as encryption, go with each request that takes them.
+        operation = client.meta.service_model.operation_model(
+            client.meta.method_to_api_mapping[method]
+        )
+        settings = self._system.s3_additional_kwargs.items()
+        taken = {name: value for name, value in settings if name in operation.input_shape.members}
+        try:
+            reply: Reply = await getattr(client, method)(Bucket=self._bucket, **taken | arguments)
+        except ClientError as error:
+            raise translate_boto_error(error) from error
         return reply
 
     async def _get(self, name: str, start: int, length: int, **conditions: str) -> Reply:
@@ -228,8 +267,10 @@ class S3Backend(Backend):
 
 
 def _code(error: OSError) -> object:
-    """S3's own name for an error that s3fs has translated."""
-    return getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+    """S3's own name for an error. Servers name that of status 429 in several ways."""
+    response = getattr(error.__cause__, "response", {})
+    is_busy = response.get("ResponseMetadata", {}).get("HTTPStatusCode") == 429
+    return _BUSY if is_busy else response.get("Error", {}).get("Code")
 
 
 def _whole_size(reply: Reply) -> int:
