@@ -123,6 +123,12 @@ def test_a_failed_refresh_keeps_the_old_file(web):
     assert path.read_bytes() == b"new"
 
 
+def test_tinygrads_variable_is_the_default_of_allow_caching(web, monkeypatch):
+    monkeypatch.setenv("DISABLE_HTTP_CACHE", "1")
+    fetch(web.url), fetch(web.url), fetch(web.url, allow_caching=True)
+    assert len(web.seen) == 2
+
+
 def test_a_mismatched_download_never_gets_the_final_name(web, tmp_path, monkeypatch):
     target, renamed, real = tmp_path / "out" / "data.bin", [], os.replace
     monkeypatch.setattr(os, "replace", lambda old, new: (renamed.append(str(new)), real(old, new)))
@@ -205,5 +211,5 @@ def test_a_hit_loads_no_http_client(web):
         from underlay_diskcache import fetch
 
         fetch({web.url!r})
-        assert not {{"urllib3", "tqdm"}} & set(sys.modules)
+        assert not {{"requests", "tqdm"}} & set(sys.modules)
     """)

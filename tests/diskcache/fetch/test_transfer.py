@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import random
+import sys
 import threading
 from email.utils import formatdate
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.diskcache.fetch.web import BODY, answer, etag, hang_up, send
 from underlay_diskcache import FetchError, fetch
-from underlay_diskcache._fetch import http
+from underlay_diskcache._fetch import transfer
 
 OTHER = BODY[::-1]
 LONG_AGO = "Mon, 01 Jan 2024 00:00:00 GMT"
@@ -92,7 +93,7 @@ def test_retry_after_is_obeyed_up_to_a_minute(web, pauses):
 
 
 def test_a_silent_server_times_out_and_is_resumed(web, monkeypatch):
-    monkeypatch.setattr(http, "TIMEOUT", 0.5)
+    monkeypatch.setattr(transfer, "TIMEOUT", 0.5)
     web.steps = [send(cut=1000, hold=(wake := threading.Event())), send()]
     try:
         assert fetch(web.url).read_bytes() == BODY
@@ -161,9 +162,28 @@ def test_the_bytes_are_kept_as_served(web):
     assert web.seen[0].headers["accept-encoding"] == "identity"
 
 
-def test_progress_is_drawn_on_stderr_for_a_download_only(web, capsys):
+def test_progress_is_drawn_on_a_terminal_for_a_download_only(web, capsys, monkeypatch):
+    fetch(web.url, "logged")
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     fetch(web.url)
     drawn = capsys.readouterr()
     assert "data.bin" in drawn.err and "293k" in drawn.err and not drawn.out
     fetch(web.url)
     assert capsys.readouterr() == ("", "")
+
+
+def test_it_resumes_by_a_date_that_the_server_does_not_repeat(web):
+    def rest(handler):
+        assert handler.headers["If-Range"] == LONG_AGO
+        send(etag=None, if_range=False)(handler)
+
+    web.steps = [send(cut=1000, etag=None, last_modified=LONG_AGO), rest]
+    assert fetch(web.url).read_bytes() == BODY
+    assert web.ranges == [None, "bytes=1000-"]
+
+
+def test_a_part_with_another_date_is_not_joined(web):
+    later = send(OTHER, etag=None, if_range=False, last_modified=LONG_AGO.replace("2024", "2025"))
+    web.steps = [send(cut=1000, etag=None, last_modified=LONG_AGO), later]
+    assert fetch(web.url).read_bytes() == OTHER

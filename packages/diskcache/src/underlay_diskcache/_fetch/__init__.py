@@ -1,6 +1,6 @@
 """Downloading a file once."""
 
 from .api import fetch
-from .error import FetchError
+from .request import FetchError
 
 __all__ = ["FetchError", "fetch"]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .._cache.default import default_cache
 from .._runtime.mode import environment_flag
-from .error import FetchError
+from .destination import Destination, sha256_of
+from .request import FetchError, Request, checked_digest, checked_headers, checked_url
 
 
 def fetch(
@@ -15,12 +16,12 @@ def fetch(
     name: str | os.PathLike[str] | None = None,
     subdir: str | os.PathLike[str] | None = None,
     gunzip: bool = False,
-    allow_caching: bool = True,
+    allow_caching: bool | None = None,
     *,
     sha256: str | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Path:
-    """Download `url` once, with a progress bar, and return the path of the file.
+    """Download `url` once, with a progress bar on a terminal, and return the file's path.
 
     The file appears only when it is whole and checked. A download that is cut is retried and
     resumed, also by a later call, and callers that ask together make one request.
@@ -32,7 +33,8 @@ def fetch(
             slash, is the destination itself.
         subdir: A folder inside `downloads`, which it cannot leave.
         gunzip: Keep the decompressed file.
-        allow_caching: With `False`, download again even if the file is there.
+        allow_caching: With `False`, download again even if the file is there. By default it is
+            `True`, unless `DISABLE_HTTP_CACHE=1`.
         sha256: The digest that the bytes must have as they are served, before `gunzip`.
         headers: Extra request headers. A redirect does not take them to another host.
 
@@ -45,9 +47,6 @@ def fetch(
     >>> fetch("https://example.org/words.txt.gz", "words.txt", gunzip=True)  # doctest: +SKIP
     PosixPath('.../downloads/words.txt')
     """
-    from .destination import Destination  # importing the package loads none of this
-    from .request import Request, checked_digest, checked_headers, checked_url
-
     sha256 = checked_digest(sha256)
     if not (isinstance(url, str) and re.match(r"\s*[\w+.-]{2,}://", url)):
         return _local(url, sha256)
@@ -58,6 +57,8 @@ def fetch(
         return _local(Path(url2pathname("/" + url.split("/", 3)[3])), sha256)
 
     request = Request(checked_url(url), checked_headers(headers), bool(gunzip), sha256)
+    if allow_caching is None:
+        allow_caching = not environment_flag("DISABLE_HTTP_CACHE")
     cache = default_cache()
     destination = Destination(cache.directory / "downloads", request, name, subdir)
     if environment_flag("UNDERLAY_OFFLINE"):
@@ -72,18 +73,15 @@ def fetch(
                 f"cannot download to {destination.path}, as the default cache is read-only; "
                 "pass a path as `name`"
             )
-        from .download import download  # urllib3 and tqdm load only when there is work for them
-        from .turn import turn
+        from .download import claim, download  # requests and tqdm load only when there is work
 
-        with turn(destination.state, destination.key):
+        with claim(destination):
             if not allow_caching or destination.objection():
                 download(request, destination)
     return destination.path
 
 
 def _local(location: str | os.PathLike[str], sha256: str | None) -> Path:
-    from .destination import sha256_of
-
     path = Path(location)
     # `example.org/file` is more likely a URL that lacks its scheme than a file that is missing.
     doubtful = isinstance(location, str) and not (path.anchor or location.startswith((".", "~")))

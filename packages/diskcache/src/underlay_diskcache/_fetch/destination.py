@@ -1,19 +1,54 @@
 """Where a download goes, and whether the file that is there is the one asked for."""
 
+import contextlib
 import hashlib
+import json
 import os
 from pathlib import Path
 
 from .._tiers.shared.folder import replace_patiently
-from .notes import Note
 from .request import Request
 
 _STATE = ".fetch"
+_VERSION = 1
 
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Note:
+    """A small JSON file in which `fetch` remembers what it did. A lost one costs only work."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> dict[str, object] | None:
+        """None if there is no note; empty if it is damaged or of another version."""
+        try:
+            with self._path.open("rb") as file:
+                fields = json.loads(file.read(4096))
+        except OSError:
+            return None
+        except (ValueError, RecursionError):
+            return {}
+        return fields if isinstance(fields, dict) and fields.get("version") == _VERSION else {}
+
+    def write(self, **fields: object) -> None:
+        # A read-only cache folder must not stop a download to a destination elsewhere.
+        fresh = self._path.with_name(f"{self._path.name}.{os.urandom(8).hex()}")
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            fresh.write_text(json.dumps({"version": _VERSION, **fields}), encoding="utf-8")
+            fresh.replace(self._path)
+        except OSError:
+            with contextlib.suppress(OSError):
+                fresh.unlink()
+
+    def erase(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.unlink()
 
 
 class Destination:

@@ -5,11 +5,20 @@ import shutil
 import zlib
 from pathlib import Path
 
+from .._tiers.claim import Claim
+from .._tiers.filesystems import network_filesystem
+from .._tiers.shared.tier import open_remote
 from .destination import Destination, sha256_of
-from .error import FetchError
-from .partial import Partial, temporary
-from .request import Request
-from .transfer import transfer
+from .request import FetchError, Request
+from .transfer import Partial, temporary, transfer
+
+
+def claim(destination: Destination) -> Claim:
+    """Callers that want one file take turns: by a lock, or on a network mount, by a lease."""
+    digest = bytes.fromhex(destination.key)
+    if network_filesystem(destination.state):
+        return Claim(None, digest, [open_remote(destination.state)])
+    return Claim(str(destination.state / "locks"), digest, ())
 
 
 def download(request: Request, destination: Destination) -> None:

@@ -1,4 +1,4 @@
-"""What one call of `fetch` asks for, checked before anything is touched."""
+"""What one call of `fetch` asks for, checked before anything is touched, and how it fails."""
 
 import hashlib
 import re
@@ -10,6 +10,10 @@ from .._tiers.shared.redaction import redact
 
 # Headers that choose among the forms of one resource, so that they are part of what is asked for.
 NEGOTIATING = ("accept", "accept-encoding", "accept-language")
+
+
+class FetchError(OSError):
+    """`fetch` could not deliver the whole, right file. The destination is as it was before."""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ import ssl
 import traceback
 
 import pytest
+import requests
 
 from tests.diskcache.fetch.web import BODY, Web, answer, send
 from tests.support import run
 from underlay_diskcache import FetchError, fetch
-from underlay_diskcache._fetch.http import _same_party
+from underlay_diskcache._fetch.request import Request
+from underlay_diskcache._fetch.session import Session
 
 SECRETS = {"Authorization": "Bearer hunter2", "Cookie": "id=hunter2", "X-Api-Key": "hunter2"}
 
@@ -53,7 +55,31 @@ def test_a_login_in_the_url_goes_to_its_host_only(web, other_web):
     ],
 )
 def test_what_counts_as_the_same_host(old, new, same):
-    assert _same_party(old, new) == same
+    session = Session(Request(old, {"x-api-key": "hunter2"}, False, None))
+    redirected = session.prepare_request(requests.Request("GET", new))
+    session.rebuild_auth(redirected, None)
+    assert ("x-api-key" in redirected.headers) == same
+
+
+def test_a_location_in_raw_utf8_is_encoded_once(web):
+    web.steps = [answer(302, location="/données/é.bin".encode().decode("latin-1")), send()]
+    fetch(web.url)
+    assert web.seen[1].path == "/donn%C3%A9es/%C3%A9.bin"
+
+
+@pytest.mark.parametrize(("own", "sent"), [({}, "ok=1"), ({"Cookie": "id=7"}, "id=7; ok=1")])
+def test_a_cookie_that_a_redirect_sets_is_sent(web, own, sent):
+    web.steps = [answer(302, location="/next", set_cookie="ok=1"), send()]
+    fetch(web.url, headers=own)
+    assert web.seen[1].headers["cookie"] == sent
+
+
+def test_netrc_does_not_replace_the_callers_header(web, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password other\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    web.steps = [answer(302, location="/next"), send()]
+    fetch(web.url, headers=SECRETS)
+    assert [seen.headers["authorization"] for seen in web.seen] == ["Bearer hunter2"] * 2
 
 
 def test_a_redirect_cannot_loop_or_leave_http(web, tmp_path):
@@ -107,8 +133,8 @@ def test_no_proxy_is_honoured(web, other_web, monkeypatch):
     assert (len(web.seen), len(other_web.seen)) == (1, 0)
 
 
-def test_a_socks_proxy_is_refused_and_not_bypassed(web, other_web, monkeypatch):
-    monkeypatch.setenv("all_proxy", f"socks5://{other_web.host}")
+def test_a_proxy_of_an_unknown_kind_is_refused_and_not_bypassed(web, other_web, monkeypatch):
+    monkeypatch.setenv("all_proxy", f"socks9://{other_web.host}")
     with pytest.raises(FetchError, match="cannot use the proxy"):
         fetch(web.url)
     assert web.seen == []

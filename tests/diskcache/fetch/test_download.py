@@ -11,7 +11,7 @@ import pytest
 from tests.diskcache.fetch.web import BODY, send
 from tests.servers import wait_until
 from underlay_diskcache import fetch
-from underlay_diskcache._fetch import turn
+from underlay_diskcache._fetch import download
 
 CALLER = """
 import sys
@@ -41,7 +41,7 @@ def test_processes_that_ask_together_make_one_request(web):
 
 @pytest.mark.parametrize("mount", [None, "nfs4"])
 def test_threads_that_ask_together_make_one_request(web, monkeypatch, mount):
-    monkeypatch.setattr(turn, "network_filesystem", lambda path: mount)
+    monkeypatch.setattr(download, "network_filesystem", lambda path: mount)
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(lambda url: fetch(url).read_bytes(), [web.url] * 8)) == {BODY}
     assert len(web.seen) == 1
@@ -66,7 +66,7 @@ def test_a_killed_download_is_invisible_and_is_resumed(web, tmp_path):
 def test_with_no_lock_at_all_each_caller_still_gets_a_whole_file(
     web, tmp_path, monkeypatch, second
 ):
-    monkeypatch.setattr(turn, "turn", lambda state, key: contextlib.nullcontext())
+    monkeypatch.setattr(download, "claim", lambda destination: contextlib.nullcontext())
     target = tmp_path / "out" / "data.bin"
     web.steps = [send(cut=100_000, hold=(wake := threading.Event())), send(second)]
     with ThreadPoolExecutor(1) as pool:

@@ -1,5 +1,0 @@
-"""How `fetch` fails."""
-
-
-class FetchError(OSError):
-    """`fetch` could not deliver the whole, right file. The destination is as it was before."""
