@@ -108,3 +108,13 @@ def test_a_pause_that_ends_as_another_begins_leaves_the_collector_on(monkeypatch
 def test_disable_gc_refuses_a_function_whose_body_runs_later():
     with pytest.raises(TypeError, match="inside it"):
         h.disable_gc()(lambda: (yield))
+
+
+def test_panic_takes_its_error_by_either_name_or_makes_it():
+    for call in (
+        lambda: h.panic(e=KeyError("k")),
+        lambda: h.panic(error=KeyError("k")),
+        lambda: h.panic(KeyError, "k"),
+    ):
+        with pytest.raises(KeyError, match="k"):
+            call()

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import random
 import time
 import weakref
 
@@ -120,3 +121,54 @@ def test_mistakes_are_refused_when_decorating(fn, options, message):
 def test_exceptions_in_place_of_the_function_show_the_right_call(exceptions):
     with pytest.raises(TypeError, match="exceptions="):
         fretry(exceptions)
+
+
+def waits_of(monkeypatch, asynchronous=False, **options):
+    waits = []
+
+    async def fail_later():
+        raise OSError
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(time, "sleep", waits.append)
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    with pytest.raises(OSError):
+        if asynchronous:
+            asyncio.run(fretry(fail_later, **options)())
+        fretry(open, **options)("")
+    return waits
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_waits_grow_up_to_a_limit(monkeypatch, asynchronous):
+    options = {"wait": 1, "backoff": 3, "max_retries": 4, "max_wait": 10}
+    assert waits_of(monkeypatch, asynchronous, **options) == [1, 3, 9, 10]
+
+
+def test_the_default_limit_is_a_minute_or_the_wait_itself(monkeypatch):
+    assert waits_of(monkeypatch, wait=1, backoff=2, max_retries=2000)[-1] == 60
+    assert waits_of(monkeypatch, wait=90, max_retries=2) == [90, 90]
+
+
+def test_jitter_shortens_waits_and_leaves_the_programs_random_numbers_alone(monkeypatch):
+    state = random.getstate()
+    waits = waits_of(monkeypatch, wait=8, jitter=0.25)
+    assert 6 <= min(waits) < 7 < max(waits) <= 8
+    assert random.getstate() == state
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"backoff": 2}, {"jitter": 1}, {"wait": 1, "backoff": 0.5}, {"wait": 1, "jitter": 2}],
+)
+def test_a_senseless_back_off_is_refused(options):
+    with pytest.raises(ValueError, match="backoff"):
+        fretry(**options)
+
+
+def test_the_function_may_be_passed_as_func():
+    assert fretry(func=step, mod_kwargs={"batch": halve})("d") == ("d", 8, "default")
+    with pytest.raises(TypeError, match="pass one"):
+        fretry(step, func=step)

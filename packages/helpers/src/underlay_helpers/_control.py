@@ -16,17 +16,26 @@ if TYPE_CHECKING:
     P = ParamSpec("P")
 
 
-def panic(error: BaseException | type[BaseException] | None = None) -> NoReturn:
-    """Raise `error`, or a `RuntimeError`, from inside an expression.
+def panic(
+    e: BaseException | type[BaseException] | None = None,
+    *args: object,
+    error: BaseException | type[BaseException] | None = None,
+) -> NoReturn:
+    """Raise `e`, or a `RuntimeError`, from inside an expression. A class is called with `args`.
+
+    `error` is another name for `e`.
 
     >>> {}.get("key") or panic(KeyError("key"))
     Traceback (most recent call last):
     KeyError: 'key'
     """
+    if e is not None and error is not None:
+        raise TypeError("e= and error= are two names for one argument; pass one")
+    e = error if e is None else e
     try:
-        raise RuntimeError("panic") if error is None else error
+        raise RuntimeError("panic") if e is None else e(*args) if args else e  # type: ignore[operator]
     finally:
-        del error  # The traceback holds this frame, which would hold the error: a cycle.
+        del e, error  # The traceback holds this frame, which would hold the error: a cycle.
 
 
 def select_first_inited(

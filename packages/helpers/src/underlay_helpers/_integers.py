@@ -10,9 +10,28 @@ if TYPE_CHECKING:
     from ._generic import T
 
 
-def _is_integer(x: object) -> bool:
-    """Whether `x` is a Python int or a symbolic one, which have no fixed width."""
-    return isinstance(x, int) or (hasattr(x, "__index__") and not hasattr(x, "dtype"))
+def _is_sympy(x: object) -> bool:
+    return hasattr(x, "free_symbols")
+
+
+def is_symbolic(x: object) -> bool:
+    """Whether `x` stands for a number that is not known yet, in torch, tinygrad or sympy."""
+    return type(x).__name__ in ("SymInt", "UOp") or bool(getattr(x, "free_symbols", None))
+
+
+def _is_exact(x: object) -> bool:
+    """Whether `x` has no fixed width, and divides as Python's ints do."""
+    return isinstance(x, int) or (not hasattr(x, "dtype") and (is_symbolic(x) or _is_sympy(x)))
+
+
+def _abs(x: Any) -> Any:
+    return abs(x) if hasattr(x, "__abs__") else x.abs()
+
+
+def _bits(x: Any, start: int, count: int) -> Any:
+    if _is_sympy(x):  # Its `&` and `>>` are those of logic.
+        return x // (1 << start) % (1 << count)
+    return (x >> start if start else x) & ((1 << count) - 1)
 
 
 if TYPE_CHECKING:
@@ -24,17 +43,18 @@ if TYPE_CHECKING:
 
 
 def ceildiv(n: Any, d: Any) -> Any:
-    """`n / d` rounded up: exact for ints of any size, and an `int` for floats.
+    """`n / d` rounded up: exact for ints of any size, an `int` for floats, symbolic for symbols.
 
     >>> ceildiv(7, 2), ceildiv(-7, 2), ceildiv(7.5, 2)
     (4, -3, 4)
     """
-    if _is_integer(n) and _is_integer(d):
+    if _is_exact(n) and _is_exact(d):
         return -(n // -d)  # With no comparison, which would pin a traced size to one outcome.
-    # With no negation, which wraps around for unsigned types. A `Decimal` divides toward zero, so
-    # its negative quotients, whose remainder and divisor differ in sign, are rounded up already.
+    # With no negation, which wraps around for unsigned types, and no `==`, which tinygrad takes
+    # for `is`. A `Decimal` divides toward zero, as older releases of tinygrad do, so a quotient
+    # whose remainder and divisor differ in sign is rounded up already.
     rest = n % d
-    result = n // d + ((rest != 0) & ((rest < 0) == (d < 0)))
+    result = n // d + (((rest > 0) & (d > 0)) | ((rest < 0) & (d < 0)))
     is_float = isinstance(result, float) or (
         hasattr(result, "is_integer") and not hasattr(result, "__index__")
     )
@@ -47,7 +67,7 @@ def round_up(n: int, m: int) -> int:
     >>> round_up(5, 4), round_up(4, -4)
     (8, 4)
     """
-    return ceildiv(n, abs(m)) * abs(m)
+    return ceildiv(n, _abs(m)) * _abs(m)  # type: ignore[no-any-return]
 
 
 def round_down(n: int, m: int) -> int:
@@ -56,10 +76,10 @@ def round_down(n: int, m: int) -> int:
     >>> round_down(7, 4), round_down(-1, 4)
     (4, -4)
     """
-    rest = n % abs(m)
-    if not _is_integer(rest) and (rest < 0) is True:  # As a `Decimal`'s can be, and no array's.
+    rest = n % _abs(m)
+    if not _is_exact(rest) and (rest < 0) is True:  # As a `Decimal`'s can be, and no array's.
         rest += abs(m)
-    return n - rest
+    return n - rest  # type: ignore[no-any-return]
 
 
 def cdiv(a: int, b: int) -> int:
@@ -70,7 +90,7 @@ def cdiv(a: int, b: int) -> int:
     """
     if b == 0:
         return 0
-    return ceildiv(a, b) if (a < 0) != (b < 0) else a // b
+    return ceildiv(a, b) if bool(a < 0) != bool(b < 0) else a // b
 
 
 def cmod(a: int, b: int) -> int:
@@ -88,7 +108,7 @@ def lo32(x: Any) -> Any:
     >>> hex(lo32(0x1_0000_0002))
     '0x2'
     """
-    return x & 0xFFFF_FFFF
+    return _bits(x, 0, 32)
 
 
 def hi32(x: Any) -> Any:
@@ -97,7 +117,7 @@ def hi32(x: Any) -> Any:
     >>> hex(hi32(0x1_0000_0002)), hex(hi32(-1))
     ('0x1', '0xffffffff')
     """
-    return lo32(x >> 32)
+    return _bits(x, 32, 32)
 
 
 def data64(x: Any) -> tuple[Any, Any]:
@@ -118,7 +138,7 @@ def getbits(value: int, start: int, end: int) -> int:
     """
     if not 0 <= start <= end:
         raise ValueError(f"expected 0 <= start <= end, got start={start} and end={end}")
-    return (value >> start) & ((2 << (end - start)) - 1)
+    return _bits(value, start, end - start + 1)  # type: ignore[no-any-return]
 
 
 def i2u(bits: int, value: int) -> int:
@@ -130,7 +150,7 @@ def i2u(bits: int, value: int) -> int:
     low, limit = -(1 << bits) // 2, 1 << bits
     if not low <= value < limit:
         raise ValueError(f"{value} does not fit in {bits} bits, which hold {low} to {limit - 1}")
-    return int(value) % limit
+    return (value if is_symbolic(value) else int(value)) % limit
 
 
 def polyN(x: T, coefficients: Iterable[Any]) -> T:

@@ -7,7 +7,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
     from inspect import Signature
     from typing import Any, ParamSpec, overload
 
@@ -80,6 +80,16 @@ def _modified(signature: Signature, modifiers: dict[int | str, Modifier], call: 
     return bound.args, bound.kwargs
 
 
+def _waits(first: float, backoff: float, longest: float, jitter: float) -> Iterator[float]:
+    # The system's generator, so that a seeded program is not disturbed and forked workers differ.
+    from random import SystemRandom
+
+    wait = min(first, longest)
+    while True:
+        yield wait * (1 - jitter * SystemRandom().random())
+        wait = min(wait * backoff, longest)
+
+
 def _release(error: BaseException) -> str:
     """Describe a failure, and drop the locals of its frames even if the error is kept elsewhere."""
     import traceback
@@ -99,7 +109,12 @@ if TYPE_CHECKING:
         mod_kwargs: Mapping[str, Modifier | None] | None = ...,
         max_retries: int = ...,
         wait: float = ...,
+        backoff: float = ...,
+        max_wait: float | None = ...,
+        jitter: float = ...,
     ) -> Callable[P, T]: ...
+    @overload
+    def fretry(*, func: Callable[P, T], **options: Any) -> Callable[P, T]: ...
     @overload
     def fretry(
         fn: None = None,
@@ -109,10 +124,13 @@ if TYPE_CHECKING:
         mod_kwargs: Mapping[str, Modifier | None] | None = ...,
         max_retries: int = ...,
         wait: float = ...,
+        backoff: float = ...,
+        max_wait: float | None = ...,
+        jitter: float = ...,
     ) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
 
 
-def fretry(
+def fretry(  # type: ignore[misc]
     fn: Callable[..., Any] | None = None,
     *,
     exceptions: Caught = (Exception,),
@@ -120,13 +138,21 @@ def fretry(
     mod_kwargs: Mapping[str, Modifier | None] | None = None,
     max_retries: int = 100,
     wait: float = 0,
+    backoff: float = 1,
+    max_wait: float | None = None,
+    jitter: float = 0,
+    func: Callable[..., Any] | None = None,
 ) -> Any:
     """Decorate a function or coroutine to try again on failure, with modified arguments.
 
     `mod_args[i]` modifies the i-th parameter (`self` counts) and `mod_kwargs[name]` the one of
     that name, however the argument was passed, or its default. `None` keeps it. Each retry warns,
-    frees the failed attempt's locals, and waits `wait` seconds. After `max_retries` retries the
-    last error surfaces.
+    frees the failed attempt's locals, and waits. After `max_retries` retries the last error
+    surfaces. `func` is another name for `fn`.
+
+    The first wait is `wait` seconds, and each later one is `backoff` times as long, up to
+    `max_wait` (by default a minute, or `wait` if that is longer). `jitter`, from 0 to 1, is the
+    share of each wait that may be dropped at random, so that workers do not retry in step.
 
     >>> @fretry(exceptions=MemoryError, mod_kwargs={"batch": lambda n: n // 2})
     ... def step(batch=64):
@@ -142,6 +168,17 @@ def fretry(
 
     if max_retries < 0 or wait < 0:
         raise ValueError(f"max_retries and wait cannot be negative, got {max_retries} and {wait}")
+    longest = max(wait, 60) if max_wait is None else max_wait
+    if not (backoff >= 1 and 0 <= jitter <= 1 and longest >= 0):
+        raise ValueError(
+            "expected backoff >= 1, jitter from 0 to 1 and max_wait >= 0, "
+            f"got {backoff}, {jitter} and {max_wait}"
+        )
+    if not wait and (backoff > 1 or jitter):
+        raise ValueError("backoff and jitter scale the wait, which is 0; pass wait=, in seconds")
+    if fn is not None and func is not None:
+        raise TypeError("fn= and func= are two names for one argument; pass one")
+    fn = func if fn is None else fn
     if isinstance(fn, tuple) or (isinstance(fn, type) and issubclass(fn, BaseException)):
         raise TypeError(f"expected a function, got {fn!r}; write @fretry(exceptions=...)")
     caught = (exceptions,) if isinstance(exceptions, type) else tuple(exceptions)
@@ -167,18 +204,20 @@ def fretry(
 
         # Both loops leave the `except` block before going on, as it keeps the error alive.
         def wrapper(*args: Any, **kwargs: Any) -> Any:
+            waits = _waits(wait, backoff, longest, jitter)
             for retry in range(retries):
                 try:
                     return fn(*args, **kwargs)
                 except caught as error:
                     failure = _release(error)
                 args, kwargs = next_call((args, kwargs), failure, retry)
-                time.sleep(wait)
+                time.sleep(next(waits))
             return fn(*args, **kwargs)
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             import asyncio
 
+            waits = _waits(wait, backoff, longest, jitter)
             for retry in range(retries):
                 try:
                     return await fn(*args, **kwargs)
@@ -186,7 +225,7 @@ def fretry(
                     failure = _release(error)
                 args, kwargs = next_call((args, kwargs), failure, retry)
                 if wait:
-                    await asyncio.sleep(wait)
+                    await asyncio.sleep(next(waits))
             return await fn(*args, **kwargs)
 
         return wraps(fn)(async_wrapper if inspect.iscoroutinefunction(fn) else wrapper)

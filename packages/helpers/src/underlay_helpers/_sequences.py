@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ._generic import Generic, T
+from ._integers import is_symbolic
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,6 +108,8 @@ def make_tuple(x: SupportsIndex | Iterable[int], count: int) -> tuple[int, ...]:
     >>> make_tuple(3, 2), make_tuple([1, 2], 2)
     ((3, 3), (1, 2))
     """
+    if type(x) is int or is_symbolic(x):
+        return (x,) * count  # type: ignore[return-value]
     # Arrays of every shape have `__index__`, so it alone does not make an integer.
     if hasattr(x, "__index__") and not getattr(x, "ndim", 0):
         return (x.__index__(),) * count
