@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-from underlay_config import ContextVar, _registry
+from underlay_config import ContextVar
+from underlay_config._state import registry
 
 HEADER = """\
 import enum, sys
@@ -52,13 +53,15 @@ def source_of(body, arguments=""):
 @pytest.fixture(autouse=True)
 def _forget_declarations():
     """Keep each test's modules and knobs out of the snapshots of later tests."""
-    tables = [_registry.modules, _registry.knobs]
+    tables = [registry.modules, registry.knobs]
     before = [dict(table) for table in tables]
+    declared = len(registry._declarations)
     yield
     for table, contents in zip(tables, before, strict=True):
         table.clear()
         table.update(contents)
-    _registry.note_declaration()
+    del registry._declarations[declared:]
+    registry._listing = (0, ())
 
 
 @pytest.fixture

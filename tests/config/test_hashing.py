@@ -2,7 +2,8 @@ import enum
 from pathlib import Path
 
 from tests.support import run_code
-from underlay_config import Context, _cell, snapshot
+from underlay_config import Context, snapshot
+from underlay_config._state.cell import Cell
 
 
 def test_values_that_a_program_can_tell_apart_hash_apart(config):
@@ -45,7 +46,7 @@ def test_an_unchanged_hash_looks_at_no_option(config, level, monkeypatch):
     with config.patch(unroll=8):
         patched = config.get_hash()
     plain = config.get_hash()
-    monkeypatch.delattr(_cell.Cell, "canonical")
+    monkeypatch.delattr(Cell, "canonical")
     level.value = 1
     with config.patch(unroll=8):
         assert config.get_hash() == patched

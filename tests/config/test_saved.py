@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from underlay_config._literals import canonical
+from underlay_config._values.printing import canonical
 
 FIXTURE = Path(__file__).parent / "fixtures" / "saved-v1.json"
 FIXTURE_MODULE = """

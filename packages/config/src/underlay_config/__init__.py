@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from ._attributes import SubConfigProxy
-from ._distributed import assert_same_config
-from ._environment import getenv
-from ._install import install_config_module
-from ._knobs import Context, ContextVar
-from ._module import ConfigModule, patch_object
-from ._option import Option
-from ._patch import ConfigPatch
-from ._registry import declared_settings
-from ._reports import OptionInfo
-from ._snapshot import ConfigSnapshot, snapshot
-from ._source import get_assignments_with_compile_ignored_comments
-from ._values import config_types as _config_types
+from ._compat import pickles as _pickles  # noqa: F401
+from ._compat.tinygrad import Context, ContextVar
+from ._compat.torch import patch_object
+from ._module.attributes import SubConfigProxy
+from ._module.distributed import assert_same_config
+from ._module.install import install_config_module
+from ._module.methods import ConfigModule, OptionInfo
+from ._module.source import get_assignments_with_compile_ignored_comments
+from ._sources.environment import getenv
+from ._state.patch import ConfigPatch, ConfigSnapshot, snapshot
+from ._state.registry import declared_settings
+from ._values.data import config_types as _config_types
+from ._values.option import Option
 from ._version import __version__ as __version__
 
 __all__ = [

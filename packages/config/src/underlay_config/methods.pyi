@@ -1,4 +1,4 @@
-from ._module import ConfigModule
+from ._module.methods import ConfigModule
 
 __all__ = [
     "_make_closure_patcher",

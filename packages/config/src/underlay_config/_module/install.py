@@ -1,20 +1,18 @@
 """Turning a module into a config module."""
 
-import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
-from . import _registry
-from ._attributes import SubConfigProxy
-from ._cell import Cell
-from ._homes import new_home
-from ._messages import suggestion
-from ._module import ConfigModule
-from ._namespace import Namespace
-from ._option import Declaration
-from ._rules import Rules, Setting
-from ._scope import Binding, Scope
-from ._transport import try_import
+from .._sources.environment import from_environment
+from .._state import registry
+from .._state.cell import Cell, Setting
+from .._state.scope import Binding, Scope
+from .._values.messages import suggestion
+from .._values.option import Declaration, Rules
+from .._values.printing import portable_name
+from .attributes import SubConfigProxy, new_home
+from .declarations import Declarations
+from .methods import ConfigModule
 
 
 def install_config_module(module: ModuleType, *, env_prefix: str | None = None) -> None:
@@ -35,8 +33,8 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
     """
     if not isinstance(module, ModuleType) or isinstance(module, SubConfigProxy):
         raise TypeError(f"expected a module, such as sys.modules[__name__], got {module!r}")
-    name = _registry.portable_name(module.__name__)
-    found = Namespace(module, env_prefix)
+    name = portable_name(module.__name__)
+    found = Declarations(module, env_prefix)
     earlier = module.__scope__.bindings if isinstance(module, ConfigModule) else {}
     # A reload gives the module a new spec. Without one, a second call adds to the first.
     kept = earlier if getattr(type(module), "__installed_spec__", None) is module.__spec__ else {}
@@ -54,23 +52,23 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
     aliases = {key: declared for key, (declared, _) in found.options.items() if declared.alias_of}
     for key, declared in aliases.items():
         bindings[key] = Binding(f"{name}.{key}", _target(name, key, aliases, bindings), declared)
-    from_environment = _read_environment([bindings[key] for key in found.options], rules)
+    overrides = _read_environment([bindings[key] for key in found.options], rules)
 
     for key in found.options:
         cell, hashed = bindings[key].cell, bindings[key].declared.hashed
         if key not in aliases:
-            cell.define(rules[cell], hashed, from_environment.pop(cell, None))
-    for cell, setting in from_environment.items():  # Options elsewhere, set through an alias.
+            cell.define(rules[cell], hashed, overrides.pop(cell, None))
+    for cell, setting in overrides.items():  # Options elsewhere, set through an alias.
         if cell.initial.source == "default":
             unassigned, cell.initial = cell.shared is cell.initial, setting
             cell.share(setting if unassigned else cell.shared)
     _build(module, Scope(name, "", bindings), found)
     type(module).__installed_spec__ = module.__spec__  # type: ignore[attr-defined]
-    _registry.modules[name] = module  # type: ignore[assignment]
-    _registry.note_declaration()
+    registry.modules[name] = module
+    registry.declare(name, name, module)
 
 
-def _check_names(module: str, found: Namespace) -> None:
+def _check_names(module: str, found: Declarations) -> None:
     for name in (*found.options, *found.sections):
         holder = SubConfigProxy if "." in name else ConfigModule
         if name.rpartition(".")[2] in dir(holder):
@@ -101,13 +99,9 @@ def _target(
         return bindings[chain[-1]].cell
     parts = chain[-1].split(".")
     for split in range(1, len(parts)):
-        other = ".".join(parts[:split])
-        if other not in _registry.modules and other not in sys.modules:
-            try_import(other)
-        if other in _registry.modules:
-            binding = _registry.modules[other].__scope__.bindings.get(".".join(parts[split:]))
-            if binding:
-                return binding.cell
+        other = registry.find_module(".".join(parts[:split]))
+        if other and (binding := other.__scope__.bindings.get(".".join(parts[split:]))):
+            return cast(Cell, binding.cell)
     raise ValueError(
         f"{module}.{key} is an alias of {chain[-1]!r}, which is not an option of an installed "
         f"config module{suggestion(chain[-1], bindings)}"
@@ -119,13 +113,13 @@ def _read_environment(bindings: list[Binding], rules: dict[Cell, Rules]) -> dict
     # An option's own variable comes last, and so wins over that of an alias.
     for binding in sorted(bindings, key=lambda binding: not binding.declared.alias_of):
         cell = binding.cell
-        setting = (rules.get(cell) or cell.rules).from_environment(binding.declared.env)
+        setting = from_environment(rules.get(cell) or cell.rules, binding.declared.env)
         if setting:
             settings[binding.use()] = setting
     return settings
 
 
-def _build(holder: ModuleType, scope: Scope, found: Namespace) -> None:
+def _build(holder: ModuleType, scope: Scope, found: Declarations) -> None:
     """Give a module or section its options, and the same to each section in it."""
     namespace: dict[str, Any] = vars(holder)
     base = SubConfigProxy if scope.path else ConfigModule

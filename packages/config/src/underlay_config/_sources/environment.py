@@ -3,9 +3,11 @@
 import os
 from typing import Any, TypeVar, overload
 
-from ._messages import located
-from ._types import ANY, Kind, from_examples
-from ._written import from_text
+from .._state.cell import Setting
+from .._values.messages import located
+from .._values.option import Rules
+from .._values.parsing import from_text
+from .._values.types import ANY, Kind, from_examples
 
 T = TypeVar("T")
 
@@ -46,3 +48,14 @@ def getenv(key: str, default: Any = 0) -> Any:
         kind = ANY if default is None else from_examples([default])
         text = read_variable(key, kind)
         return default if text is None else from_text(text, kind)
+
+
+def from_environment(rules: Rules, variable: str | None) -> Setting | None:
+    """What a variable says, checked, if it is set."""
+    text = read_variable(variable, rules.written) if variable else None
+    if text is None:
+        return None
+    with located(f"${variable}"):
+        with located(rules.label):
+            value = from_text(text, rules.written)
+        return Setting(rules.check(value), "env", variable)

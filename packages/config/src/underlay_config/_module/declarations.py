@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from types import ModuleType, UnionType
 from typing import Any
 
-from ._knobs import ContextVar
-from ._option import Declaration
-from ._source import get_assignments_with_compile_ignored_comments, imported_and_rebound_names
-from ._types import Kind, from_annotation
-from ._values import config_types
+from .._values.data import config_types
+from .._values.option import Declaration
+from .._values.types import Kind, from_annotation
+from .source import get_assignments_with_compile_ignored_comments, imported_and_rebound_names
 
 
-class Namespace:
+class Declarations:
     """What a module declares, by dotted name. Making one changes nothing."""
 
     def __init__(self, module: ModuleType, env_prefix: str | None) -> None:
@@ -76,7 +75,8 @@ class Namespace:
             return True
         if (
             callable(value)
-            or isinstance(value, (ModuleType, ContextVar, classmethod, UnionType))
+            or isinstance(value, (ModuleType, classmethod, UnionType))
+            or hasattr(type(value), "__knob__")
             or type(value).__module__ in ("typing", "typing_extensions", "__future__")
             or name.rpartition(".")[2].startswith("_")
         ):

@@ -1,23 +1,66 @@
-"""What an option accepts, from code, from a file or from the environment."""
+"""How an option is declared, and what it accepts."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar, cast
 
-from ._environment import read_variable
-from ._literals import brief, canonical
-from ._messages import located
-from ._option import Declaration
-from ._types import ANY, Kind, conform, from_default, from_examples
-from ._values import SCALARS, freeze, thaw
-from ._written import from_data, from_text
+from .data import SCALARS, freeze, thaw
+from .messages import located
+from .parsing import from_data
+from .printing import brief, canonical
+from .types import ANY, Kind, conform, from_default, from_examples
+
+T = TypeVar("T")
+
+
+class Declaration(NamedTuple):
+    default: Any
+    env: str | None = None
+    choices: tuple[Any, ...] | None = None
+    validate: Callable[[Any], object] | None = None
+    doc: str = ""
+    hashed: bool = True
+    alias_of: str | None = None
+    deprecated: str | bool | None = None
+
+
+def Option(
+    default: T,
+    *,
+    env: str | None = None,
+    choices: Iterable[object] | None = None,
+    validate: Callable[[Any], object] | None = None,
+    doc: str = "",
+    hashed: bool = True,
+    alias_of: str | None = None,
+    deprecated: str | bool | None = None,
+) -> T:
+    """Declare an option that needs more than a default. Type checkers see the default's type.
+
+    Args:
+        default: The value when nothing overrides it.
+        env: A variable that overrides the default, read when the module is installed.
+        choices: The only values allowed.
+        validate: Called with each new value. It refuses one by raising `ValueError`, or by
+            returning a false value other than `None`.
+        doc: The help that `describe()` gives.
+        hashed: False for an option that does not affect results, such as verbosity.
+        alias_of: The option that this name stands for: `"name"`, `"section.name"` or
+            `"other.module.name"`. That option's default, type and checks apply.
+        deprecated: What to do instead, for one `FutureWarning` when the option is first used.
+
+    >>> precision: str = Option("fp32", env="MYLIB_PRECISION", choices=("fp32", "bf16"))
+    """
+    if isinstance(choices, str):
+        raise TypeError(f"choices takes several values, such as ({choices!r},), not one string")
+    if env is not None and not isinstance(env, str):
+        raise TypeError(f"env takes the name of one variable, got {env!r}")
+    if alias_of and (choices is not None or validate or not hashed):
+        raise TypeError(f"an alias takes choices, validate and hashed from {alias_of!r}")
+    listed = None if choices is None else tuple(choices)
+    return cast(T, Declaration(default, env, listed, validate, doc, hashed, alias_of, deprecated))
+
 
 _EXACT = SCALARS - {float}  # Types whose equal values are the same value; 0.0 == -0.0.
-Source = Literal["default", "env", "file", "assignment", "patch"]
-
-
-class Setting(NamedTuple):
-    value: Any
-    source: Source
-    where: str | None = None
 
 
 class Rules:
@@ -74,16 +117,6 @@ class Rules:
                 return from_data(value, self.written)
             except TypeError:
                 return from_data(value, self.kind)
-
-    def from_environment(self, variable: str | None) -> Setting | None:
-        """What a variable says, checked, if it is set."""
-        text = read_variable(variable, self.written) if variable else None
-        if text is None:
-            return None
-        with located(f"${variable}"):
-            with located(self.label):
-                value = from_text(text, self.written)
-            return Setting(self.check(value), "env", variable)
 
 
 def _widened(kind: Kind, choices: list[Any]) -> Kind:

@@ -1,15 +1,14 @@
-"""The options of a module or section by name: looking them up, and checking a set of changes."""
+"""The options of a module or section by name: finding, changing and hashing them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from ._cell import Cell
-from ._hashing import Fingerprint
-from ._layers import Changes
-from ._literals import canonical
-from ._messages import suggestion, warn
-from ._option import Declaration
-from ._rules import Setting, Source
+from .._values.data import thaw
+from .._values.messages import suggestion, warn
+from .._values.option import Declaration
+from .._values.printing import canonical
+from .cell import Cell, Setting, Source
+from .frames import Changes, Frame, current
 
 
 class Binding:
@@ -18,6 +17,9 @@ class Binding:
     def __init__(self, label: str, cell: Cell, declared: Declaration) -> None:
         self.label, self.cell, self.declared = label, cell, declared
         self._warned = False
+
+    def read(self, holder: object) -> Any:
+        return self.use().read()
 
     def use(self) -> Cell:
         """The cell, after the warning that is due if the name is deprecated."""
@@ -55,6 +57,12 @@ class Scope:
             raise error(f"{self.label}.{name} is a section; name an option in it, as {example!r}")
         raise error(f"{self.label} has no option {name[:200]!r}{suggestion(name, self.bindings)}")
 
+    def values(self) -> dict[str, Any]:
+        return {name: cell.read() for name, cell in self.cells.items()}
+
+    def copies(self) -> dict[str, Any]:
+        return {name: thaw(cell.read()) for name, cell in self.cells.items()}
+
     def flatten(self, values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Dotted names and their values, where a section may be given as a dict."""
         for key, value in values.items():
@@ -76,13 +84,66 @@ class Scope:
             changes[cell] = value
         return changes
 
-    def check_patch(self, values: Mapping[str, Any]) -> Changes:
-        changes = self.check(values)
-        for cell in changes:
-            cell.allow_patches()
-        return changes
-
 
 def assign_all(changes: Changes, source: Source, where: str | None = None) -> None:
     for cell, value in changes.items():
         cell.assign(Setting(value, source, where))
+
+
+_REMEMBERED = 64
+
+
+class Hashed(NamedTuple):
+    text: str  # A line `name=value` for each hashed option, in order of name.
+    digest: bytes
+
+
+class _Shared(NamedTuple):
+    """What holds until the next assignment."""
+
+    epoch: object
+    lines: dict[Cell, str]
+    by_patches: dict[frozenset[tuple[Cell, str]], Hashed]
+
+
+class Fingerprint:
+    """Hashes `cells`. Each attribute is replaced whole, so threads need no lock."""
+
+    __slots__ = ("_cells", "_epoch", "_last", "_shared")
+
+    def __init__(self, cells: dict[str, Cell]) -> None:
+        self._cells = sorted(cells.items())
+        self._epoch = [object()]  # Replaced after each change to a process-wide value.
+        for cell in cells.values():
+            cell.epochs.append(self._epoch)
+        self._shared = _Shared(None, {}, {})
+        self._last: tuple[object, object, Hashed] = (None, None, Hashed("", b""))
+
+    def get(self) -> Hashed:
+        epoch, frame, hashed = self._last
+        if epoch is not self._epoch[0] or frame is not current():
+            # Taken before any value is read, so that a racing assignment voids the result.
+            epoch, frame = self._epoch[0], current()
+            hashed = self._look_up(epoch, frame)
+            self._last = (epoch, frame, hashed)
+        return hashed
+
+    def _look_up(self, epoch: object, frame: Frame) -> Hashed:
+        """A set of patches seen before costs its own size, however many options there are."""
+        shared = self._shared
+        if shared.epoch is not epoch:
+            lines = {cell: cell.canonical() for _, cell in self._cells if cell.hashed}
+            shared = self._shared = _Shared(epoch, lines, {})
+        patched = {cell: canonical(frame[cell]) for cell in frame if cell in shared.lines}
+        key = frozenset(patched.items())
+        hashed = shared.by_patches.get(key)
+        if hashed is None:
+            import hashlib
+
+            seen = shared.lines | patched
+            text = "".join([f"{name}={seen[cell]}\n" for name, cell in self._cells if cell in seen])
+            hashed = Hashed(text, hashlib.sha256(text.encode()).digest())
+            if len(shared.by_patches) >= _REMEMBERED:
+                shared.by_patches.clear()
+            shared.by_patches[key] = hashed
+        return hashed

@@ -8,12 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ._files import parse_json
-from ._literals import canonical, enum_name
-from ._messages import located
-from ._scope import Scope
-from ._types import Kind
-from ._values import MAX_DEPTH, TOO_DEEP, base_type
+from .._state.scope import Scope
+from .._values.data import MAX_DEPTH, TOO_DEEP, base_type
+from .._values.messages import located
+from .._values.printing import canonical, enum_name
+from .._values.types import Kind
+from .files import parse_json
 
 FORMAT = "underlay-config"
 VERSION = 1

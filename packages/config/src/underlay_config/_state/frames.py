@@ -10,8 +10,8 @@ the patch), those changes after any assignments, and the frame below. The frame 
 patch is just its changes, with no link, so that the usual patch builds nothing as it begins.
 """
 
+import contextvars
 from collections.abc import Callable, Container
-from contextvars import ContextVar
 from typing import Any
 
 Changes = dict[Any, Any]  # Cell to checked value.
@@ -19,7 +19,7 @@ Frame = dict[Any, Any]
 Layers = list[tuple[Changes, Changes]]  # As made and as assigned; outermost first.
 
 _BOTTOM: Frame = {}
-_frame: ContextVar[Frame] = ContextVar("underlay_config", default=_BOTTOM)
+_frame: contextvars.ContextVar[Frame] = contextvars.ContextVar("underlay_config", default=_BOTTOM)
 current: Callable[[], Frame] = _frame.get
 _set = _frame.set
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, NamedTuple
 
-from ._literals import brief
-from ._values import base_type, path_class
+from .data import base_type, path_class
+from .printing import brief
 
 COLLECTIONS = (list, tuple, set, frozenset)
 

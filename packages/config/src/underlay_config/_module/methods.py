@@ -5,16 +5,35 @@ None calls another through `self`, where a function of the user's by that name w
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
-from . import _layers, _reports
-from ._attributes import Options
-from ._literals import canonical
-from ._messages import located, warn
-from ._patch import ConfigPatch, patch_of
-from ._reports import OptionInfo
-from ._scope import assign_all
-from ._values import thaw
+from .._state import frames
+from .._state.cell import Source
+from .._state.patch import ConfigPatch, patch_of
+from .._state.scope import Scope, assign_all
+from .._values.data import thaw
+from .._values.messages import located, warn
+from .._values.printing import canonical, source_code
+from .attributes import Options
+
+
+class OptionInfo(NamedTuple):
+    """One option as this context sees it, from `explain` or `describe`."""
+
+    name: str
+    value: Any
+    default: Any
+    source: Source
+    """`"default"`, `"env"`, `"file"`, `"assignment"` or `"patch"`."""
+    where: str | None
+    """The variable or file that gave the value."""
+    variable: str | None
+    """The environment variable that sets the option, whether or not it did."""
+    help: str
+    hashed: bool
+    changed: bool
+    """Whether the value differs from the default."""
+
 
 _ABSENT: Any = object()
 
@@ -46,7 +65,7 @@ class ConfigModule(Options):
         for name, value in values.items():
             cell = cells.get(name)
             if cell is None or cell in changes:  # A mistake, a warning, a section or an alias.
-                return patch_of(self.__scope__.check_patch(values))
+                return patch_of(self.__scope__.check(values))
             if type(value) not in cell.unchecked:
                 value = cell.rules.check(value)
                 cell.allow_patches()
@@ -70,24 +89,24 @@ class ConfigModule(Options):
 
     def explain(self, name: str) -> OptionInfo:
         """An option's value, and where it came from."""
-        return _reports.explain(self.__scope__, name)
+        return _explain(self.__scope__, name)
 
     def describe(self) -> list[OptionInfo]:
         """`explain` for every option, in the order declared. Aliases are left out."""
-        return [_reports.explain(self.__scope__, name) for name in self.__scope__.cells]
+        return [_explain(self.__scope__, name) for name in self.__scope__.cells]
 
     def reset(self) -> None:
         """Drop assigned and loaded values. Those from the environment and from patches stay."""
         for cell in self.__scope__.cells.values():
             cell.share(cell.initial)
-        _layers.restore(set(self.__scope__.cells.values()))
+        frames.restore(set(self.__scope__.cells.values()))
 
     def load_file(self, path: str | os.PathLike[str], *, table: str | None = None) -> None:
         """Assign the options in a `.toml` or `.json` file, or in its `table` (`"tool.mylib"`).
 
         Sections are tables or dotted keys. Errors name the file and the key, and change nothing.
         """
-        from ._files import read_table
+        from .._sources.files import read_table
 
         where = os.fsdecode(path)
         with located(where):
@@ -96,13 +115,13 @@ class ConfigModule(Options):
 
     def save_config(self) -> bytes:
         """Every option but those listed in `_save_config_ignore`, for `load_config`."""
-        from ._saved import encode
+        from .._sources.saved import encode
 
-        return encode(_reports.savable(self.__scope__))
+        return encode(_savable(self.__scope__))
 
     def load_config(self, saved: bytes | Mapping[str, object]) -> None:
         """Assign the options from `save_config`, or from a dict. Loading runs no code."""
-        from ._saved import decode
+        from .._sources.saved import decode
 
         scope = self.__scope__
         values = saved if isinstance(saved, Mapping) else decode(saved, scope)
@@ -116,7 +135,9 @@ class ConfigModule(Options):
 
     def save_config_portable(self) -> dict[str, Any]:
         """A sorted dict, less `_private` names and prefixes in `_cache_config_ignore_prefix`."""
-        return _reports.portable(self.__scope__)
+        prefixes = _listed(self.__scope__, "_cache_config_ignore_prefix")
+        values = sorted(self.__scope__.copies().items())
+        return {n: v for n, v in values if "._" not in f".{n}" and not n.startswith(prefixes)}
 
     def codegen_config(self) -> str:
         """A line `module.name = value` for each changed option; it needs only that import.
@@ -124,20 +145,30 @@ class ConfigModule(Options):
         Warns about changed options that are left out: those in `_save_config_ignore`, and members
         of an enum that was defined inside a function.
         """
-        return _reports.code(self.__scope__)
+        scope = self.__scope__
+        saved, lines, left_out = _savable(scope), [], []
+        for name in scope.cells:
+            if _explain(scope, name).changed:
+                if name in saved and (expression := source_code(saved[name], scope.module)):
+                    lines.append(f"{scope.module}.{name} = {expression}")
+                else:
+                    left_out.append(name)
+        if left_out:
+            warn(f"these changed options of {scope.module} are left out: {', '.join(left_out)}")
+        return "\n".join(lines)
 
     def shallow_copy_dict(self) -> dict[str, Any]:
         """Every option by its dotted name. Containers are the read-only ones that options hold."""
-        return _reports.values(self.__scope__)
+        return self.__scope__.values()
 
     def get_config_copy(self) -> dict[str, Any]:
         """Every option by its dotted name, as a deep copy that can be edited."""
-        return _reports.copies(self.__scope__)
+        return self.__scope__.copies()
 
     def to_dict(self) -> dict[str, Any]:
         """`get_config_copy()`, with a `FutureWarning`."""
         warn("to_dict() gives a copy; call get_config_copy() instead", FutureWarning)
-        return _reports.copies(self.__scope__)
+        return self.__scope__.copies()
 
 
 def _patch_arguments(first: Any, value: object, more: dict[str, Any]) -> Any:
@@ -148,16 +179,23 @@ def _patch_arguments(first: Any, value: object, more: dict[str, Any]) -> Any:
     raise TypeError('write patch("name", value), patch(name=value) or patch({"name": value})')
 
 
-def patch_object(obj: object, name: str, value: object) -> Any:
-    """A patch of one option of a config module or section; `mock.patch.object` for anything else.
+def _explain(scope: Scope, name: str) -> OptionInfo:
+    binding = scope.find(name)
+    cell, declared = binding.cell, binding.declared
+    (value, source, where), default = cell.setting(), cell.rules.default
+    return OptionInfo(
+        *(name, thaw(value), thaw(default), source, where, declared.env, declared.doc),
+        hashed=cell.hashed,
+        changed=canonical(value) != canonical(default),
+    )
 
-    >>> import math
-    >>> with patch_object(math, "pi", 3):
-    ...     math.pi
-    3
-    """
-    if isinstance(obj, Options):
-        return patch_of(obj.__scope__.check_patch({name: value}))
-    from unittest import mock
 
-    return mock.patch.object(obj, name, value)
+def _savable(scope: Scope) -> dict[str, Any]:
+    """Without the options, or whole sections, that `_save_config_ignore` lists."""
+    ignored = tuple(f"{name}." for name in _listed(scope, "_save_config_ignore"))
+    return {n: value for n, value in scope.values().items() if not f"{n}.".startswith(ignored)}
+
+
+def _listed(scope: Scope, name: str) -> tuple[str, ...]:
+    listed = (name in scope.bindings and scope.bindings[name].cell.read()) or ()
+    return (listed,) if isinstance(listed, str) else tuple(listed)

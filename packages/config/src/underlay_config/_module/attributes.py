@@ -1,13 +1,13 @@
 """Options as attributes: what a config module and its sections have in common."""
 
+import functools
 import sys
 from types import ModuleType
 from typing import Any
 
-from . import _registry
-from ._rules import Setting
-from ._scope import Scope
-from ._transport import try_import
+from .._state import registry
+from .._state.cell import Setting
+from .._state.scope import Scope
 
 
 class Options(ModuleType):
@@ -36,7 +36,7 @@ class Options(ModuleType):
         return self.__scope__.fingerprint.get().text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _receive, (self.__scope__.module, self.__scope__.path)
+        return receive_module, (self.__scope__.module, self.__scope__.path)
 
 
 def _is_ordinary(holder: Options, name: str, value: object) -> bool:
@@ -47,15 +47,11 @@ def _is_ordinary(holder: Options, name: str, value: object) -> bool:
     return name.startswith("__") or name in vars(holder) or is_submodule
 
 
-def _receive(module: str, path: str) -> object:
-    if module not in _registry.modules:
-        try_import(module)
-    if module not in _registry.modules:
+def receive_module(module: str, path: str) -> object:
+    found = registry.find_module(module)
+    if found is None:
         raise ImportError(f"this process has no config module {module}; it must be importable here")
-    found: object = _registry.modules[module]
-    for name in filter(None, path.split(".")):
-        found = getattr(found, name)
-    return found
+    return functools.reduce(getattr, filter(None, path.split(".")), found)
 
 
 class SubConfigProxy(Options):
@@ -65,3 +61,32 @@ class SubConfigProxy(Options):
 
     def __repr__(self) -> str:
         return f"<config section {self.__name__}>"
+
+
+def new_home(
+    base: type = ModuleType, scope: Scope | None = None, *, has_fallback: bool = False
+) -> Any:
+    """A pair of classes for one module object: properties above, plain values below (see `Cell`).
+
+    Values stay out of `__dict__`, where torch.compile would read them and miss a patch.
+    """
+    namespace: dict[str, object] = {
+        "__slots__": (),
+        "__module__": base.__module__,
+        "__doc__": base.__doc__,
+    }
+    values = type(base.__name__, (base,), namespace)
+    if not has_fallback:  # A module's `__getattr__` is all that its own, slower lookup adds.
+        namespace["__getattribute__"] = object.__getattribute__
+    # Python's error for an unknown attribute names the class.
+    home: Any = type(scope.label if scope else base.__name__, (values,), namespace)
+    if scope is not None:
+        direct = {name: binding for name, binding in scope.bindings.items() if "." not in name}
+        home.__scope__ = scope
+        home.__cache_ignore__ = frozenset(name for name in direct if not direct[name].cell.hashed)
+        for name, binding in direct.items():
+            if binding.declared.deprecated:
+                setattr(home, name, property(binding.read))
+            else:
+                binding.cell.show_in(home, name)
+    return home

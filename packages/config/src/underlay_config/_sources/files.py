@@ -7,8 +7,8 @@ import re
 import tomllib
 from typing import Any
 
-from ._messages import suggestion
-from ._values import MAX_DEPTH, TOO_DEEP
+from .._values.data import MAX_DEPTH, TOO_DEEP
+from .._values.messages import suggestion
 
 MAX_BYTES = 1 << 20
 

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from enum import Enum, Flag
 from typing import Any
 
-from ._registry import portable_name
-from ._values import path_class, thaw
+from .data import path_class, thaw
+
+
+def portable_name(module: str) -> str:
+    """A module's name in every process: a spawned worker runs the script under another name."""
+    return "__main__" if module == "__mp_main__" else module
 
 
 def canonical(value: object) -> str:

@@ -1,22 +1,21 @@
-"""Single flags, on the same cells and layers as the options of a module."""
+"""tinygrad's knobs: single flags, on the same cells and frames as the options of a module."""
 
 import sys
 from typing import Any, Generic, TypeVar
 
-from . import _registry
-from ._cell import Cell
-from ._homes import new_home
-from ._literals import canonical
-from ._messages import suggestion
-from ._option import Declaration
-from ._patch import ConfigPatch
-from ._rules import Rules, Setting
-from ._transport import try_import
-from ._values import thaw
+from .._module.attributes import new_home
+from .._sources.environment import from_environment
+from .._state import registry
+from .._state.cell import Cell, Setting
+from .._state.patch import ConfigPatch
+from .._values.data import thaw
+from .._values.messages import suggestion
+from .._values.option import Declaration, Rules
+from .._values.printing import canonical, portable_name
 
 T = TypeVar("T")
 
-_knobs = _registry.knobs
+_knobs = registry.knobs
 
 
 class ContextVar(Generic[T]):
@@ -32,9 +31,7 @@ class ContextVar(Generic[T]):
     ```
     """
 
-    __slots__ = ("__weakref__", "_cell", "_home", "_received")
-    _cell: Cell
-    _home: Any
+    __slots__ = ("__knob__", "__weakref__", "_declared", "_home")
 
     def __init__(self, key: str, default_value: T) -> None:
         if not isinstance(key, str) or not key:
@@ -42,37 +39,30 @@ class ContextVar(Generic[T]):
         caller = sys._getframe(1)
         if caller.f_back and caller.f_globals.get("__name__") == "typing":  # ContextVar[int](...)
             caller = caller.f_back
-        module = _registry.portable_name(caller.f_globals.get("__name__", "__main__"))
-        first = self._declare(module, key, default_value, received=False)
-        if first is not self:
-            if not first._received:
-                raise RuntimeError(
-                    f"the knob {key} is already declared in {first._cell.module}; "
-                    "import it from there"
-                )
-            # A pickle brought it here ahead of its declaration, and may be patching it now.
-            first._cell.define(self._cell.rules, True, self._cell.initial)
-            self._cell, self._home, first._received = first._cell, first._home, False
+        module = portable_name(caller.f_globals.get("__name__", "__main__"))
+        # A pickle may have brought it here ahead of its declaration, and be patching it now.
+        cell = _knobs.get(key) or Cell(module, key, is_knob=True)
+        if cell.knob is not None and cell.knob._declared:
+            raise RuntimeError(
+                f"the knob {key} is already declared in {cell.module}; import it from there"
+            )
+        self._declared = True
+        self._attach(cell, default_value)
 
-    def _declare(self, module: str, key: str, default: object, received: bool) -> "ContextVar[Any]":
-        """Returns the first knob with this key, which may be this one."""
-        rules = Rules(key, Declaration(default))
-        self._received = received
-        self._cell = Cell(module, key, is_knob=True)
-        self._cell.define(rules, True, rules.from_environment(key))
+    def _attach(self, cell: Cell, default: object) -> None:
+        rules = Rules(cell.name, Declaration(default))
+        cell.define(rules, True, from_environment(rules, cell.name))
         # torch.compile evaluates and guards an attribute of a module, but would try to trace a
         # property of any other object, and cannot trace a context variable.
-        self._home = new_home()(key)
-        self._cell.show_in(type(self._home), "value")
-        first = _knobs.setdefault(key, self)
-        if first is self:
-            _registry.note_declaration()
-        return first
+        self.__knob__, self._home = cell, new_home()(cell.name)
+        cell.show_in(type(self._home), "value")
+        _knobs[cell.name], cell.knob = cell, self
+        registry.declare(cell, cell.module, self)
 
     @property
     def key(self) -> str:
         """The name of the knob and of its variable."""
-        return self._cell.name
+        return self.__knob__.name
 
     @property
     def value(self) -> T:
@@ -81,11 +71,11 @@ class ContextVar(Generic[T]):
 
     @value.setter
     def value(self, value: T) -> None:
-        self._cell.assign(Setting(self._cell.rules.check(value), "assignment"))
+        self.__knob__.assign(Setting(self.__knob__.rules.check(value), "assignment"))
 
     @value.deleter
     def value(self) -> None:
-        self._cell.delete(sys._getframe(1))
+        self.__knob__.delete(sys._getframe(1))
 
     def __bool__(self) -> bool:
         return bool(self._home.value)
@@ -118,19 +108,19 @@ class ContextVar(Generic[T]):
         return self.key, canonical(self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return receive_knob, (self._cell.module, self.key, thaw(self._cell.rules.default))
+        return receive_knob, (self.__knob__.module, self.key, thaw(self.__knob__.rules.default))
 
     def __repr__(self) -> str:
         return f"<ContextVar {self.key}={self.value!r}>"
 
 
-def receive_knob(module: str, key: str, default: object) -> ContextVar[Any]:
-    """The knob that another process means. One from a script or notebook is declared now."""
-    if key not in _knobs:
-        try_import(module)
-    if key in _knobs:
-        return _knobs[key]
-    return object.__new__(ContextVar)._declare(module, key, default, received=True)
+def receive_knob(module: str, key: str, default: object) -> Any:
+    cell = registry.find_knob(module, key, default)
+    if cell.knob is None:
+        knob = object.__new__(ContextVar)
+        knob._declared = False
+        knob._attach(cell, default)
+    return cell.knob
 
 
 class Context(ConfigPatch):
@@ -150,7 +140,7 @@ class Context(ConfigPatch):
         for key, value in values.items():
             if key not in _knobs:
                 raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _knobs)}")
-            cell = _knobs[key]._cell
+            cell = _knobs[key]
             if type(value) not in cell.unchecked:
                 value = cell.rules.check(value)
                 cell.allow_patches()

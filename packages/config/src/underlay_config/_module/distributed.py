@@ -2,19 +2,17 @@
 
 import os
 import sys
-from types import ModuleType
 from typing import Any
 
-from ._attributes import Options
-from ._knobs import ContextVar
-from ._literals import canonical
-from ._registry import declared_settings
+from .._state.registry import declared_settings
+from .._values.printing import canonical
+from .attributes import Options
 
 Settings = dict[str, dict[str, str]]  # Module or knob, then option, then canonical value.
 _SHOWN = 20
 
 
-def assert_same_config(*settings: ModuleType | ContextVar[Any], group: Any = None) -> None:
+def assert_same_config(*settings: object, group: Any = None) -> None:
     """Raise `AssertionError` on every rank if the ranks of `group` differ in a hashed option.
 
     The message names each such option, and the ranks that hold each value. Every rank of the group
@@ -50,8 +48,8 @@ def assert_same_config(*settings: ModuleType | ContextVar[Any], group: Any = Non
 
 
 def _options(setting: object) -> tuple[str, dict[str, str]]:
-    if isinstance(setting, ContextVar):
-        return f"${setting.key}", {setting.key: canonical(setting.value)}
+    if cell := getattr(setting, "__knob__", None):
+        return f"${cell.name}", {cell.name: canonical(cell.read())}
     if isinstance(setting, Options):
         scope = setting.__scope__
         pairs = (line.split("=", 1) for line in scope.fingerprint.get().text.splitlines())

@@ -5,9 +5,9 @@ from enum import Enum, Flag
 from types import NoneType
 from typing import Any
 
-from ._literals import brief
-from ._types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
-from ._values import TOO_DEEP, path_class, thaw
+from .data import TOO_DEEP, path_class, thaw
+from .printing import brief
+from .types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
 
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
 _BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}

@@ -2,12 +2,20 @@
 
 from collections.abc import Container
 from types import FrameType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from . import _layers
-from ._literals import canonical
-from ._rules import Rules, Setting
-from ._values import freeze
+from .._values.data import freeze
+from .._values.option import Rules
+from .._values.printing import canonical
+from . import frames
+
+Source = Literal["default", "env", "file", "assignment", "patch"]
+
+
+class Setting(NamedTuple):
+    value: Any
+    source: Source
+    where: str | None = None
 
 
 class Cell:
@@ -21,12 +29,13 @@ class Cell:
     """
 
     __slots__ = (
-        *("module", "name", "is_knob", "rules", "hashed", "initial", "shared", "earlier"),
+        *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "earlier"),
         *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written"),
     )
 
     def __init__(self, module: str, name: str, *, is_knob: bool = False) -> None:
         self.module, self.name, self.is_knob = module, name, is_knob
+        self.knob: Any = None  # The object through which users hold a knob.
         self.homes: list[tuple[type, str]] = []
         self.epochs: list[list[object]] = []  # Of the hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
@@ -40,7 +49,7 @@ class Cell:
 
     def read(self) -> Any:
         """The value in this context."""
-        return _layers.current().get(self, self.value)
+        return frames.current().get(self, self.value)
 
     def canonical(self) -> str:
         """The process-wide value as canonical text."""
@@ -50,12 +59,12 @@ class Cell:
         return written[1]
 
     def setting(self) -> Setting:
-        frame = _layers.current()
+        frame = frames.current()
         return Setting(frame[self], "patch") if self in frame else self.shared
 
     def assign(self, setting: Setting) -> None:
-        if self in _layers.current():
-            _layers.replace(self, setting.value)
+        if self in frames.current():
+            frames.replace(self, setting.value)
         else:
             self.assigned = True
             self.share(setting)
@@ -103,5 +112,5 @@ class Cell:
         self.unchecked = self.rules.always
 
     def _property(self) -> property:
-        current = _layers.current
+        current = frames.current
         return property(lambda _: current().get(self, self.value))

@@ -33,6 +33,6 @@ def located(place: str) -> Iterator[None]:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("underlay_config."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

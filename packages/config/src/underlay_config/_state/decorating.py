@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack
 from typing import Any
 
-from ._layers import Layer, Layers, lift, push
+from .frames import Layer, Layers, lift, push
 
 Function = Callable[..., Any]
 

@@ -1,0 +1,1 @@
+"""Other tools' names, and the names in old pickles."""

@@ -1,0 +1,1 @@
+"""Config modules and their sections: installing them, and their methods."""

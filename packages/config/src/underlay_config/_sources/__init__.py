@@ -1,0 +1,1 @@
+"""Text from outside the program, turned into checked changes and back."""

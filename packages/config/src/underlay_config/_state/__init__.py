@@ -1,0 +1,1 @@
+"""The value of each option, and the patches of this thread or task."""

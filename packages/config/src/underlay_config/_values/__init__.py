@@ -1,0 +1,1 @@
+"""An option's declaration and type; checking, hashing and printing a value."""
