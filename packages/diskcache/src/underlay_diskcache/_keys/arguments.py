@@ -6,7 +6,7 @@ from inspect import Parameter
 from types import FunctionType, MethodType
 from typing import Any
 
-from .definitions import name_of, see_through
+from .definitions import is_opaque, name_of, see_through
 from .ignore import NOTHING, WHOLE, Ignore, Paths, below
 from .symbols import symbols_of
 
@@ -44,6 +44,7 @@ class Binder:
     def __init__(self, function: Any, ignore: Ignore, each: str | None) -> None:
         self.signature = signature_of(function)
         self.faithful = _is_faithful(function)
+        self._form_counts = not (self.faithful or is_opaque(function))
         self._ignored = ignore.arguments | ignore.variables
         self.labels: list[str] = []
         self.skips: list[Paths] = []
@@ -69,7 +70,7 @@ class Binder:
                 raise
             # A decorator adds or takes arguments of its own.
             return [("argument args", args, NOTHING), ("argument kwargs", kwargs, self._ignored)]
-        if not self.faithful:  # A decorator may act on which arguments were given, and how.
+        if self._form_counts:  # A decorator may act on which arguments were given, and how.
             given = tuple(name for name in kwargs if (name,) not in self._ignored)
             bound.append(("call form", (len(args), *sorted(given)), NOTHING))
         return bound

@@ -16,6 +16,7 @@ from typing import Any
 from .._libraries.registry import offered
 from .ignore import Ignore, Paths
 from .installed import Library, library_named, library_of, library_of_globals
+from .own_names import own_place
 from .symbols import symbols_of
 
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
@@ -37,6 +38,7 @@ class Transparent:
     __slots__ = ()
     __wrapped__: Any
     _version: object
+    _code: bool  # Whether its code counts.
     _ttl: float | None
     _policy: object  # What it leaves out of the records of its inputs, if anything.
     _ignore: Ignore
@@ -80,6 +82,11 @@ def see_through(definition: Any) -> Any:
     return None
 
 
+def is_opaque(definition: Any) -> bool:
+    """Tell whether something is memoized with `code=False`, and so counts by its name."""
+    return isinstance(definition, Transparent) and not definition._code
+
+
 def unwrapped(function: Any) -> Any:
     """Return what is inside all the wrappers that `see_through` knows."""
     while (inner := see_through(function)) is not None:
@@ -102,6 +109,13 @@ def name_of(definition: Any) -> tuple[str, str]:
         definition = type(definition)
     home = definition.__objclass__ if isinstance(definition, NATIVE_METHODS) else definition
     return module_name(getattr(home, "__module__", None)), definition.__qualname__
+
+
+def name_in_key(definition: Any) -> tuple[str, str]:
+    """Return `name_of(definition)`, but with a module that stays the same if it is underlay's."""
+    module, qualname = name_of(definition)
+    place = own_place(module, qualname) if qualname else None
+    return place[0] if place else module, qualname
 
 
 def look_up(module: object, qualname: str) -> Any:
@@ -155,7 +169,9 @@ def exported_name(function: FunctionType) -> tuple[object, ...]:
     # Source that was run in a library's namespace, as patches do, is not covered by its version.
     is_generated = code.co_filename.startswith("<") and not code.co_filename.startswith("<frozen")
     place = symbols_of(code).digest if is_generated else code.co_firstlineno
-    return (*name_of(function), function.__name__, place)
+    if own := own_place(*name_of(function)):
+        place = own[1]
+    return (*name_in_key(function), function.__name__, place)
 
 
 def is_foreign(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 from .._libraries.registry import loaded
@@ -102,13 +103,22 @@ class Dependencies:
             if self._followed == len(definitions):
                 return digest((PYTHON, [p.digest for p in self.plans], self.parts, self.versions()))
 
+    def complete_by_name(self) -> bytes:
+        """Digest what counts under `code=False`: of all code, only the functions in values."""
+        for definition in self.walker.definitions:  # It grows.
+            if not isinstance(definition, type | ModuleType):
+                self.add_plan(*self.planner.current(definition))
+        self.libraries.clear()
+        return digest(([plan.digest for plan in self.plans], self.parts))
+
     def versions(self) -> list[tuple[str, str]]:
         """Return the version of each distribution in use."""
         return sorted({version for library in self.libraries for version in library.versions})
 
     def blind_spot(self) -> str | None:
         """Return why no key can cover this code, if none can."""
-        return next((plan.blind_spot for plan in self.plans if plan.blind_spot), None)
+        found = (plan.blind_spot for plan in self.plans if plan.blind_spot)
+        return next(found, self.walker.blind_spot)
 
     def uses_torch(self) -> bool:
         """Tell whether torch's modes can matter."""

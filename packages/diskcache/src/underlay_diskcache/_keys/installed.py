@@ -10,16 +10,13 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._version import __version__
+from .own_names import PACKAGES
 from .paths import file_digest
 
 _STARTED = time.time()
 
 _SITES = ("site-packages", "dist-packages")
 _STANDARD = (Path(os.__file__).parent, Path(sys.base_exec_prefix, "DLLs"))
-_OURS = {"underlay"} | {
-    f"underlay_{name}"
-    for name in ("bufferview", "config", "diskcache", "helpers", "patching", "profiling")
-}
 
 
 class Library(NamedTuple):
@@ -92,7 +89,7 @@ def library_of_globals(namespace: Mapping[str, Any]) -> Library | None:
 
 def _locate(name: str, file: str | None) -> Library | None:
     top = name.partition(".")[0]
-    if top in _OURS:
+    if top == "underlay" or top in PACKAGES:
         return _alone(top, getattr(sys.modules.get(top), "__version__", __version__))
     if file is None:
         if top in sys.stdlib_module_names:

@@ -15,7 +15,7 @@ from .global_state import surroundings
 from .ignore import NOTHING, Paths
 from .overrides import frozen
 from .plan import Plan
-from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token
+from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token, texts_in
 from .walker import Details, Unfilled, Walker
 
 _MAX_ALIASES = 4096
@@ -26,7 +26,10 @@ Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bytes | None]
 class Key:
     """A call's digest, and what went into it."""
 
-    def __init__(self, dependencies: Dependencies, arguments: list[tuple[str, Any, Paths]]) -> None:
+    def __init__(
+        self, dependencies: Dependencies, arguments: list[tuple[str, Any, Paths]], code: bool
+    ) -> None:
+        self.code = code
         self.dependencies = dependencies
         # The function's live values and its arguments stand apart from the rest, the `context`,
         # so that a shortcut can give the same digest from them alone.
@@ -34,15 +37,18 @@ class Key:
         for label, value, skip in arguments:
             self.values.append((label, dependencies.walker.token(value, label, skip)))
         # The labels, or `ignore="a"` and `ignore="b"` would give one key to different calls.
-        self.context = digest((dependencies.complete(), [label for label, _, _ in arguments]))
+        self.context = digest((self._complete(dependencies), [label for label, _, _ in arguments]))
         self.digest = digest((self.context, [token for _, token in self.values]))
         self.blind_spot = dependencies.blind_spot()
+
+    def _complete(self, dependencies: Dependencies) -> bytes:
+        return dependencies.complete() if self.code else dependencies.complete_by_name()
 
     def contents(self) -> tuple[list[tuple[str, Token]], Details, list[tuple[str, str]]]:
         """Return the key's labelled tokens, the parts of those that have any, and the versions."""
         dependencies = self.dependencies
         fixed = [part for plan in dependencies.plans for part in plan.parts]
-        versions = [("Python", PYTHON), *dependencies.versions()]
+        versions = [("Python", PYTHON), *dependencies.versions()] if self.code else []
         return [*fixed, *self.values, *dependencies.parts], dependencies.walker.details, versions
 
     def names(self) -> set[str]:
@@ -53,6 +59,31 @@ class Key:
             for each in plan.definitions:
                 names.update([each.__name__], getattr(each, "__globals__", vars(each)))
         return names
+
+    def definitions(self) -> list[Any]:
+        """Return the user's functions, classes and modules whose code is in the key."""
+        return [each for plan in self.dependencies.plans for each in plan.definitions]
+
+    def cached_helpers(self) -> list[Any]:
+        """Return the user's helpers under `functools.cache` that the key reached."""
+        return [helper for plan in self.dependencies.plans for helper, _ in plan.remembering]
+
+    def objects(self) -> list[Any]:
+        """Return the objects in the arguments and variables, until `let_go`.
+
+        Calls with equal keys list corresponding objects, unless one has an object twice where the
+        other has two equal ones.
+        """
+        return self.dependencies.walker.objects()
+
+    def texts(self) -> set[str]:
+        """Return the texts in the arguments, the variables and the code, until `let_go`."""
+        dependencies = self.dependencies
+        found = set(texts_in([token for _, token in self.values + dependencies.parts], 0))
+        found.update(texts_in(self.objects(), 1), *(plan.texts for plan in dependencies.plans))
+        for _, _, parts in dependencies.walker.details.values():
+            found.update(texts_in(parts, 0))
+        return found
 
     def outdated_helper(self) -> str | None:
         """Return the name of a helper that remembers answers from before a change, if any does."""
@@ -75,7 +106,7 @@ class Key:
             classes = tuple(map(id, walker.definitions))
             if classes not in behind:  # Items are mostly of one kind, whose code is followed once.
                 dependencies = Dependencies(self.dependencies.planner, walker, self.dependencies)
-                behind[classes] = (dependencies.complete(), dependencies)
+                behind[classes] = (self._complete(dependencies), dependencies)
                 self.blind_spot = self.blind_spot or dependencies.blind_spot()
             return (found, behind[classes][0])
 
@@ -128,7 +159,7 @@ class Keyer:
         arguments = binder.arguments(args, kwargs)
         dependencies = Dependencies(self._planner, Walker(unfilled=unfilled))
         dependencies.add_plan(plan, values)
-        key = Key(dependencies, arguments)
+        key = Key(dependencies, arguments, self._root._code)
         watch_helpers(dependencies)
         key.digest = self._aliases.get(key.digest, key.digest)
         is_bare = len(dependencies.plans) == 1 and not (

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from types import GenericAlias, UnionType
 from typing import Any
 
-from .definitions import Transparent, is_definition, name_of, see_through
+from .definitions import Transparent, is_definition, is_opaque, name_in_key, name_of, see_through
 from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
 from .installed import Library, library_named, spec_of
-from .tokens import ATOMS, Token, digest, flat_token, in_order
+from .tokens import ATOMS, Token, digest, flat_token, in_order, texts_in
 
 VARIES: Token = object()
 _WRAPPERS = (staticmethod, classmethod, property)
@@ -36,6 +36,7 @@ class Plan:
     read: Callable[[], tuple[Any, ...] | None]  # Gives `None` once the plan is out of date.
     libraries: frozenset[Library]
     names: frozenset[str]  # That the user's code mentions.
+    texts: frozenset[str]  # The constants in that code, and those that it reads.
     definitions: list[Any]  # The user's.
     remembering: list[tuple[Any, Paths]]  # The user's helpers under `functools.cache`, and scopes.
     blind_spot: str | None  # Why no key can cover this code.
@@ -52,6 +53,7 @@ class Draft:
         self.values: list[Any] = []
         self.libraries: set[Library] = set()
         self.names: set[str] = set()
+        self.texts: set[str] = set()
         self.definitions: list[Any] = []
         self.remembering: list[tuple[Any, Paths]] = []
         self.blind_spot: str | None = None
@@ -67,10 +69,10 @@ class Draft:
             self.guards.name(definition)  # Keeps it alive, and so its id unique.
             self.pending.append((definition, scope))
             inner = see_through(definition)
-            if inner is not None and is_definition(inner):
+            if inner is not None and is_definition(inner) and not is_opaque(definition):
                 known = self.refer(inner, scope | scope_of(definition))
             else:
-                name = name_of(definition)
+                name = name_in_key(definition)
                 known = ["definition", *name, self._namesakes[name]]
                 self._namesakes[name] += 1
             self._references[id(definition), scope] = known
@@ -110,6 +112,7 @@ class Draft:
             self.add_live(label, value, at or self.guards.name(value), skip)
         else:
             self.parts.append((label, token))
+            self.texts.update(texts_in([value]))
 
     def add_live(self, label: str, value: Any, at: str, skip: Paths = NOTHING) -> None:
         """Put in the key whatever the expression `at` gives on each call."""
@@ -137,6 +140,7 @@ class Draft:
             self.guards.compile(),
             frozenset(self.libraries),
             frozenset(self.names),
+            frozenset(self.texts),
             self.definitions,
             self.remembering,
             self.blind_spot,

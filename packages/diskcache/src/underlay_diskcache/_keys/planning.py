@@ -1,7 +1,9 @@
 """Following code: what each function and class holds, and so on to all that they reach."""
 
 import dataclasses
+import functools
 import inspect
+import os
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -14,9 +16,11 @@ from .definitions import (
     is_foreign,
     is_mutable,
     is_native,
+    is_opaque,
     name_of,
     owner_of,
     see_through,
+    unwrapped,
 )
 from .ignore import NOTHING, Paths, below, walking
 from .installed import library_named
@@ -98,9 +102,30 @@ def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
             draft.add(f"ttl {name}", wrapper._ttl, scope)
     elif isinstance(wrapper, LRU_CACHE) and is_foreign(inner):
         draft.remembering.append((wrapper, scope))
+    if is_opaque(wrapper):
+        _add_name(draft, wrapper, scope)
+        return
     if not is_definition(inner):
         draft.add(f"function {name}", inner, scope)
     _add_attributes(draft, wrapper, scope)
+
+
+def _add_name(draft: Draft, memoized: Any, scope: Paths) -> None:
+    """Key a function under `code=False`: by its name, and the arguments that it holds already."""
+    module, name = name_of(memoized)
+    inner = unwrapped(memoized)
+    function = inspect.unwrap(inner)
+    if module == "__main__":  # Any script may have a function of this name.
+        script = getattr(function, "__globals__", {}).get("__file__", "")
+        module += f" {os.path.basename(script)}"
+    draft.parts.append((f"name {name}", module))
+    if isinstance(inner, functools.partial):
+        draft.add(f"function {name}", (inner.args, inner.keywords), scope)
+    elif not is_definition(inner):
+        draft.add(f"function {name}", getattr(inner, "__self__", inner), scope)
+    if isinstance(function, FunctionType):
+        # The memoized function's own defaults are among its arguments, and only need watching.
+        _add_defaults(draft, function, scope, counted=memoized is not draft.root)
 
 
 def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
@@ -112,12 +137,13 @@ def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
     draft.parts.append((f"{kind} {name}", (reads.digest, function.__name__)))
     draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
     draft.names |= reads.names
+    draft.texts |= reads.texts
     _add_defaults(draft, function, scope)
     _add_attributes(draft, function, scope)
     Resolver(draft, function, scope).add(reads)
 
 
-def _add_defaults(draft: Draft, function: FunctionType, scope: Paths) -> None:
+def _add_defaults(draft: Draft, function: FunctionType, scope: Paths, counted: bool = True) -> None:
     guards, code = draft.guards, function.__code__
     positional, keyword = function.__defaults__, function.__kwdefaults__
     guards.same(f"{guards.name(function)}.__defaults__", positional)
@@ -130,7 +156,7 @@ def _add_defaults(draft: Draft, function: FunctionType, scope: Paths) -> None:
             guards.same(guards.item(keyword, name), value)
             defaults[name] = value
     ignored = draft.ignored_defaults.get(id(function), NOTHING)
-    for name, value in defaults.items():
+    for name, value in defaults.items() if counted else ():
         label = f"default {function.__qualname__}({name})"
         draft.add(label, value, scope, skip=below(ignored, name))
 

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from .bytecode import Step, code_digest, steps
+from .tokens import texts_in
 
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
@@ -46,6 +47,7 @@ class Symbols(NamedTuple):
     cells: list[Read]
     imports: list[Import]
     names: frozenset[str]  # Every global, closure variable and attribute that it mentions.
+    texts: frozenset[str]  # Its constants that are text.
     only_forwards: bool  # It takes `*args, **kwargs`, and does nothing with them but pass them on.
 
 
@@ -83,6 +85,7 @@ def _analyse(_identity: int, code: CodeType) -> Symbols:
         sorted(cells),
         sorted(imports, key=lambda each: (each[:3], each.use or ())),
         names,
+        frozenset(texts_in(s.arg for body in bodies for s in body if s.op == "LOAD_CONST")),
         _only_forwards(code, bodies),
     )
 

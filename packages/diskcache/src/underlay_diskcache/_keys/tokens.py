@@ -3,7 +3,7 @@
 An atom is its own token. Any other value's token is a tuple, so that the two are never confused.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from marshal import dumps
 from typing import Any, TypeAlias
 
@@ -54,3 +54,12 @@ def flat_token(value: Any) -> Token | None:
     elif (cls is set or cls is frozenset) and ATOMS.issuperset(map(type, members := list(value))):
         return (digest_parts(cls.__name__, in_order(members)),)
     return None
+
+
+def texts_in(values: Iterable[Any], depth: int = 4) -> Iterator[str]:
+    """Yield the texts among `values`, and in the built-in containers among them."""
+    for value in values:
+        if (cls := type(value)) is str:
+            yield value
+        elif depth and cls in (list, tuple, set, frozenset, dict):
+            yield from texts_in([*value, *value.values()] if cls is dict else value, depth - 1)

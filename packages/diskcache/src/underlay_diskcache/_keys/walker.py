@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from .._libraries.protocol import Fields, Unkeyable
-from .definitions import is_definition, name_of
+from .._libraries.protocol import UNCACHED, Fields, Unkeyable
+from .definitions import is_definition, name_in_key, name_of
 from .ignore import NOTHING, WHOLE, Paths, below
 from .overrides import frozen
 from .tokens import ATOMS, Token, digest, digest_parts, flat_token, in_order
@@ -77,6 +77,7 @@ class Walker:
         self.unfilled: Unfilled = base.unfilled if base else unfilled or {}
         self.definitions: list[Any] = []
         self.details: Details = {}
+        self.blind_spot: str | None = None  # Why a value that was met forbids caching.
         self.home: str | None = None  # A folder that holds this file is not listed.
         self._base = base
         self._seen: dict[int, _Visit] = {}
@@ -110,6 +111,10 @@ class Walker:
                     self._finish(visit, trail[-1], unfinished)
         except Unkeyable as error:
             raise TypeError(_complaint(label, trail[1:], error)) from error.__cause__
+
+    def objects(self) -> list[Any]:
+        """Return the values that were met, in an order that equal keys share. None is an atom."""
+        return [visit.value for visit in self._seen.values()]
 
     def let_go(self) -> None:
         """Release all values. Nothing more can be walked, here or from here."""
@@ -165,7 +170,7 @@ class Walker:
             )
         elif is_definition(value):
             self.definitions.append(value)
-            name = name_of(value)
+            name = name_in_key(value)
             visit.token = ("definition", *name, self._count(name))
         else:
             visit.kind = object
@@ -175,6 +180,9 @@ class Walker:
     def _fields(self, value: Any) -> Fields:
         cls: Any = type(value)
         fields = describe(value, self.home)
+        if UNCACHED in fields:
+            self.blind_spot = self.blind_spot or fields[UNCACHED]
+            return {}
         if not (cached := cached_properties(cls)):
             return fields
         _, absent = self.unfilled.setdefault(id(value), (value, cached.difference(fields)))

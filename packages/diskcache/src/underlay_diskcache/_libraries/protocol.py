@@ -26,6 +26,9 @@ Fields: TypeAlias = dict[str, Any]
 
 Describer: TypeAlias = Callable[[Any], Fields | None]
 
+UNCACHED = "<uncached>"
+"""A field that says why no hit could stand for a call that has this object. It then just runs."""
+
 MOST_DIMENSIONS = 64
 # What `functools.update_wrapper` copies to an object that decorates a function.
 _DESCRIPTIONS = frozenset({"__module__", "__doc__", "__annotations__"})

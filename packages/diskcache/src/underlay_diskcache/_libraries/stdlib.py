@@ -4,13 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .protocol import (
-    Describer,
-    Fields,
-    attributes,
-    digest_buffers,
-    left_out,
-)
+from .protocol import UNCACHED, Describer, Fields, attributes, digest_buffers, left_out
 
 _LEFT_OUT = """
     logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger
@@ -99,6 +93,9 @@ DESCRIBERS: dict[str, Describer] = {
         ("collections._tuplegetter", "_collections._tuplegetter"),  # Without its docstring.
         lambda getter: {"<index>": getter.__reduce__()[1][0]},
     ),
+    "unittest.NonCallableMock": lambda mock: {
+        UNCACHED: f"it uses {mock!r}, and a hit would leave no record of a call on a mock"
+    },
     "tqdm.tqdm": _named("iterable"),
     "enum.Enum": _member,
     "typing.ForwardRef": _named("__forward_arg__"),
