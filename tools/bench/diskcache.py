@@ -1,4 +1,4 @@
-"""Storage: small values and a 256 MB tensor, beside python-diskcache, joblib and tinygrad.
+"""Storage: small values and a 256 MB tensor, beside python-diskcache, LMDB, joblib and tinygrad.
 
 Every store has its default settings and a new folder on the same disk, and reads from a warm page
 cache. None of the peers checks what it reads, and none flushes a large file before using it.
@@ -6,12 +6,15 @@ cache. None of the peers checks what it reads, and none flushes a large file bef
 
 import itertools
 import os
+import pickle
 import random
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import diskcache
+import lmdb
 
 from underlay_diskcache import Cache
 from underlay_diskcache._cache.plain_keys import key_digest
@@ -28,45 +31,66 @@ def scratch():
         yield Path(folder)
 
 
+class Lmdb:
+    """LMDB with pickle. Like the others, it does not wait for the disk at each write."""
+
+    def __init__(self, folder):
+        self.environment = lmdb.open(str(folder), map_size=1 << 30, sync=False)
+
+    def get(self, key):
+        with self.environment.begin() as transaction:
+            return pickle.loads(transaction.get(key.encode()))
+
+    def set(self, key, value):
+        with self.environment.begin(write=True) as transaction:
+            transaction.put(key.encode(), pickle.dumps(value))
+
+
 @contextmanager
 def small_stores():
-    """A `get` and a `set` for each of us, python-diskcache and tinygrad."""
+    """A `get` and a `set` for each of us, python-diskcache, tinygrad and LMDB."""
     from tinygrad import helpers
 
     with scratch() as folder, Cache(folder / "a") as ours, diskcache.Cache(folder / "b") as theirs:
         helpers.CACHEDB, helpers._db_connection = str(folder / "tinygrad.db"), None
         helpers._db_tables.clear()
-        stores = {"ours": ours, "theirs": theirs, "tinygrad": helpers}
+        stores = {"ours": ours, "theirs": theirs, "tinygrad": helpers, "lmdb": Lmdb(folder / "c")}
         for key in KEYS:
             ours.set(key, VALUE)
             theirs.set(key, VALUE)
+            stores["lmdb"].set(key, VALUE)
             helpers.diskcache_put("bench", key, VALUE)
         for key in KEYS:
             assert ours.get(key) == theirs.get(key) == helpers.diskcache_get("bench", key) == VALUE
+            assert stores["lmdb"].get(key) == VALUE
         yield stores
+        stores["lmdb"].environment.close()
         helpers.db_connection().close()
 
 
 def bench_small_get():
     with small_stores() as stores:
-        ours, theirs, tinygrad = race(
+        ours, theirs, tinygrad, mapped = race(
             "ours.get(next(keys))",
             "theirs.get(next(keys))",
             "tinygrad.diskcache_get('bench', next(keys))",
+            "lmdb.get(next(keys))",
             namespace={**stores, "keys": itertools.cycle(KEYS)},
             number=3000,
         )
     yield Row("small `get`", "python-diskcache", ours, theirs, goal=1.5)
     yield Row("small `get`", "tinygrad", ours, tinygrad)
+    yield Row("small `get`", "LMDB with pickle", ours, mapped)
 
 
 def bench_small_set():
     with small_stores() as stores:
         # New keys, and enough of them that every turn pays for checkpoints of SQLite's log.
-        ours, theirs, tinygrad = race(
+        ours, theirs, tinygrad, mapped = race(
             "ours.set(next(keys), value)",
             "theirs.set(next(keys), value)",
             "tinygrad.diskcache_put('bench', next(keys), value)",
+            "lmdb.set(next(keys), value)",
             namespace={**stores, "keys": map("new-{}".format, itertools.count()), "value": VALUE},
             number=3000,
             rounds=5,
@@ -75,6 +99,7 @@ def bench_small_set():
         assert len(stores["ours"]) == len(stores["theirs"])
     yield Row("small `set`", "python-diskcache", ours, theirs, goal=3)
     yield Row("small `set`", "tinygrad", ours, tinygrad)
+    yield Row("small `set`", "LMDB with pickle", ours, mapped)
 
 
 def make_tensor():
@@ -160,3 +185,24 @@ def bench_get_among_a_million():
             number=4000,
         )
     yield Row("`get` among 1,000,000 entries", "the same among 10,000", *seconds, goal=1 / 2)
+
+
+def bench_eviction_after_a_million_hits():
+    with scratch() as folder:
+        keys = [f"sentence-{number}" for number in range(1_000_000)]
+        with Cache(folder) as cache:
+            digests = sorted(map(key_digest, keys))
+            for start in range(0, len(keys), 10_000):
+                batch = digests[start : start + 10_000]
+                cache._store.save_many(batch, [b"positive"] * len(batch), function="")
+            assert all(cache.get(key) == b"positive" for key in keys)
+            full = cache.stats().size
+        with Cache(folder, size_limit=full) as cache:
+            seconds = []
+            for turn in range(2):
+                started = time.perf_counter()
+                for number in range(2000):
+                    cache.set(f"new-{turn}-{number}", VALUE)
+                seconds.append(time.perf_counter() - started)
+            assert cache.stats().size <= full and cache.get("new-0-0") == VALUE
+    yield Row("the first 2,000 evicting writes after a million hits", "the next 2,000", *seconds)

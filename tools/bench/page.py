@@ -10,7 +10,7 @@ from .harness import Row
 
 HEADER = "| Work | Peer | Ours | Theirs | Ratio | Goal | Met |\n|---|---|--:|--:|--:|--:|---|"
 PEERS = [
-    "torch", "numpy", "pyarrow", "nanoarrow", "diskcache", "joblib", "tinygrad", "tqdm",
+    "torch", "numpy", "pyarrow", "nanoarrow", "diskcache", "lmdb", "joblib", "tinygrad", "tqdm",
     "codetiming", "viztracer", "lovely-tensors",
 ]  # fmt: skip
 SCALES = {
