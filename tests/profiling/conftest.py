@@ -1,7 +1,7 @@
 import pytest
 
 from underlay_profiling import ProfileSession
-from underlay_profiling._recording import _recorder
+from underlay_profiling._recording import recorder
 
 
 class Clock:
@@ -20,9 +20,9 @@ class Clock:
 @pytest.fixture
 def clock():
     clock = Clock()
-    _recorder.use_clock(clock)
+    recorder.use_clock(clock)
     yield clock
-    _recorder.use_clock(None)
+    recorder.use_clock(None)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from underlay_profiling import ProfileSession, span
-from underlay_profiling._recording import _cuda
+from underlay_profiling._libraries import cuda as _cuda
 
 from .spans import tree, work
 

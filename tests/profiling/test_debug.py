@@ -171,3 +171,10 @@ def test_the_first_parameter_is_returned_and_printed(capsys):
         first_param(model[0])
     with pytest.raises(TypeError, match="got dict"):
         first_param({})
+
+
+def test_fdebug_takes_its_function_by_keyword(capsys):
+    assert fdebug(func=abs, print_input=False)(-2) == 2
+    assert capsys.readouterr().out == "abs(...)\nabs -> 2\n"
+    with pytest.raises(TypeError, match="both"):
+        fdebug(abs, func=abs)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import run_code
 from underlay_profiling import ProfileFileError, load_report
 
 from .spans import timeline_args, tree
@@ -132,3 +133,21 @@ def test_an_empty_or_missing_folder_is_an_error(tmp_path):
         load_report(tmp_path)
     with pytest.raises(FileNotFoundError):
         load_report(tmp_path / "missing")
+
+
+def test_objects_that_the_first_release_pickled_open_in_a_new_process():
+    run_code(f"""
+        import pickle
+        things = pickle.load(open({str(FIXTURE / "objects.pickle")!r}, "rb"))
+        import underlay_profiling as up
+        report, stats, straggler, comparison, error, *others = things
+        assert report["load"] == [0.5] and stats == report.stats["load"]
+        assert straggler == up.Straggler(1, "a", 2.0, "b")
+        assert comparison == up.compare(report, report)
+        assert isinstance(error, up.NonFiniteError) and error.phase == "forward"
+        assert up.TracingKey("k") in others and up.span in others
+        [session] = [each for each in others if isinstance(each, up.ProfileSession)]
+        with session as report, up.span("step"):
+            pass
+        assert list(report) == ["step"]
+    """)

@@ -142,17 +142,17 @@ def test_a_fork_while_another_thread_reads_a_report_can_read_its_own():
     run_code("""
         import os, signal, threading
         from underlay_profiling import ProfileReport
-        from underlay_profiling._analysis import _profile
+        from underlay_profiling._analysis import profile as _profile
 
-        inside, forked, real = threading.Event(), threading.Event(), _profile.Sums
+        inside, forked, real = threading.Event(), threading.Event(), _profile.Groups
 
-        def slow(recordings):
-            _profile.Sums = real
+        def slow(keys):
+            _profile.Groups = real
             inside.set()
             forked.wait()
-            return real(recordings)
+            return real(keys)
 
-        _profile.Sums = slow
+        _profile.Groups = slow
         threading.Thread(target=ProfileReport().summary).start()
         inside.wait()
         if not (child := os.fork()):

@@ -12,7 +12,7 @@ from underlay_profiling import (
     profile_report,
     span,
 )
-from underlay_profiling._recording._storage import Storage
+from underlay_profiling._recording.storage import Storage
 
 from .spans import timeline_args, tree, uncovered, work
 
@@ -145,7 +145,7 @@ def test_importing_starts_nothing_and_recording_needs_no_numpy(tmp_path):
         sys.modules["numpy"] = sys.modules["torch"] = None
         before = dict(os.environ)
         import underlay_profiling as up
-        assert "underlay_profiling._report" not in sys.modules
+        assert "underlay_profiling._session" not in sys.modules
         assert all(getattr(up, name) is not None and name in dir(up) for name in up.__all__)
         assert dict(os.environ) == before and os.listdir() == []
         with up.ProfileSession() as report, up.span("step", device="cuda"):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from underlay_profiling import ProfileSession, SpanStats, counter, is_recording, span
 from underlay_profiling import profile_marker as marker
-from underlay_profiling._recording import _recorder
+from underlay_profiling._recording import recorder
 
 from .spans import timeline_args, tree, uncovered, work
 
@@ -34,7 +34,7 @@ def test_a_span_has_its_time_and_its_parent_keeps_the_rest(clock, report):
 def test_the_real_clock_is_perf_counter(report):
     before = time.perf_counter_ns()
     with span("nap"):
-        inside = _recorder.now()
+        inside = recorder.now()
         time.sleep(0.01)
     after = time.perf_counter_ns()
     assert before <= inside <= after
@@ -107,13 +107,13 @@ def test_any_nesting_agrees_with_a_simple_model(program):
         sums[2] += sum(inner for inner in body if isinstance(inner, int))
         return total
 
-    _recorder.use_clock(lambda: time[0])
+    recorder.use_clock(lambda: time[0])
     try:
         with ProfileSession(quiet=True) as report:
             for step in program:
                 run(step, [])
     finally:
-        _recorder.use_clock(None)
+        recorder.use_clock(None)
     assert {name: [s.count, s.total, s.self_time] for name, s in report.stats.items()} == expected
     assert uncovered(report) == sum(step for step in program if isinstance(step, int))
 
@@ -230,10 +230,10 @@ def test_a_span_works_like_any_object(report):
 
 
 def test_spans_with_given_times_and_separate_ends_take_their_place_in_the_tree(clock, report):
-    frame = _recorder.open_span("outer", lane="GPU")
+    frame = recorder.open_span("outer", lane="GPU")
     start = clock()
     clock.advance(5)
-    _recorder.add_span("inner", start + 10**9, start + 3 * 10**9)
+    recorder.add_span("inner", start + 10**9, start + 3 * 10**9)
     frame.close()
     frame.close()
     assert tree(report, "self_time") == {"outer": 3, "outer/inner": 2}

@@ -17,8 +17,8 @@ CONFIG = """
 def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
     result = run_python(
-        *("-m", "mypy.stubtest", "underlay_profiling._recording._recorder"),
-        "underlay_profiling._analysis._columns",
+        *("-m", "mypy.stubtest", "underlay_profiling._recording.recorder"),
+        "underlay_profiling._formats.columns",
         *("--mypy-config-file", write(tmp_path / "mypy.ini", CONFIG)),
         *("--allowlist", write(tmp_path / "allowed.txt", NOT_IN_STUBS)),
         cwd=tmp_path,

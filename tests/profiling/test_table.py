@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from underlay_profiling import load_report, span
-from underlay_profiling._display._text import format_seconds
+from underlay_profiling._analysis.text import format_seconds
 
 from .spans import record_job, work
 

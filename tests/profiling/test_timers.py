@@ -124,3 +124,8 @@ def test_the_time_that_timing_gives_is_the_time_that_is_recorded(report):
     with Timing("copy") as timing:
         pass
     assert report["copy"] == [timing.et / 1e9]
+
+
+def test_ftimed_takes_its_function_by_keyword(report):
+    assert ftimed(func=abs)(-2) == ftimed("size", func=abs)(-2) == 2
+    assert sorted(report) == ["abs", "size"]

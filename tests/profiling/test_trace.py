@@ -14,7 +14,7 @@ from underlay_profiling import (
     profile_marker,
     span,
 )
-from underlay_profiling._recording import _recorder
+from underlay_profiling._recording import recorder
 
 from . import perfetto
 from .spans import record_job, timeline_args, work
@@ -33,7 +33,7 @@ def awkward(clock, report):
             work(clock, "second", chance.randrange(3) / 1e9)
     for name in NAMES:
         work(clock, name, 1e-3, text=name, ratio=math.nan, underlay=1, format="profile")
-    frames = [(clock.advance(1e-3), _recorder.open_span("crossing"))[1] for _ in range(4)]
+    frames = [(clock.advance(1e-3), recorder.open_span("crossing"))[1] for _ in range(4)]
     for frame in frames:
         clock.advance(1e-3)
         frame.close(failed=True)

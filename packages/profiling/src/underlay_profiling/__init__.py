@@ -1,42 +1,48 @@
 """Timing cheap enough to leave in, across threads, tasks, workers and ranks."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._recording._span import is_recording, span
+from ._recording.span import counter, is_recording, span
 from ._version import __version__ as __version__
 
 # Most processes only run spans, so the rest is imported on first use.
 if TYPE_CHECKING:
-    from ._analysis._model import SpanStats
-    from ._analysis._stragglers import Straggler
-    from ._compare import compare
-    from ._comparison import ProfileComparison, SpanChange
-    from ._debugging._cuda_memory import clear_cuda_memory, cuda_empty_cache, print_gpu_memory
-    from ._debugging._debug import fdebug, first_param, print_first_param
-    from ._debugging._instrument import instrument
-    from ._debugging._nonfinite import NonFiniteError, find_nonfinite
-    from ._familiar._cprofile import Profiling
-    from ._familiar._event_log import cpu_events, cpu_profile
-    from ._familiar._events import (
+    from ._analysis.comparison import ProfileComparison, SpanChange
+    from ._analysis.statistics import SpanStats
+    from ._analysis.stragglers import Straggler
+    from ._compat.cprofile import Profiling
+    from ._compat.debug import fdebug, first_param, print_first_param
+    from ._compat.events import (
         ProfileEvent,
         ProfilePointEvent,
         ProfileRangeEvent,
+        cpu_events,
+        cpu_profile,
         perf_counter_us,
+        profile_marker,
     )
-    from ._familiar._global_counters import GlobalCounters
-    from ._familiar._labels import Metadata, TracingKey
-    from ._familiar._stack import get_stacktrace, lines, printable
-    from ._familiar._timers import Timing, ctimed, ftimed, set_print_timings
-    from ._formats._soundness import ProfileFileError
-    from ._loading import load_report
-    from ._points import counter, profile_marker
-    from ._report import ProfileReport
-    from ._session import ProfileSession, profile_report
+    from ._compat.gpu_memory import clear_cuda_memory, cuda_empty_cache, print_gpu_memory
+    from ._compat.timers import Timing, ctimed, ftimed, set_print_timings
+    from ._compat.tinygrad import (
+        GlobalCounters,
+        Metadata,
+        TracingKey,
+        get_stacktrace,
+        lines,
+        printable,
+    )
+    from ._formats.validation import ProfileFileError
+    from ._libraries.instrument import instrument
+    from ._libraries.nonfinite import NonFiniteError, find_nonfinite
+    from ._session.compare import compare
+    from ._session.report import ProfileReport, load_report
+    from ._session.session import ProfileSession, profile_report
 else:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names.split():
                 globals()[name] = value = getattr(import_module(module, __name__), name)
                 return value
@@ -46,28 +52,33 @@ else:
         return sorted({*globals(), *__all__})
 
 
-_HOMES = {
-    "._compare": "compare",
-    "._comparison": "ProfileComparison SpanChange",
-    "._familiar._cprofile": "Profiling",
-    "._debugging._cuda_memory": "clear_cuda_memory cuda_empty_cache print_gpu_memory",
-    "._debugging._debug": "fdebug first_param print_first_param",
-    "._familiar._event_log": "cpu_events cpu_profile",
-    "._familiar._events": "ProfileEvent ProfilePointEvent ProfileRangeEvent perf_counter_us",
-    "._familiar._global_counters": "GlobalCounters",
-    "._debugging._instrument": "instrument",
-    "._familiar._labels": "Metadata TracingKey",
-    "._loading": "load_report",
-    "._analysis._model": "SpanStats",
-    "._debugging._nonfinite": "NonFiniteError find_nonfinite",
-    "._points": "counter profile_marker",
-    "._report": "ProfileReport",
-    "._session": "ProfileSession profile_report",
-    "._formats._soundness": "ProfileFileError",
-    "._familiar._stack": "get_stacktrace lines printable",
-    "._analysis._stragglers": "Straggler",
-    "._familiar._timers": "Timing ctimed ftimed set_print_timings",
+_MODULES = {
+    "._analysis.comparison": "ProfileComparison SpanChange",
+    "._analysis.statistics": "SpanStats",
+    "._analysis.stragglers": "Straggler",
+    "._compat.cprofile": "Profiling",
+    "._compat.debug": "fdebug first_param print_first_param",
+    "._compat.events": "ProfileEvent ProfilePointEvent ProfileRangeEvent "
+    "cpu_events cpu_profile perf_counter_us profile_marker",
+    "._compat.gpu_memory": "clear_cuda_memory cuda_empty_cache print_gpu_memory",
+    "._compat.timers": "Timing ctimed ftimed set_print_timings Timed",
+    "._compat.tinygrad": "GlobalCounters Metadata TracingKey get_stacktrace lines printable",
+    "._formats.validation": "ProfileFileError",
+    "._libraries.instrument": "instrument",
+    "._libraries.nonfinite": "NonFiniteError find_nonfinite",
+    "._session.compare": "compare",
+    "._session.report": "ProfileReport load_report report_from_text",
+    "._session.session": "ProfileSession profile_report",
+    "._recording.recorder": "make_span",
 }
+
+# Pickles name the module of each class and function. Those of the first release find them here.
+_MOVED = """_loading _compare _comparison _points _report _analysis._model _analysis._stragglers
+_recording._recorder _recording._span _debugging _debugging._nonfinite _debugging._debug
+_debugging._instrument _debugging._cuda_memory _familiar _familiar._cprofile _familiar._events
+_familiar._event_log _familiar._global_counters _familiar._labels _familiar._stack _familiar._timers
+"""
+sys.modules.update({f"{__name__}.{old}": sys.modules[__name__] for old in _MOVED.split()})
 
 __all__ = [
     "GlobalCounters",

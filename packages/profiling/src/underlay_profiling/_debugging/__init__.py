@@ -1,1 +1,0 @@
-"""Looking inside a model or a call: each layer's time, NaNs, arguments and GPU memory."""

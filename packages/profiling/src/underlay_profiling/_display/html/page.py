@@ -1,0 +1,140 @@
+"""The page: its tables, styles and scripts, and the data that the scripts draw."""
+
+import base64
+import hashlib
+import json
+import math
+import string
+import sys
+import zlib
+from array import array
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib import resources
+from typing import Any
+
+from ..._analysis.profile import Profile
+from ..._analysis.stragglers import find_stragglers
+from ..._analysis.text import printable_name
+from ..._formats.model import Timeline, Value
+from .tables import hues_of, notes_html, tables_html, time_text
+
+# They share one scope, and each uses only those before it.
+_SCRIPTS = ("format", "data", "tracks", "brush", "paint", "details", "timeline", "table", "main")
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _facts(profile: Profile) -> str:
+    def counted(number: int, one: str, many: str) -> tuple[str, str]:
+        return f"{number:,}", one if number == 1 else many
+
+    stats = profile.stats.values()
+    facts = [
+        (time_text(profile.timeline.end / 1e9), "recorded"),
+        counted(sum(each.count for each in stats), "span", "spans"),
+        counted(len(profile.timeline.processes), "process", "processes"),
+    ]
+    if errors := sum(each.errors for each in stats):
+        facts.append(counted(errors, "error", "errors"))
+    return "".join(f"<li><b>{figure}</b> {what}</li>" for figure, what in facts)
+
+
+def _notes(profile: Profile) -> str:
+    stragglers, _ = find_stragglers(profile)
+    return notes_html([*(f"Straggler: {each}." for each in stragglers), *profile.notes])
+
+
+def render(profile: Profile) -> str:
+    """Return the report as a whole page, which loads nothing else."""
+    hues = hues_of(profile.sections)
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    started = datetime.fromtimestamp(profile.timeline.origin / 1e9, UTC)
+    return string.Template(_asset("page.html")).substitute(
+        started=f"{started:%Y-%m-%d %H:%M:%S} UTC" if profile.recordings else "",
+        style=_asset("page.css") + _asset("tables.css"),
+        facts=_facts(profile),
+        notes=_notes(profile),
+        tables=tables_html(profile, hues, most_rows=5000),
+        payload=payload(profile.timeline, hues),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def table(profile: Profile) -> str:
+    """Return the report's tables, with no script, in the colours of the page around them."""
+    tables = tables_html(profile, hues_of(profile.sections), most_rows=500)
+    style = f"<style>{_asset('tables.css')}</style>"
+    # The other classes keep a notebook from typesetting what lies between dollar signs.
+    classes = "underlay-profile tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}">{style}{tables}{_notes(profile)}</div>'
+
+
+_COLUMNS = ("start", "duration", "self_time", "name", "depth", "failed")
+
+
+def _planes(column: "array[int]") -> Iterator[bytes]:
+    """Yield every value's lowest byte, then every next byte: the high ones deflate to nothing."""
+    data, size = column.tobytes(), column.itemsize
+    for byte in range(size) if sys.byteorder == "little" else reversed(range(size)):
+        yield data[byte::size]
+
+
+def _plottable(value: Value) -> Value:
+    # JSON has no such numbers, and JavaScript's `Number` reads these spellings.
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _points(timeline: Timeline) -> dict[str, list[Any]]:
+    counters: dict[tuple[int, str], dict[str, Any]] = {}
+    markers = []
+    for point in timeline.points:
+        process = timeline.lanes[point.lane].process
+        where = {"process": process, "name": printable_name(point.name)}
+        if point.kind == "marker":
+            markers.append({**where, "time": point.time, "color": str(point.value)})
+            continue
+        series = counters.setdefault((process, point.name), {**where, "times": [], "values": []})
+        series["times"].append(point.time)
+        series["values"].append(_plottable(point.value))
+    return {"counters": list(counters.values()), "markers": markers}
+
+
+def payload(timeline: Timeline, hues: dict[str, int]) -> str:
+    """Return all that the page draws, as text that is safe inside any element."""
+    columns = {name: getattr(timeline, name) for name in _COLUMNS}
+    head = {
+        "end": timeline.end,
+        "count": len(timeline.start),
+        "columns": [(name, column.itemsize) for name, column in columns.items()],
+        "names": [printable_name(name) for name in timeline.names],
+        "hues": [hues.get(name, 250) for name in timeline.names],
+        "processes": [
+            {"label": process.label, "pid": process.recording.pid, "host": process.recording.host}
+            for process in timeline.processes
+        ],
+        "lanes": [
+            {
+                "process": lane.process,
+                "kind": lane.kind,
+                "name": printable_name(lane.name),
+                "first": lane.spans.start,
+                "stop": lane.spans.stop,
+                "levels": lane.levels,
+            }
+            for lane in timeline.lanes
+        ],
+        # As text, since JavaScript would round a large integer.
+        "args": {
+            index: [f"{key}={value}" for key, value in args.items()]
+            for index, args in timeline.args.items()
+        },
+        **_points(timeline),
+    }
+    packer = zlib.compressobj(level=1)
+    parts = [packer.compress(json.dumps(head, separators=(",", ":")).encode() + b"\n")]
+    parts += (packer.compress(plane) for column in columns.values() for plane in _planes(column))
+    return base64.b64encode(b"".join([*parts, packer.flush()])).decode()

@@ -1,1 +1,0 @@
-"""Names that people know from other tools, as thin ways into the same recorder."""

@@ -1,0 +1,1 @@
+"""All that is known of torch: automatic spans, layers, NaNs and CUDA."""

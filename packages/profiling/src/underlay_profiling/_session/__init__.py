@@ -1,0 +1,3 @@
+"""Sessions and their reports."""
+
+from .session import ProfileSession as ProfileSession  # where older pickles look for it

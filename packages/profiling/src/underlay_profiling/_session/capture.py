@@ -1,0 +1,96 @@
+"""The files and the writer of one running session."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from .._formats.model import Recording
+from .._formats.record_file import read_files, read_memory
+from .._libraries import cuda
+from .._recording.layout import SUFFIX
+from .._recording.process_tree import open_writer, process_tree
+from .._recording.recorder import now
+from .._recording.registry import SessionInfo
+from .._recording.storage import unique_name
+
+
+class Capture:
+    """With no `directory`, this process records to memory and its children to temporary files."""
+
+    def __init__(self, directory: Path | None, max_records: int) -> None:
+        self._tree = process_tree()
+        self._kept = directory is not None
+        if directory is not None:
+            directory.mkdir(parents=True, exist_ok=True)
+        registry = self._tree.registry()
+        self._begin(SessionInfo("", str(directory or registry.folder), max_records))
+
+    @property
+    def is_ours(self) -> bool:
+        """False in a forked child, which inherits the object but not the session."""
+        return self._tree is process_tree()
+
+    @property
+    def paused(self) -> bool:
+        return self._session.paused
+
+    def _begin(self, session: SessionInfo) -> None:
+        with self._tree.lock:
+            session = session._replace(token=unique_name(), paused_for=0)
+            self.writer = open_writer(session, child=False, on_disk=self._kept)
+            self._session, self._storage, self._paused_at = session, self.writer.storage, now()
+            self._tree.announce(session, self.writer)
+
+    def set_paused(self, paused: bool) -> None:
+        with self._tree.lock:
+            if paused != self.paused:
+                self._session = self._session._replace(paused=paused, paused_for=self._paused_for())
+                self._paused_at = now()
+                self.writer.set_paused(self._session.paused_for)
+                self._tree.announce(self._session, self.writer)
+
+    def _paused_for(self) -> int:
+        return self._session.paused_for + (now() - self._paused_at if self.paused else 0)
+
+    def _catch_up(self) -> None:
+        cuda.resolve(wait=True)
+        self.writer.set_paused(self._paused_for())
+        self.writer.set_end(now())
+
+    def read(self) -> tuple[list[Recording], list[str]]:
+        """What has been recorded so far, and notes on what could not be read."""
+        if self.is_ours:
+            self._catch_up()
+        return self._read()
+
+    def _read(self) -> tuple[list[Recording], list[str]]:
+        recordings, notes = read_files(self._files())
+        if not os.path.isdir(self._session.directory):
+            lost = "all that was" if self._kept else "whatever child processes had"
+            notes.append(f"{self._session.directory} was deleted, with {lost} recorded there.")
+        return (recordings if self._kept else [read_memory(self._storage), *recordings]), notes
+
+    def finish(self) -> tuple[list[Recording], list[str]]:
+        try:
+            self._catch_up()
+        finally:
+            self._tree.withdraw(self._session)
+        result = self._read()
+        if not self._kept:
+            self._delete_files()
+        return result
+
+    def restart(self) -> None:
+        """Throw away all that has been recorded, and go on."""
+        with self._tree.lock:
+            self._tree.withdraw(self._session)
+            self._delete_files()
+            self._begin(self._session)
+
+    def _files(self) -> list[Path]:
+        return sorted(Path(self._session.directory).glob(f"{self._session.token}-*{SUFFIX}"))
+
+    def _delete_files(self) -> None:
+        for path in self._files():
+            with suppress(OSError):  # Windows refuses while a worker has it mapped
+                os.unlink(path)
