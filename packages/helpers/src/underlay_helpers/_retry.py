@@ -181,6 +181,7 @@ def fretry(  # type: ignore[misc]
     fn = func if fn is None else fn
     if isinstance(fn, tuple) or (isinstance(fn, type) and issubclass(fn, BaseException)):
         raise TypeError(f"expected a function, got {fn!r}; write @fretry(exceptions=...)")
+    policy = wait, backoff, longest, jitter
     caught = (exceptions,) if isinstance(exceptions, type) else tuple(exceptions)
     places: list[tuple[int | str, Any]] = [*enumerate(mod_args), *(mod_kwargs or {}).items()]
     given = {place: modifier for place, modifier in places if modifier is not None}
@@ -204,20 +205,18 @@ def fretry(  # type: ignore[misc]
 
         # Both loops leave the `except` block before going on, as it keeps the error alive.
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            waits = _waits(wait, backoff, longest, jitter)
             for retry in range(retries):
                 try:
                     return fn(*args, **kwargs)
                 except caught as error:
                     failure = _release(error)
                 args, kwargs = next_call((args, kwargs), failure, retry)
-                time.sleep(next(waits))
+                time.sleep(wait)
             return fn(*args, **kwargs)
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             import asyncio
 
-            waits = _waits(wait, backoff, longest, jitter)
             for retry in range(retries):
                 try:
                     return await fn(*args, **kwargs)
@@ -225,9 +224,35 @@ def fretry(  # type: ignore[misc]
                     failure = _release(error)
                 args, kwargs = next_call((args, kwargs), failure, retry)
                 if wait:
-                    await asyncio.sleep(next(waits))
+                    await asyncio.sleep(wait)
             return await fn(*args, **kwargs)
 
-        return wraps(fn)(async_wrapper if inspect.iscoroutinefunction(fn) else wrapper)
+        # A wrapper's code is part of the cache key of a call that reaches it, so changing the two
+        # above would lose stored answers. Waits that vary have a pair of their own.
+        def backing_off(*args: Any, **kwargs: Any) -> Any:
+            for retry, pause in zip(range(retries), _waits(*policy), strict=False):
+                try:
+                    return fn(*args, **kwargs)
+                except caught as error:
+                    failure = _release(error)
+                args, kwargs = next_call((args, kwargs), failure, retry)
+                time.sleep(pause)
+            return fn(*args, **kwargs)
+
+        async def async_backing_off(*args: Any, **kwargs: Any) -> Any:
+            import asyncio
+
+            for retry, pause in zip(range(retries), _waits(*policy), strict=False):
+                try:
+                    return await fn(*args, **kwargs)
+                except caught as error:
+                    failure = _release(error)
+                args, kwargs = next_call((args, kwargs), failure, retry)
+                await asyncio.sleep(pause)
+            return await fn(*args, **kwargs)
+
+        is_fixed = backoff == 1 and not jitter and wait <= longest
+        pair = (wrapper, async_wrapper) if is_fixed else (backing_off, async_backing_off)
+        return wraps(fn)(pair[inspect.iscoroutinefunction(fn)])
 
     return decorate if fn is None else decorate(fn)
