@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from marshal import dumps
 from typing import Any
 
@@ -196,11 +197,11 @@ def _shortcut(plan: Plan, binder: Binder, context: bytes, before: tuple[Any, Any
     return shortcut
 
 
-_planner = Planner(NOTHING)
+_planner = lru_cache(maxsize=64)(Planner)
 
 
-def digest_of(value: Any) -> bytes:
-    """Return 16 bytes that stand for `value`, and for the code of the classes in it."""
-    dependencies = Dependencies(_planner, Walker())
+def digest_of(value: Any, scope: Paths = NOTHING) -> bytes:
+    """Return 16 bytes that stand for `value` and the code in it, less the variables in `scope`."""
+    dependencies = Dependencies(_planner(scope), Walker())
     token = dependencies.walker.token(value, "the key")
     return digest((token, dependencies.complete(ambient=False)))
