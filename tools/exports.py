@@ -14,21 +14,21 @@ HEADER = "# Written by `python -m tools.exports` from each package's `__all__`.\
 def files() -> dict[Path, str]:
     """What each generated file should hold."""
     # `diskcache` is also a decorator; flat, it is the package.
-    homes = {
+    exports = {
         name: package
         for package in sorted(PACKAGES)
         for name in sorted(import_module(f"underlay_{package}").__all__)
         if name not in PACKAGES
     }
-    table = "".join(f'    "{name}": "{package}",\n' for name, package in homes.items())
+    table = "".join(f'    "{name}": "{package}",\n' for name, package in exports.items())
     stub = "".join(
-        f"from underlay_{home} import {name} as {name}\n" for name, home in homes.items()
+        f"from underlay_{package} import {name} as {name}\n" for name, package in exports.items()
     )
     stub += "\n" + "".join(f"from . import {name} as {name}\n" for name in sorted(PACKAGES))
     unchecked = "# ruff: noqa: E501, I001\n# fmt: off\n"
     folder = ROOT / "packages/underlay/src/underlay"
     return {
-        folder / "_homes.py": f"{HEADER}\nHOMES = {{\n{table}}}\n",
+        folder / "_exports.py": f"{HEADER}\nPACKAGE_OF = {{\n{table}}}\n",
         folder / "__init__.pyi": f"{HEADER}{unchecked}\n{stub}\n__version__: str\n",
     }
 

@@ -37,6 +37,13 @@ def test_a_lost_name_or_argument_is_a_break(copy):
     assert "word_wrap" in found and "polyN" in found and "copy_into" in found
 
 
+def test_a_lost_base_is_a_break_unless_it_was_private(copy):
+    edit(copy, "diskcache/**/*.py", "class FetchError(OSError)", "class FetchError(Exception)")
+    edit(copy, "helpers/**/*.py", "class disable_gc:", "class _Base: ...\nclass disable_gc(_Base):")
+    assert ["FetchError" in line for line in api.breaks(ROOT, copy)] == [True]
+    assert not any("disable_gc" in line for line in api.breaks(copy, ROOT))
+
+
 def test_a_wheel_that_points_at_a_folder_is_unfit(tmp_path):
     wheel = tmp_path / "underlay-1-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:

@@ -4,18 +4,18 @@ Every public name of the six packages is here, and each package is imported on f
 `from underlay import memoize, span, view`, or `from underlay.config import Option`.
 """
 
-from ._homes import HOMES as _HOMES
+from ._exports import PACKAGE_OF as _PACKAGE_OF
 from ._version import __version__ as __version__
 
-_PACKAGES = sorted(set(_HOMES.values()))
-__all__ = [*_PACKAGES, *_HOMES]
+_PACKAGES = sorted(set(_PACKAGE_OF.values()))
+__all__ = [*_PACKAGES, *_PACKAGE_OF]
 
 
 def __getattr__(name: str) -> object:
     if name in _PACKAGES:
         value = __import__(f"underlay_{name}")
-    elif name in _HOMES:
-        value = getattr(__import__(f"underlay_{_HOMES[name]}"), name)
+    elif name in _PACKAGE_OF:
+        value = getattr(__import__(f"underlay_{_PACKAGE_OF[name]}"), name)
     else:
         raise AttributeError(f"module 'underlay' has no attribute {name!r}")
     globals()[name] = value

@@ -1,6 +1,6 @@
 # Written by `python -m tools.exports` from each package's `__all__`.
 
-HOMES = {
+PACKAGE_OF = {
     "BufferBuilder": "bufferview",
     "BufferStats": "bufferview",
     "BufferView": "bufferview",
