@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -15,23 +16,38 @@ nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
 BUILD_INPUTS = {".toml", ".pyx", ".pxd", ".pxi", ".c", ".h"}
+CONDA = "micromamba|mamba|conda"  # conda-forge has each Python, and torch built for the CPU alone
+# The oldest and newest releases that we claim: Python, then conda's packages, then pip's.
+STACKS = {
+    "oldest": ("3.11", ["pytorch-cpu=2.4", "numpy=1.26"], ["numpy==1.26.*", "pyarrow==16.*"]),
+    "newest": ("3.13", ["pytorch-cpu=2.14.1"], []),
+}
 
 
-def prepare(session: nox.Session, *groups: str, extra: str = "", ours: bool = True) -> None:
+def prepare(
+    session: nox.Session,
+    *groups: str,
+    conda: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    ours: bool = True,
+) -> None:
     """Install dependency groups, and our packages as editable, unless nothing has changed."""
     inputs = [ROOT / "pyproject.toml", ROOT / "VERSION", *sorted(ROOT.glob("tools/hooks/*.py"))]
     inputs += sorted(path for path in ROOT.glob("packages/**/*") if path.suffix in BUILD_INPUTS)
-    state = repr((str(ROOT), groups, extra, ours)).encode() + b"".join(map(Path.read_bytes, inputs))
+    state = repr((str(ROOT), groups, conda, pins, ours)).encode() + b"".join(
+        map(Path.read_bytes, inputs)
+    )
     wanted = hashlib.sha256(state).hexdigest()
     stamp = Path(session.virtualenv.location) / "prepared"
     # `git clean` takes the generated files away from under an editable install.
     built = len(list(ROOT.glob("packages/*/src/*/_version.py"))) == len(PROJECT_FOLDERS)
     if stamp.exists() and stamp.read_text() == wanted and (built or not ours):
         return
+    if conda:
+        session.conda_install(*conda, channel="conda-forge")
     for group in groups:
-        session.install(*nox.project.dependency_groups(PROJECT, group))
-    if extra:
-        session.install("--upgrade", extra)
+        wanted_with = pins if group == groups[-1] else ()  # torch is installed first and alone
+        session.install(*nox.project.dependency_groups(PROJECT, group), *wanted_with)
     if ours:
         session.install(*nox.project.dependency_groups(PROJECT, "compile"))
         editables = [f"--editable={folder}" for folder in PROJECT_FOLDERS]
@@ -60,10 +76,23 @@ def stress(session: nox.Session) -> None:
     session.notify("tests", ["--stress", *session.posargs])
 
 
-@nox.session(python=["3.12", "3.13"])
+@nox.session(python=["3.11", "3.12", "3.13", "3.14"], venv_backend=CONDA)
 def pythons(session: nox.Session) -> None:
-    """The tests that need no torch, on later Pythons."""
-    prepare(session, "tests-without-torch")
+    """The tests on each Python: all of them on the last, and elsewhere those that need no torch."""
+    if session.python == "3.14":
+        prepare(session, "tests", conda=["pytorch-cpu"])
+    else:
+        prepare(session, "tests-without-torch")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(venv_backend=CONDA)
+@nox.parametrize(
+    ("python", "conda", "pins"), [nox.param(*stack, id=name) for name, stack in STACKS.items()]
+)
+def libraries(session: nox.Session, conda: list[str], pins: list[str]) -> None:
+    """The tests on the oldest and the newest torch, NumPy and pyarrow that we claim."""
+    prepare(session, "tests-without-torch", conda=conda, pins=pins)
     session.run("pytest", *session.posargs)
 
 
@@ -71,7 +100,9 @@ def pythons(session: nox.Session) -> None:
 @nox.parametrize("release", ["4.53.3", "4.57.6", "5.*"], ids=["4.53.3", "4.57.6", "5"])
 def transformers(session: nox.Session, release: str) -> None:
     """The Llama patch set, on three releases of transformers."""
-    prepare(session, "torch", "tests-without-torch", extra=f"transformers=={release}")
+    prepare(
+        session, "torch", "tests-without-torch", pins=[f"transformers=={release}", "accelerate"]
+    )
     session.run("pytest", "--no-skips", "tests/patching/test_llama.py", *session.posargs)
 
 

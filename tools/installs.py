@@ -26,6 +26,14 @@ assert LEVEL.value == 1
 def square(x):
     return x * x
 assert square(7) == 49 and square.explain(7).hit and square(7) == 49
+
+from pathlib import Path
+@Cache("cache").memoize
+def read(name):
+    return Path(name).read_text()
+for text in ("one", "two", "one"):
+    Path("input.txt").write_text(text)
+    assert read("input.txt") == text and read.explain("input.txt").hit
 """,
     "patching": """
 import colorsys
@@ -47,6 +55,8 @@ assert numbers.stats().mean == 3 and nanoarrow.Array(numbers).to_pylist() == [1,
 """,
 }
 
+NO_COMPILER = dict.fromkeys(["CC", "CXX", "LDSHARED"], "no-such-compiler")
+
 # Only an install from a file, folder or repository leaves a direct_url.json.
 PROVENANCE = """
 from importlib.metadata import distributions
@@ -58,7 +68,7 @@ assert not {{"torch", "numpy", "pyarrow"}} & set(found)
 """
 
 
-def prove(title: str, requirements: list[str], package: str | None) -> bool:
+def prove(title: str, requirements: list[str], package: str | None, compiler: bool = True) -> bool:
     """Install `requirements`, then use one package alone, or the meta-package if `None`."""
     names = [package] if package else PACKAGES
     expected = {f"underlay-{name}" for name in names} | (set() if package else {"underlay"})
@@ -79,7 +89,7 @@ def prove(title: str, requirements: list[str], package: str | None) -> bool:
         ]
         if not package:
             commands.append([scripts / "underlay", "cache", "stats", "--dir", "cache"])
-        env = {**os.environ, "XDG_CONFIG_HOME": folder}
+        env = {**os.environ, "XDG_CONFIG_HOME": folder, **({} if compiler else NO_COMPILER)}
         for command in commands:
             result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
             if result.returncode:
@@ -98,14 +108,18 @@ def main() -> None:
         ("underlay, from the checkout", [str(ROOT)], None),
         ("underlay, from a git URL", [url], None),
         ("underlay, from the wheels", list(wheels.values()), None),
-        ("config, from a git URL", [f"{url}#subdirectory=packages/config"], "config"),
         *(
             (f"{name} alone, from its wheel", [wheels[f"underlay_{name}"]], name)
             for name in PACKAGES
         ),
     ]
+    bare = [
+        (f"{name}, from a git URL with no compiler", [f"{url}#subdirectory=packages/{name}"], name)
+        for name in ("config", "diskcache")
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(lambda case: prove(*case), cases))
+        passed += pool.map(lambda case: prove(*case, compiler=False), bare)
     sys.exit(not all(passed))
 
 

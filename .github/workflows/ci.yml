@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # the API check reads the last release's tag
+          fetch-depth: 0 # the API check reads the last release
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -30,15 +30,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", session: transformers }
-          - { python: "3.12", session: pythons-3.12 }
-          - { python: "3.13", session: pythons-3.13 }
+        session:
+          [transformers, pythons-3.12, pythons-3.13, pythons-3.14, libraries(oldest), libraries(newest)]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: python tools/run.py "$SESSION"
         env:
           SESSION: ${{ matrix.session }}
@@ -65,7 +66,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
-        package: [profiling, bufferview]
+        package: [diskcache, profiling, bufferview]
     steps:
       - uses: actions/download-artifact@v4
         with:
@@ -80,7 +81,7 @@ jobs:
         shell: bash
         env:
           PACKAGE: ${{ matrix.package }}
-          CIBW_BUILD: cp311-* cp312-* cp313-*
+          CIBW_BUILD: cp311-* cp312-* cp313-* cp314-*
           CIBW_ARCHS: native
           CIBW_TEST_COMMAND: python -c "import underlay_${{ matrix.package }}"
       - uses: actions/upload-artifact@v4
