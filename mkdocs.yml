@@ -94,6 +94,8 @@ nav:
       - Reference: reference/helpers.md
   - cluster.md
   - command-line.md
+  - environment.md
+  - glossary.md
   - performance.md
   - architecture.md
   - contributing.md

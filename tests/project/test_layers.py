@@ -80,7 +80,8 @@ def test_a_folder_imports_only_from_those_that_the_manual_lists_below_it(package
         return len(layers) if part == "_version" else layers.index(part) if part in layers else -1
 
     graph = import_graph(source).items()
-    assert [(user, used) for user, uses in graph for used in uses if depth(used) < depth(user)] == []
+    upward = [(user, used) for user, uses in graph for used in uses if depth(used) < depth(user)]
+    assert upward == []
 
 
 @pytest.mark.parametrize(

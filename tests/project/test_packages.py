@@ -3,6 +3,7 @@
 import ast
 import doctest
 import inspect
+import re
 import tomllib
 from collections import Counter
 from importlib import import_module
@@ -77,6 +78,36 @@ def test_importing_changes_nothing_global_and_starts_nothing(module, tmp_path):
         cwd=tmp_path,
         env={"HOME": tmp_path, "UNDERLAY_CACHE_DIR": tmp_path / "cache"},
     )
+
+
+def test_the_packages_work_when_the_environment_is_a_plain_dict(tmp_path):
+    run_code(
+        """
+        import os
+        os.environ = dict(os.environ)
+        from underlay import *
+
+        @memoize
+        def double(x):
+            return 2 * x * getenv("FACTOR", 1)
+
+        with ProfileSession(quiet=True), span("step"):
+            assert double(4) == 8 and double.explain(4).hit
+        os.environ["UNDERLAY_CACHE"] = "0"
+        default_cache()["key"] = 1
+        assert "key" not in default_cache()
+        """,
+        cwd=tmp_path,
+    )
+
+
+def test_the_manual_lists_every_environment_variable():
+    def variables(paths):
+        texts = [path.read_text(encoding="utf-8") for path in paths]
+        return set(re.findall(r"(?<=[\"'`])UNDERLAY_\w+(?=[\"'`=])", "\n".join(texts)))
+
+    listed = variables([ROOT / "docs/environment.md"])
+    assert listed and listed == variables(ROOT.glob("packages/*/src/**/*.py"))
 
 
 @pytest.mark.parametrize("package", PACKAGES)
