@@ -1,10 +1,11 @@
 """Reading an entry from a file, or as it arrives."""
 
+import mmap
 import os
 from typing import Any, BinaryIO
 
 from .._runtime.errors import DamagedEntry
-from .format import HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
+from .format import ARRAY, HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
 from .maps import map_privately
 
 _BLOCK = 1 << 20
@@ -32,6 +33,21 @@ def read_entry(file: BinaryIO, verify: bool) -> tuple[bytes, memoryview | None]:
     if verify:
         _check_rest(file, header, sealed)
     return sealed, map_privately(file, len(sealed), header.payload_size)
+
+
+def map_array(file: BinaryIO) -> tuple[Any, memoryview] | None:
+    """Those two parts with no copy, if the entry is one array and all sealed.
+
+    Such an entry has no signature to outwit. The map holds a descriptor, so it is not for keeping.
+    """
+    header = Header.read(file.read(HEADER_SIZE))
+    if header.kind != ARRAY or header.payload_size or not header.data_size:
+        return None
+    try:
+        whole = mmap.mmap(file.fileno(), header.size, access=mmap.ACCESS_COPY)
+    except ValueError:
+        raise DamagedEntry("wrong length") from None
+    return whole, memoryview(whole)[-header.data_size :]
 
 
 def check_file(file: BinaryIO, digest: bytes) -> None:

@@ -10,7 +10,7 @@ from .._entry.reading import PayloadWatcher, read_entry
 from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .local.files import Draft
 from .local.locks import Lock
-from .local.tier import INLINE_SIZE, LocalTier
+from .local.tier import INLINE_SIZE, NO_PACKS, Lines, LocalTier
 
 if TYPE_CHECKING:
     from .shared.tier import SharedTier
@@ -53,13 +53,17 @@ def _download(
 
 
 def download_many(
-    tier: "SharedTier", local: LocalTier, digests: Sequence[bytes]
+    tier: "SharedTier",
+    local: LocalTier,
+    digests: Sequence[bytes],
+    limit: int = INLINE_SIZE,
+    packs: Lines = NO_PACKS,
 ) -> dict[bytes, Loaded]:
-    """Fetch the small entries in bulk, and the others one by one."""
+    """Fetch the entries of up to `limit` bytes in bulk, and the others one by one."""
     found: dict[bytes, Loaded] = {}
     entries: list[Entry] = []
     large = []
-    for name, content in tier.download_many([digest.hex() for digest in digests], INLINE_SIZE):
+    for name, content in tier.download_many([digest.hex() for digest in digests], limit):
         digest = bytes.fromhex(name)
         if content is None:
             large.append(digest)
@@ -73,7 +77,7 @@ def download_many(
             pass
     if entries:
         with suppress(StoreError):
-            local.put(entries)
+            local.put(entries, packs={n: packs[n] for n in found if n in packs})
     for digest in large:
         if loaded := download(tier, local, digest):
             found[digest] = loaded

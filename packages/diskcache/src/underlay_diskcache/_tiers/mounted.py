@@ -56,7 +56,7 @@ class MountedStore(Store):
                 with suppress(StoreError):
                     self.local.delete(digest)
 
-    def _upload(self, tier: SharedTier, entries: Sequence[Entry]) -> bool:
+    def upload(self, tier: SharedTier, entries: Sequence[Entry]) -> bool:
         """Also prune the folder about once in each tenth of the limit that is written to it.
 
         Listing a network folder is slow, and by drawing lots the nodes need keep no common count.
@@ -64,7 +64,7 @@ class MountedStore(Store):
         if not self._made:
             layout = str(self.directory / LAYOUT)
             self._made = self.folder.link.attempt(lambda _: map(make_folder, [layout]), writes=True)
-        taken = super()._upload(tier, entries)
+        taken = super().upload(tier, entries)
         limit, added = self.local.size_limit, sum(entry.size for entry in entries)
         if tier is self.folder and int.from_bytes(os.urandom(4)) / 2**32 * limit < added * 10:
             with suppress(OSError):
@@ -72,7 +72,7 @@ class MountedStore(Store):
         return taken
 
     def _publish(self, entry: Entry) -> None:
-        taken = [self._upload(tier, [entry]) for tier in self.shared]
+        taken = [self.upload(tier, [entry]) for tier in self.shared]
         if not taken[0]:
             raise StoreError(f"cannot write to {self.directory}, which is on a network mount")
 

@@ -5,12 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._entry.format import INPUTS, MAX_FUNCTION_LENGTH, RECORDED_MAGIC, Entry, Loaded, pack
+from .._entry.format import (
+    INPUTS,
+    MAX_FUNCTION_LENGTH,
+    PAYLOAD_SIZE,
+    RECORDED_MAGIC,
+    Entry,
+    Loaded,
+    pack,
+)
 from .._runtime.errors import MISSING, StoreError
 from .claim import Claim
 from .download import download, download_many
 from .local import maintenance
-from .local.tier import INLINE_SIZE, LocalTier
+from .local.tier import NO_PACKS, Lines, LocalTier
 from .local.usage import INTERVAL
 
 if TYPE_CHECKING:
@@ -53,8 +61,8 @@ class Store:
         usage.hits.append((digest, now, loaded[1], loaded[2]))
         return loaded[0]
 
-    def load_many(self, digests: Sequence[bytes]) -> list[Any]:
-        """What `load` gives for each."""
+    def load_many(self, digests: Sequence[bytes], count: bool = True) -> list[Any]:
+        """What `load` gives for each. With `count`, they count as hits."""
         self._usage.tick_if_due()
         values: list[Any] = [MISSING] * len(digests)
         now, note = time.time(), self._usage.hits.append
@@ -62,14 +70,15 @@ class Store:
         def take(hits: Iterable[tuple[int, Loaded]]) -> None:
             for position, (value, function, seconds) in hits:
                 values[position] = value
-                note((digests[position], now, function, seconds))
+                if count:
+                    note((digests[position], now, function, seconds))
 
         take(self.local.load_many(digests))
         for tier in self.shared:
             if missing := {at: digests[at] for at, value in enumerate(values) if value is MISSING}:
                 fetched = download_many(tier, self.local, list(dict.fromkeys(missing.values())))
                 take((at, fetched[digest]) for at, digest in missing.items() if digest in fetched)
-                self._count_remote(hits=len(fetched))
+                self.count_remote(hits=len(fetched) * count)
         return values
 
     def contains(self, digest: bytes, replaceable: bool = False) -> bool:
@@ -80,7 +89,7 @@ class Store:
     def _download(self, digest: bytes, hits: int = 1) -> Loaded | None:
         for tier in self.shared:
             loaded = download(tier, self.local, digest)
-            self._count_remote(hits if loaded and loaded[1] != INPUTS.encode() else 0)
+            self.count_remote(hits if loaded and loaded[1] != INPUTS.encode() else 0)
             if loaded:
                 return loaded
         return None
@@ -107,11 +116,17 @@ class Store:
                 pack(digest, value, function, seconds, expires, self.local.signer, RECORDED_MAGIC)
                 for digest, value in zip(digests, values, strict=True)
             ]
-            try:
-                self.local.put(entries, manifest)
-            finally:
-                for tier in self.shared:  # other nodes may have the room that this one lacks
-                    self._upload(tier, entries)
+            self.put(entries, manifest)
+
+    def put(
+        self, entries: Sequence[Entry], manifest: bytes | None, packs: Lines = NO_PACKS
+    ) -> None:
+        """Store entries in every tier."""
+        try:
+            self.local.put(entries, manifest, packs=packs)
+        finally:
+            for tier in self.shared:  # other nodes may have the room that this one lacks
+                self.upload(tier, entries)
 
     def save_records(self, records: dict[bytes, bytes], share: bool = True) -> None:
         """Store what is known of calls' inputs, by digest. Nothing is counted."""
@@ -124,7 +139,7 @@ class Store:
                 self.local.put(entries)
             finally:
                 for tier in self.shared if share else ():
-                    self._upload(tier, entries)
+                    self.upload(tier, entries)
 
     def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
         entry = self._pack(digest, value, table, ttl)
@@ -167,18 +182,18 @@ class Store:
 
     def _publish(self, entry: Entry) -> None:
         for tier in self.shared:
-            self._upload(tier, [entry])
+            self.upload(tier, [entry])
 
-    def _upload(self, tier: "SharedTier", entries: Sequence[Entry]) -> bool:
+    def upload(self, tier: "SharedTier", entries: Sequence[Entry]) -> bool:
         """Whether the tier took them all."""
-        small = [entry for entry in entries if entry.size <= INLINE_SIZE]
+        small = [entry for entry in entries if entry.size < PAYLOAD_SIZE]
         taken = not small or tier.upload_many(
             (entry.digest.hex(), b"".join(entry.chunks)) for entry in small
         )
         for entry in entries:
-            if entry.size > INLINE_SIZE:
+            if entry.size >= PAYLOAD_SIZE:
                 taken &= tier.upload(entry.digest.hex(), entry.chunks, entry.size)
-        self._count_remote(hits=0)
+        self.count_remote(hits=0)
         return taken
 
     def lock(self, digest: bytes) -> Claim:
@@ -212,16 +227,16 @@ class Store:
 
     def flush(self) -> None:
         """Write this process's counts of hits, misses and errors to the index."""
-        self._count_remote(hits=0)
+        self.count_remote(hits=0)
         self._usage.flush()
 
     def close(self) -> None:
-        self._count_remote(hits=0)
+        self.count_remote(hits=0)
         self._usage.close()
         for tier in self.shared:
             tier.close()
 
-    def _count_remote(self, hits: int) -> None:
+    def count_remote(self, hits: int) -> None:
         errors = sum(tier.errors for tier in self.shared)
         new_errors, self._errors_counted = errors - self._errors_counted, errors
         for counter, count in [("remote_hits", hits), ("remote_errors", new_errors)]:

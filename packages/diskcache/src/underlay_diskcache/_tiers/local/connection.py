@@ -75,14 +75,11 @@ def prepare(db: apsw.Connection, writable: bool, log_pages: int) -> bool:
         "PRAGMA cell_size_check = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; "
         f"PRAGMA wal_autocheckpoint = {log_pages}; PRAGMA journal_size_limit = {log_pages * 5000}"
     ).fetchall()
-    found = {
-        sql
-        for table, sql in db.execute("SELECT lower(tbl_name), sql FROM sqlite_schema")
-        if sql and table in schema.TABLES
-    }
+    found = _statements(db, schema.TABLES)
     if found == set(schema.STATEMENTS):  # and no more: a planted trigger could loop for ever
         if writable and db.readonly("main"):
             raise apsw.CorruptError("its header forbids writing")
+        _prepare_catalog(db, writable)
         return False
     if (version := db.pragma("user_version")) > schema.VERSION:
         raise StoreError(f"{db.filename} is of version {version}: upgrade to use it")
@@ -90,6 +87,25 @@ def prepare(db: apsw.Connection, writable: bool, log_pages: int) -> bool:
         raise apsw.CorruptError("its tables are not the cache's")
     _create(db)
     return True
+
+
+def _statements(db: apsw.Connection, tables: tuple[str, ...]) -> set[str]:
+    listed = db.execute("SELECT lower(tbl_name), sql FROM sqlite_schema")
+    return {sql for table, sql in listed if sql and table in tables}
+
+
+def _prepare_catalog(db: apsw.Connection, writable: bool) -> None:
+    """An index of version 0.1 has none. If it cannot be given one, it gets an empty stand-in."""
+    if found := _statements(db, schema.CATALOG_TABLES):
+        if found != set(schema.CATALOG):
+            raise apsw.CorruptError("its tables are not the cache's")
+        return
+    statements = ";".join(schema.CATALOG)
+    if writable:
+        with suppress(apsw.FullError, apsw.IOError), db:
+            db.execute(statements)
+            return
+    db.execute(statements.replace("CREATE TABLE", "CREATE TEMP TABLE"))
 
 
 def _create(db: apsw.Connection) -> None:
@@ -104,4 +120,5 @@ def _create(db: apsw.Connection) -> None:
                 raise
             time.sleep(pause)
     version = f"PRAGMA user_version = {schema.VERSION}"
-    db.execute(";".join(["BEGIN IMMEDIATE", *schema.STATEMENTS, version, "COMMIT"]))
+    statements = [*schema.STATEMENTS, *schema.CATALOG, version]
+    db.execute(";".join(["BEGIN IMMEDIATE", *statements, "COMMIT"]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import apsw
 
+from . import catalog
 from .files import Files
 from .schema import TOTAL_SIZE
 from .usage import apply_uses, read_uses
@@ -14,7 +15,7 @@ SCAN = 8192  # about the most entries that a write looks through for the least r
 
 
 def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any] = ()) -> int:
-    """Remove the entries that match, and return how many.
+    """Remove the entries that match, and return how many, counting each row of a pack.
 
     Files go before the commit. A kill in between leaves a row with no file, which is a miss and
     heals; the other order would leave a file that nothing counts. It also frees a full disk first.
@@ -22,8 +23,9 @@ def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any
     query = f"SELECT id, file FROM entries WHERE ({where}) AND file IS NOT NULL"
     for id, token in db.execute(query, bindings).fetchall():
         files.remove(id, token)
+    more = catalog.remove(db, where, bindings)
     db.execute(f"DELETE FROM entries WHERE {where}", bindings)
-    return db.changes()
+    return db.changes() + more
 
 
 def remove_expired(db: apsw.Connection, files: Files) -> int:

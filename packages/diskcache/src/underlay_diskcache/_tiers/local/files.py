@@ -95,9 +95,10 @@ class Draft:
             raise
         return self
 
-    def publish(self) -> None:
+    def publish(self, durably: bool = True) -> None:
         self.file.flush()
-        os.fsync(self.file.fileno())
+        if durably:
+            os.fsync(self.file.fileno())
         self.file.close()
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
         os.replace(self._stem + ".part", self._path)

@@ -21,7 +21,9 @@ SELECT CAST(name AS TEXT), CAST(total(entries) AS INTEGER), CAST(total(size) AS 
   CAST(total(hits) AS INTEGER), CAST(total(misses) AS INTEGER), total(saved)
 FROM (
   SELECT * FROM functions
-  UNION ALL SELECT function, -1, -size, 0, 0, 0 FROM entries WHERE expires <= ?
+  UNION ALL SELECT function, -1, -size, 0, 0, 0 FROM entries WHERE expires <= ?1
+  UNION ALL SELECT function, count - 1, 0, 0, 0, 0 FROM packs CROSS JOIN entries USING (id)
+    WHERE entries.expires IS NULL OR entries.expires > ?1
 ) WHERE name IS NOT NULL GROUP BY name
 """
 
@@ -33,7 +35,7 @@ def entry_record(row: Any, last_hit: float = 0.0) -> CacheEntry:
 
 
 def functions(local: LocalTier) -> list[FunctionStats]:
-    """Largest first. Expired entries are left out, and our unwritten counts added."""
+    """Largest first. Each row of a pack counts, as do our unwritten counts; what expired does not."""
     with local.usage.paused():
         rows = {row[0]: row[1:] for row in local.index.rows(_FUNCTIONS, (time.time(),))}
         unwritten = local.usage.unwritten()[0]

@@ -11,9 +11,10 @@ from ..._entry.format import check
 from ..._entry.reading import check_file
 from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from ..statistics import CacheEntry
+from . import catalog
 from .eviction import evict, recount, remove, shrink_index
 from .inventory import ENTRY_COLUMNS, count, entry_record
-from .schema import TABLES
+from .schema import CATALOG_TABLES, TABLES
 from .tier import LocalTier, join_digest
 from .usage import apply_uses
 
@@ -27,6 +28,7 @@ def prune(local: LocalTier, size: int | None, older_than: float | None) -> int:
 
     def work(db: apsw.Connection) -> int:
         removed = 0
+        catalog.remove_absent(db)
         if older_than is not None:
             apply_uses(db)
             removed = remove(db, files, "used <= ?", (time.time() - older_than,))
@@ -43,8 +45,9 @@ def clear(local: LocalTier, wanted: Callable[[str], bool] | None) -> int:
 
     def work(db: apsw.Connection) -> int:
         if wanted is None:
+            db.execute("DELETE FROM items; UPDATE packs SET indexed = 0 WHERE indexed")
             removed = remove(db, local.files, "true")
-            for table in TABLES:
+            for table in TABLES + CATALOG_TABLES:
                 db.execute(f"DELETE FROM {table}")
             return removed
         removed = 0

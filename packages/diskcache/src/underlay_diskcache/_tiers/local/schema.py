@@ -40,4 +40,20 @@ END""",
 END""",
 )
 
+# The catalog of packs. Version 0.1 ignores these tables, and would refuse a trigger for their sake.
+CATALOG_TABLES = ("packs", "items")
+CATALOG = (
+    """CREATE TABLE packs (
+  seq INTEGER PRIMARY KEY AUTOINCREMENT, id INTEGER NOT NULL UNIQUE, scope BLOB NOT NULL,
+  count INTEGER NOT NULL, indexed INTEGER NOT NULL DEFAULT 0, expires REAL NOT NULL, listing BLOB,
+  record BLOB NOT NULL, items BLOB NOT NULL
+) STRICT""",
+    "CREATE INDEX by_scope ON packs (scope, seq, count)",
+    "CREATE INDEX unindexed ON packs (scope, seq, count) WHERE NOT indexed",
+    "CREATE INDEX by_listing ON packs (listing) WHERE listing IS NOT NULL",
+    """CREATE TABLE items (
+  id INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (id, seq)
+) STRICT, WITHOUT ROWID""",
+)
+
 TOTAL_SIZE = "SELECT total(size) FROM functions"

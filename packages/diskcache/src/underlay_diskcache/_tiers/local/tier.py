@@ -3,18 +3,20 @@
 import os
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
+from types import MappingProxyType
 from typing import Any
 
 import apsw
 from xxhash import xxh3_64_digest
 
 from ..._entry.format import Entry, Loaded, unpack
-from ..._entry.reading import read_entry
+from ..._entry.reading import map_array, read_entry
 from ..._entry.secret import Signer
 from ..._runtime.errors import MISSING, DamagedEntry, StoreError, UnusableEntry
+from . import catalog
 from .eviction import evict, remove, shrink_index
 from .files import Draft, Files
 from .schema import TOTAL_SIZE
@@ -25,6 +27,9 @@ INLINE_SIZE = 32 * 1024  # larger entries are files
 MANIFESTS_KEPT = 16
 _MANIFEST_SIZE = 4 << 20
 _BATCH = 500
+
+Lines = Mapping[bytes, catalog.Pack]  # the catalog's lines for entries that are packs, by digest
+NO_PACKS: Lines = MappingProxyType({})
 
 split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
 _id_of = struct.Struct(">q").unpack_from
@@ -64,15 +69,19 @@ class LocalTier:
         self.files = Files(self.index.root, self.index.lock_path)
         self._swept = False
 
-    def load(self, digest: bytes, build: bool = True) -> Loaded | None:
-        """None for a miss. A damaged entry is removed."""
+    def load(self, digest: bytes, build: bool = True, borrow: bool = False) -> Loaded | None:
+        """None for a miss. A damaged entry is removed.
+
+        A caller that will `borrow` the value only copies from it, so even a small array is mapped.
+        """
         id, failed = _id_of(digest), None
         while (content := self.index.cell(_SELECT, id)) is not None and content != failed:
             try:
                 if type(content) is bytes:
                     return unpack(content, None, digest, self.signer, build)
                 with self.files.open(id[0], content) as file:
-                    return unpack(*read_entry(file, self.verify), digest, self.signer, build)
+                    parts = (borrow and map_array(file)) or read_entry(file, self.verify)
+                    return unpack(*parts, digest, self.signer, build)
             except DamagedEntry:  # or a file that was replaced since we read its row: look again
                 failed = content
                 with suppress(StoreError):
@@ -139,7 +148,11 @@ class LocalTier:
         return self.index.cell(_SELECT, _id_of(digest))
 
     def put(
-        self, entries: Sequence[Entry], manifest: bytes | None = None, replacing: object = MISSING
+        self,
+        entries: Sequence[Entry],
+        manifest: bytes | None = None,
+        replacing: object = MISSING,
+        packs: Lines = NO_PACKS,
     ) -> bool:
         """Store all of `entries` or none. `manifest` belongs to the first one's function.
 
@@ -155,8 +168,9 @@ class LocalTier:
                     if entry.size > INLINE_SIZE:
                         draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
                         draft.file.writelines(entry.chunks)
-                        draft.publish()
-                return self.commit(entries, drafts, manifest, replacing)
+                        # Each read checks all of a pack, so a power cut can only lose it.
+                        draft.publish(durably=not packs or len(entry.chunks) > 1)
+                return self.commit(entries, drafts, manifest, replacing, packs)
         except OSError as error:
             raise StoreError(f"cannot write to {self.index.root}: {error}") from error
 
@@ -177,11 +191,15 @@ class LocalTier:
         drafts: dict[int, Draft],
         manifest: bytes | None = None,
         replacing: object = MISSING,
+        packs: Lines = NO_PACKS,
     ) -> bool:
         """Index `entries`, with the published drafts of those at some positions, and make room."""
         now = time.time()
         by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
-        rows = sorted(_row(entries[at], now, draft=drafts.get(at))[:-1] for at in by_id.values())
+        rows = sorted(
+            _row(entries[at], now, 0, drafts.get(at), packs.get(entries[at].digest))[:-1]
+            for at in by_id.values()
+        )
         incoming = sum(row[3] for row in rows)
         # A little extra room, so that a full cache does not evict for every small write.
         target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
@@ -196,6 +214,8 @@ class LocalTier:
             for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
                 self.files.remove(id, token)
             db.executemany(_PUT, rows)
+            if packs:
+                catalog.add(db, list(packs.values()))
             if manifest is not None and len(manifest) <= _MANIFEST_SIZE:
                 _keep_manifest(db, entries[0].function, manifest, now)
             if db.execute(TOTAL_SIZE).get > self.size_limit:
@@ -236,10 +256,16 @@ class LocalTier:
         ]
 
 
-def _row(entry: Entry, now: float, limit: int = 0, draft: Draft | None = None) -> tuple[Any, ...]:
+def _row(
+    entry: Entry,
+    now: float,
+    limit: int = 0,
+    draft: Draft | None = None,
+    pack: catalog.Pack | None = None,
+) -> tuple[Any, ...]:
     id, tail = split_digest(entry.digest)
     token, content = (draft.token, None) if draft else (None, entry.chunks[0])
-    size = footprint(entry.size)
+    size = footprint(entry.size) + (pack.footprint if pack else 0)
     return id, tail, entry.function, size, now, entry.expires or None, token, content, limit
 
 

@@ -1,5 +1,6 @@
 """Hits and misses: noted in memory, and written to the index now and then in one transaction."""
 
+import operator
 import struct
 import threading
 import time
@@ -24,6 +25,7 @@ _USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start 
 _DIGEST = struct.Struct(">qq")
 
 Hit = tuple[bytes, float, bytes, float]  # digest, time, function, seconds saved
+Count = tuple[str, int, int, float]  # function, further hits, misses, seconds saved
 
 _shared: "weakref.WeakValueDictionary[tuple[str, bool], Usage]" = weakref.WeakValueDictionary()
 
@@ -48,7 +50,7 @@ class Usage:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.hits: list[Hit] = []
-        self.misses: list[tuple[str, int]] = []
+        self.counts: list[Count] = []
         self.counters: list[tuple[str, int]] = []
         self.last_tick = 0.0
         self._flushing = threading.Lock()
@@ -62,7 +64,7 @@ class Usage:
             self.flush(patience=0)
 
     def count_misses(self, function: str, count: int) -> None:
-        self.misses.append((function, count))
+        self.counts.append((function, 0, count, 0.0))
         self.tick_if_due()
 
     def tick_if_due(self) -> None:
@@ -71,20 +73,20 @@ class Usage:
 
     def flush(self, patience: float = 5.0) -> None:
         """Write the counts if the index allows it within `patience` seconds; else keep them."""
-        if not (self.hits or self.misses or self.counters):
+        if not (self.hits or self.counts or self.counters):
             return
         if not self._flushing.acquire(timeout=patience):
             return
         try:
-            hits, misses, counters = self.hits[:], self.misses[:], self.counters[:]
+            hits, counts, counters = self.hits[:], self.counts[:], self.counters[:]
             written = False
             # Counts alone are no reason to make a cache, or to bring back a deleted one.
             with suppress(StoreError):
                 if not self.index.readonly and self.index.exists():
-                    self.index.write(lambda db: _write(db, hits, misses, counters), patience)
+                    self.index.write(lambda db: _write(db, hits, counts, counters), patience)
                     written = True
-            if written or len(hits) + len(misses) + len(counters) > _MOST_PENDING:
-                del self.hits[: len(hits)], self.misses[: len(misses)]
+            if written or len(hits) + len(counts) + len(counters) > _MOST_PENDING:
+                del self.hits[: len(hits)], self.counts[: len(counts)]
                 del self.counters[: len(counters)]
         finally:
             self._flushing.release()
@@ -95,7 +97,7 @@ class Usage:
 
     def unwritten(self) -> tuple[dict[str, list[float]], Counter[str]]:
         """Hits, misses and seconds saved for each function, and the counters."""
-        return _tally(self.hits[:], self.misses[:], self.counters[:])
+        return _tally(self.hits[:], self.counts[:], self.counters[:])
 
     def close(self) -> None:
         self.flush()
@@ -107,7 +109,7 @@ class Usage:
     def after_fork(self, in_child: bool) -> None:
         self.index.after_fork()
         if in_child:  # the counts so far are the parent's to write
-            del self.hits[:], self.misses[:], self.counters[:]
+            del self.hits[:], self.counts[:], self.counters[:]
             self.last_tick = 0.0
             self._flushing = threading.Lock()
 
@@ -116,7 +118,7 @@ class Usage:
 
 
 def _tally(
-    hits: list[Hit], misses: list[tuple[str, int]], counters: list[tuple[str, int]]
+    hits: list[Hit], counts: list[Count], counters: list[tuple[str, int]]
 ) -> tuple[dict[str, list[float]], Counter[str]]:
     times: defaultdict[bytes, list[float]] = defaultdict(list)
     for _, _, name, seconds in hits:
@@ -126,8 +128,8 @@ def _tally(
         total = sum(saved)
         functions[name.decode(errors="replace")] = [len(saved), 0, total if 0 < total < 1e15 else 0]
     functions.pop(INPUTS, None)
-    for function, count in misses:
-        functions[function][1] += count
+    for function, *added in counts:
+        functions[function] = list(map(operator.add, functions[function], added))
     totals: Counter[str] = Counter()
     for counter, count in counters:
         totals[counter] += count
@@ -137,14 +139,14 @@ def _tally(
 def _write(
     db: apsw.Connection,
     hits: list[Hit],
-    misses: list[tuple[str, int]],
+    counts: list[Count],
     counters: list[tuple[str, int]],
 ) -> None:
-    functions, totals = _tally(hits, misses, counters)
+    functions, totals = _tally(hits, counts, counters)
     db.executemany(
         "INSERT INTO functions (name, hits, misses, saved) VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
         "DO UPDATE SET hits = hits + ?2, misses = misses + ?3, saved = saved + ?4",
-        [(name, *counts) for name, counts in functions.items()],
+        [(name, *sums) for name, sums in functions.items()],
     )
     db.executemany(
         "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET count = count + ?2",

@@ -7,7 +7,10 @@ are generators, and each `yield` shows that they are still making progress.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 LAYOUT = "entries-v1"
 CHUNK = 1 << 20
@@ -59,6 +62,14 @@ class Backend(ABC):
     @abstractmethod
     def listing(self) -> Iterator[Stored]: ...
 
+    @abstractmethod
+    def names(self, prefix: str) -> Iterator[str]:
+        """At least the enlisted names that begin with `prefix`, without listing all the others."""
+
+    def enlist(self, name: str, prefix: str) -> None:
+        """Let `names` find an entry, where the place cannot list by a prefix."""
+        return None
+
     def read_many(self, names: Sequence[str], limit: int) -> Iterator[tuple[str, bytes | None]]:
         """Each name with its bytes: empty if it is absent, None if it is too large."""
         for name in names:
@@ -94,6 +105,12 @@ class Backend(ABC):
 def sharded(name: str) -> str:
     """Where a name lives under a root: 256 folders spread the load on a file or object server."""
     return f"{LAYOUT}/{name[:2]}/{name}"
+
+
+def pages_of(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    while page := list(islice(rest, size)):
+        yield page
 
 
 def blocks(source: Iterable[Bytes], size: int) -> Iterator[bytearray]:

@@ -34,6 +34,7 @@ _RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5)
 # Not for durability (downloads are checked in full), but because NFS sends what is left at `close`,
 # which for gigabytes would look like a hang.
 _FLUSH_EVERY = 32
+_MANY = 2000  # names, for which listing their folders is quicker than trying each
 
 
 class FolderBackend(Backend):
@@ -87,6 +88,20 @@ class FolderBackend(Backend):
                         if item.is_file(follow_symlinks=False):
                             status = item.stat()
                             yield Stored(item.name, status.st_size, self._age(status))
+
+    def names(self, prefix: str) -> Iterator[str]:
+        folder = os.path.dirname(self._path(prefix))
+        with contextlib.suppress(FileNotFoundError), os.scandir(folder) as items:
+            yield from (item.name for item in items if item.name.startswith(prefix))
+
+    def read_many(self, names: Sequence[str], limit: int) -> Iterator[tuple[str, bytes | None]]:
+        if len(names) > _MANY:
+            present: set[str] = set()
+            for shard in {name[:2] for name in names}:
+                present.update(self.names(shard))
+                yield "", b""  # progress
+            names = [name for name in names if name in present]
+        yield from super().read_many(names, limit)
 
     def claim(self, name: str, record: bytes, seconds: float) -> bool:
         try:

@@ -70,6 +70,13 @@ class FsspecBackend(Backend):
                 system.rm_file(path)
             yield
 
+    def names(self, prefix: str) -> Iterator[str]:
+        system, path = self._locate(sharded(prefix))
+        with contextlib.suppress(FileNotFoundError):
+            for found in system.ls(path.rpartition("/")[0], detail=False):
+                if (name := found.rpartition("/")[2]).startswith(prefix):
+                    yield name
+
     def release(self, names: Sequence[str]) -> Iterator[None]:
         return iter(())
 

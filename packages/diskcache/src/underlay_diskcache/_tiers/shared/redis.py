@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import redis
@@ -20,6 +19,7 @@ from .backend import (
     Stored,
     TooLarge,
     blocks,
+    pages_of,
 )
 
 _PREFIX = f"underlay:{LAYOUT}:"
@@ -29,6 +29,11 @@ _BATCH = 128
 # them eligible for the `volatile-*` eviction policies, which spare keys that never expire.
 _CENTURY_MS = 100 * 365 * 24 * 3600 * 1000
 _UPLOAD_MS = 3600 * 1000
+
+
+def _set_of(prefix: str) -> str:
+    """Where the enlisted names are, as a scan for them would go through the whole database."""
+    return f"{_PREFIX}{prefix}.names"
 
 
 class RedisBackend(Backend):
@@ -56,7 +61,7 @@ class RedisBackend(Backend):
             yield chunk
 
     def read_many(self, names: Sequence[str], limit: int) -> Iterator[tuple[str, bytes | None]]:
-        for batch in _batches(names):
+        for batch in pages_of(names, _BATCH):
             replies = self._ask(("GETRANGE", _PREFIX + name, 0, limit) for name in batch)
             for name, data in zip(batch, replies, strict=True):
                 yield name, None if len(data or b"") > limit else data or b""
@@ -82,7 +87,7 @@ class RedisBackend(Backend):
             raise
 
     def write_many(self, entries: Iterable[tuple[str, bytes]]) -> Iterator[None]:
-        for batch in _batches(entries):
+        for batch in pages_of(entries, _BATCH):
             self._ask(("SET", _PREFIX + name, data, "PX", _CENTURY_MS) for name, data in batch)
             yield
 
@@ -90,9 +95,17 @@ class RedisBackend(Backend):
         return bool(self._client.exists(_PREFIX + name))
 
     def delete(self, names: Sequence[str]) -> Iterator[None]:
-        for batch in _batches(names):
-            self._client.unlink(*(_PREFIX + name for name in batch))
+        for batch in pages_of(names, _BATCH):
+            unlisted = [("SREM", _set_of(name[:8]), name) for name in batch]
+            self._ask([("UNLINK", *(_PREFIX + name for name in batch)), *unlisted])
             yield
+
+    def names(self, prefix: str) -> Iterator[str]:
+        for name in self._client.sscan_iter(_set_of(prefix), count=1000):
+            yield name.decode(errors="replace")
+
+    def enlist(self, name: str, prefix: str) -> None:
+        self._ask([("SADD", _set_of(prefix), name), ("PEXPIRE", _set_of(prefix), _CENTURY_MS)])
 
     def listing(self) -> Iterator[Stored]:
         cursor, seen = None, set()
@@ -131,9 +144,3 @@ class RedisBackend(Backend):
             if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
                 raise reply
         return [None if isinstance(reply, Exception) else reply for reply in replies]
-
-
-def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
-    rest = iter(items)
-    while batch := list(islice(rest, _BATCH)):
-        yield batch

@@ -160,6 +160,10 @@ class S3Backend(Backend):
                 if item["Key"] == self._key(name):
                     yield Stored(name, item["Size"], _age(page, item["LastModified"]))
 
+    def names(self, prefix: str) -> Iterator[str]:
+        for page in self._pages(self._key(prefix)):
+            yield from (item["Key"].rpartition("/")[2] for item in page.get("Contents", ()))
+
     def sweep(self, older_than: float) -> Iterator[None]:
         # The parts of an unfinished upload are billed, but not listed as objects.
         page = self._run(self._call("list_multipart_uploads", Prefix=f"{self._prefix}{LAYOUT}/"))
@@ -229,8 +233,8 @@ class S3Backend(Backend):
         async with (body := reply["Body"]):
             return {**reply, "Body": await body.read()}
 
-    def _pages(self) -> Iterator[Reply]:
-        query = {"Prefix": f"{self._prefix}{LAYOUT}/", "MaxKeys": _PAGE}
+    def _pages(self, prefix: str = "") -> Iterator[Reply]:
+        query = {"Prefix": prefix or f"{self._prefix}{LAYOUT}/", "MaxKeys": _PAGE}
         while True:
             yield (page := self._run(self._call("list_objects_v2", **query)))
             if not page.get("IsTruncated"):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Protocol
 
 from .address import parse
-from .backend import CHUNK, OWN_NAME, Absent, Bytes, Stored
+from .backend import CHUNK, OWN_NAME, Absent, Bytes, Stored, pages_of
 from .lease import Lease
 from .link import Link, Unavailable
 
@@ -84,6 +84,18 @@ class SharedTier:
             return False
         batch = [(name, data) for name, data in entries if self._fits(len(data))]
         return not batch or self.link.attempt(lambda b: b.write_many(batch), writes=True)
+
+    def names(self, prefix: str) -> list[str]:
+        """The enlisted entries whose names begin with these 8 digits, and perhaps others that do."""
+        with contextlib.suppress(Unavailable):
+            pages = self.link.stream(lambda backend: pages_of(backend.names(prefix), 1000))
+            found = (name for page in pages for name in page)
+            return [name for name in found if "." not in name and OWN_NAME.fullmatch(name)]
+        return []
+
+    def enlist(self, name: str, prefix: str) -> None:
+        """Let `names(prefix)` find an entry that has been uploaded."""
+        self.link.attempt(lambda backend: [backend.enlist(name, prefix)], writes=True)
 
     def exists(self, name: str) -> bool:
         with contextlib.suppress(Unavailable):

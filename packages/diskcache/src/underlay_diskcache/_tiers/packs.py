@@ -1,0 +1,203 @@
+"""The packs of one scope, through all the tiers. `local/catalog.py` defines the terms.
+
+A shared tier has no index, so each batch that is stored there also gets a *listing*: a small entry
+with the catalog's lines for its packs. A listing's name begins as its scope does, so all can be
+found by a prefix. The rest comes from its batch, so a node can ask whether that one is done.
+"""
+
+import io
+import struct
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_128_digest
+
+from .._entry.format import PAYLOAD_SIZE, RECORDED_MAGIC, Entry, Loaded, unpack
+from .._entry.format import pack as make_entry
+from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
+from .download import download_many
+from .local import catalog
+from .local.catalog import DIGEST_SIZE, Pack
+from .store import Store, stored_name
+
+if TYPE_CHECKING:
+    from .shared.tier import SharedTier
+
+_VERSION = b"\x01"
+_LINE = struct.Struct("<16sdI")  # a pack's record, its expiry and its number of items
+_PREFIX = 4  # bytes of the scope that begin a listing's name
+_MOST_LISTING = 1 << 31
+_GENERATIONS = 64  # listings for one batch: it has a new one for each version of its inputs
+_AT_ONCE = 32  # packs that are in memory on their way from a shared tier
+_LISTINGS_AT_ONCE = 2048
+
+
+class Packs:
+    """Threads can share one. As in `Store`, reads never raise, and writes raise `StoreError`."""
+
+    def __init__(self, store: Store, scope: bytes, function: str) -> None:
+        self.store = store
+        self.scope = scope
+        self._function = stored_name(function)
+        self._next_search = 0.0
+        self._heard: set[bytes] = set()  # listings that the catalog may not have been able to keep
+
+    def name_of(self, batch: bytes, generation: int = 0) -> bytes:
+        """The name of a batch's listing, from its items' digests. The first names its claim too."""
+        return self.scope[:_PREFIX] + xxh3_128_digest(batch, generation)[_PREFIX:]
+
+    def find(self, wanted: Collection[bytes], since: int = 0) -> tuple[list[Pack], int]:
+        """What the catalog has to offer: see `catalog.find`."""
+        self.store.local.usage.tick_if_due()
+        return catalog.find(self.store.local.index, self.scope, wanted, since)
+
+    def search(self, at_once: bool) -> Iterator[list[Pack]]:
+        """Yield the packs that the shared tiers have announced, and the catalog has not heard of.
+
+        Unless it is wanted `at_once`, a search is skipped if the last was recent, for its cost.
+        """
+        started = time.monotonic()
+        if not self.store.shared or (started < self._next_search and not at_once):
+            return
+        self._next_search = float("inf")  # for the other threads
+        try:
+            for tier in self.store.shared:
+                names = set(map(bytes.fromhex, tier.names(self.scope[:_PREFIX].hex())))
+                if names := names - self._heard:
+                    new = sorted(names - catalog.listings(self.store.local.index, self.scope))
+                    for start in range(0, len(new), _LISTINGS_AT_ONCE):
+                        packs = list(self._read(tier, new[start : start + _LISTINGS_AT_ONCE]))
+                        if not self._note(packs):
+                            names.clear()
+                        yield packs
+                    self._heard |= names
+        finally:
+            self._next_search = started + 20 * (time.monotonic() - started)
+
+    def ask(self, batch: bytes) -> tuple[list[Pack], bytes | None]:
+        """The packs that the shared tiers have for this very batch, and a name for its next."""
+        packs: list[Pack] = []
+        for generation in range(_GENERATIONS) if self.store.shared else ():
+            name, before = self.name_of(batch, generation), len(packs)
+            for tier in self.store.shared:
+                packs += self._read(tier, [name])
+            if len(packs) == before:
+                return packs[::-1], name
+        return packs[::-1], packs[-1].listing if packs else None
+
+    def _read(self, tier: "SharedTier", names: list[bytes]) -> Iterator[Pack]:
+        for name, content in tier.download_many([name.hex() for name in names]):
+            if content is None:
+                whole = io.BytesIO()
+                content = whole.getvalue() if tier.download(name, whole, _MOST_LISTING) else b""
+            digest = bytes.fromhex(name)
+            try:
+                if content:
+                    body = unpack(bytes(content), None, digest, self.store.local.signer)[0]
+                    yield from self._parse(body, digest)
+            except (DamagedEntry, struct.error):
+                tier.damaged(name)
+            except UnusableEntry:
+                pass
+
+    def _parse(self, body: object, name: bytes) -> Iterator[Pack]:
+        head = _VERSION + self.scope
+        if type(body) is bytes and body.startswith(head):  # Other entries may share the prefix.
+            end = len(head)
+            while end < len(body):
+                record, expires, rows = _LINE.unpack_from(body, end)
+                start, end = end + _LINE.size, end + _LINE.size + rows * DIGEST_SIZE
+                if not rows or end > len(body) or not expires >= 0:
+                    raise DamagedEntry("not a line of a listing")
+                yield Pack(self.scope, record, body[start:end], expires, name)
+
+    def _note(self, packs: list[Pack]) -> bool:
+        with suppress(StoreError):
+            if packs:
+                self.store.local.index.write(lambda db: catalog.add(db, packs))
+            return True
+        return False
+
+    def load(
+        self, packs: Sequence[Pack], build: bool = True
+    ) -> Iterator[tuple[Pack, Loaded, bool]]:
+        """Yield each pack that can be had, its entry, and whether that was downloaded."""
+        local = self.store.local
+        absent = []
+        for pack in packs:
+            if loaded := local.load(pack.digest, build, borrow=True):
+                yield pack, loaded, False
+            else:
+                absent.append(pack)
+        for start in range(0, len(absent), _AT_ONCE):
+            wanted = {pack.digest: pack for pack in absent[start : start + _AT_ONCE]}
+            for tier in self.store.shared:
+                found = download_many(tier, local, list(wanted), PAYLOAD_SIZE, wanted)
+                for digest, loaded in found.items():
+                    yield wanted.pop(digest), loaded, True
+
+    def count_hits(self, pack: Pack, loaded: Loaded, rows: int, downloaded: bool) -> None:
+        """Count rows of a pack as hits, and the pack as used."""
+        usage = self.store.local.usage
+        usage.hits.append((pack.digest, time.time(), loaded[1], loaded[2]))
+        saved = loaded[2] * (rows - 1) if 0 < loaded[2] < 1e9 else 0.0
+        usage.counts.append((loaded[1].decode(errors="replace"), rows - 1, 0, saved))
+        if downloaded:
+            self.store.count_remote(rows)
+
+    def count_misses(self, rows: int) -> None:
+        self.store.local.usage.count_misses(self._function, rows)
+
+    def entry(self, pack: Pack, rows: Any, seconds: float) -> Entry:
+        """A pack as it is stored. `seconds` is the time of one row."""
+        signer = self.store.local.signer
+        return make_entry(
+            pack.digest, rows, self._function, seconds, pack.expires, signer, RECORDED_MAGIC
+        )
+
+    def save(self, packed: Iterable[tuple[Pack, Entry]], manifest: bytes | None = None) -> None:
+        """Store the packs of one batch, a few megabytes at a time, and then announce them."""
+        packs: list[Pack] = []
+        failure = None
+        for group in _groups(packed):
+            packs += [pack for pack, _ in group]
+            try:
+                lines = {entry.digest: pack for pack, entry in group}
+                self.store.put([entry for _, entry in group], manifest, lines)
+            except StoreError as error:  # Other nodes may have the room that this one lacks.
+                failure = error
+        if name := packs[0].listing:
+            parts = (_LINE.pack(p.record, p.expires, p.rows) + p.items for p in packs)
+            body = b"".join([_VERSION, self.scope, *parts])
+            listing = make_entry(
+                name, body, self._function, 0, 0, self.store.local.signer, RECORDED_MAGIC
+            )
+            for tier in self.store.shared:
+                if self.store.upload(tier, [listing]):
+                    tier.enlist(name.hex(), name[:_PREFIX].hex())
+        if failure:
+            raise failure
+
+    def delete(self, packs: Iterable[Pack]) -> None:
+        """From every tier, with the listings that then announce nothing."""
+        names = set()
+        for pack in packs:
+            self.store.delete(pack.digest)
+            names.add(pack.listing)
+        for tier in self.store.shared:
+            for name in filter(None, names):
+                if not any(tier.exists(pack.digest.hex()) for pack in self._read(tier, [name])):
+                    tier.delete(name.hex())
+
+
+def _groups(packed: Iterable[tuple[Pack, Entry]]) -> Iterator[list[tuple[Pack, Entry]]]:
+    group, size = [], 0
+    for pack, entry in packed:
+        group.append((pack, entry))
+        if (size := size + entry.size) >= 8 << 20:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
