@@ -1,13 +1,14 @@
-"""Arrow: the keys and entries of its tables and arrays."""
+"""Arrow: the keys, entries and rows of its tables and arrays."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from .protocol import (
     Array,
+    Columns,
     Describer,
     Fields,
     digest_buffers,
@@ -137,3 +138,43 @@ def build_stream(kind: str, stream: Any) -> Any:
     reader = pa.ipc.open_stream(stream)
     data = reader.read_all() if kind in ("table", "chunked") else reader.read_next_batch()
     return data.column(0) if kind in ("chunked", "array") else data
+
+
+# Rows
+
+_TABLES = (pa.Table, pa.RecordBatch)
+
+
+def _take(column: Any, positions: Sequence[int]) -> Any:
+    """Within the stretch that holds them, as `take` first joins all of a column's chunks."""
+    low = min(positions)
+    stretch = column.slice(low, max(positions) - low + 1)
+    return stretch.take(pa.array([position - low for position in positions], pa.int64()))
+
+
+def _as_table(column: Any) -> Any:
+    if isinstance(column, _TABLES):
+        return column if isinstance(column, pa.Table) else pa.Table.from_batches([column])
+    return pa.table([column], names=[""])
+
+
+def _concatenate(columns: list[Any]) -> Any:
+    """A batch whose values were all missing, or all whole numbers, has a narrower type."""
+    first, tables = columns[0], list(map(_as_table, columns))
+    joined = pa.concat_tables(tables, promote_options="permissive")
+    if isinstance(first, pa.RecordBatch):
+        return joined.combine_chunks().to_batches()[0]
+    if isinstance(first, pa.Array):
+        return joined.column(0).combine_chunks()
+    return joined if isinstance(first, pa.Table) else joined.column(0)
+
+
+COLUMNS = Columns(
+    accepts=lambda value: isinstance(value, (*_TABLES, pa.Array, pa.ChunkedArray)),
+    take=_take,
+    concatenate=_concatenate,
+    layout=lambda column: (
+        f"Arrow {column.schema.names if isinstance(column, _TABLES) else 'array'}"
+    ),
+    row=lambda column, position: column.slice(position, 1).to_pylist()[0],
+)

@@ -3,13 +3,14 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .protocol import (
     Array,
+    Columns,
     Describer,
     Fields,
     Unkeyable,
@@ -232,34 +233,34 @@ def build_subclass(cls: type, bare: Any, attributes: dict[str, Any] | None) -> A
 # Rows
 
 
-def is_array(value: Any) -> bool:
-    """Tell whether the functions below take `value`."""
-    return isinstance(value, np.ndarray)
+def _is_plain(array: Any) -> bool:
+    return type(array) is np.ndarray and array.dtype.kind in "biufcmM"
 
 
-def to_raw(array: Any) -> tuple[str, bytes] | None:
-    """Return the type and the bytes of an array, if they are all that there is to it."""
-    is_plain = type(array) is np.ndarray and array.dtype.kind in "biufcmM"
-    if is_plain and array.dtype.isbuiltin != 2:  # Not a type that an extension has added.
-        return array.dtype.str, array.tobytes()
-    return None
+def _take(array: Any, positions: Sequence[int]) -> Any:
+    if isinstance(positions, range):
+        return array[positions.start : positions.stop].copy()
+    return array[positions]
 
 
-def allocate(size: int) -> memoryview:
-    """Return memory for `from_raw`. NumPy asks for huge pages, which are far quicker to fill."""
-    return memoryview(np.empty(size, np.uint8))
+def _scatter(whole: Any, targets: Sequence[int], array: Any) -> bool:
+    if fits := type(array) is np.ndarray and array.dtype == whole.dtype:
+        whole[np.fromiter(targets, np.intp, len(targets))] = array
+    return fits
 
 
-def from_raw(dtype: str, data: memoryview, shape: list[int]) -> Any:
-    """Return an array over `data`. NumPy refuses a type that holds pointers."""
-    return np.frombuffer(data, dtype).reshape(shape)
+def _concatenate(arrays: list[Any]) -> Any:
+    return (np.ma if any(map(np.ma.isMaskedArray, arrays)) else np).concatenate(arrays)
 
 
-def split(array: Any) -> list[Any]:
-    """Return each row as an array of one row, copied as the function may reuse its buffer."""
-    return [array[row : row + 1].copy() for row in range(len(array))]
-
-
-def concatenate(rows: list[Any]) -> Any:
-    """Join arrays of one row each."""
-    return (np.ma if np.ma.isMaskedArray(rows[0]) else np).concatenate(rows)
+COLUMNS = Columns(
+    accepts=lambda value: isinstance(value, np.ndarray) and value.ndim > 0,
+    take=_take,
+    concatenate=_concatenate,
+    layout=lambda array: f"numpy {array.shape[1:]}",
+    objects=lambda array: [array] if array.dtype.kind == "O" else [],
+    allocate=lambda array, count: (
+        np.empty((count, *array.shape[1:]), array.dtype) if _is_plain(array) else None
+    ),
+    scatter=_scatter,
+)

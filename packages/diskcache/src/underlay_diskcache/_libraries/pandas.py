@@ -1,11 +1,12 @@
 """pandas objects: labels, types and values, however the blocks happen to be laid out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .protocol import Describer, Fields
+from .protocol import Columns, Describer, Fields
 
 
 def _column(values: Any) -> Any:
@@ -65,3 +66,107 @@ DESCRIBERS: dict[str, Describer] = {
     "pandas.Index": _index,
     "pandas.ExtensionArray": _extension,
 }
+
+
+# Rows. An item's label is not in its key. So an index that only counts the rows, or repeats the
+# items' labels, is stored as one of these names, and made anew for each caller.
+
+_POSITIONS, _LABELS = "<position>", "<label>"
+_LABELLED = (pd.DataFrame, pd.Series)
+
+
+def _take(column: Any, positions: Sequence[int]) -> Any:
+    taken = column.take(positions)
+    if isinstance(taken, _LABELLED) and isinstance(taken.index, pd.RangeIndex):
+        # Then a range in a function's result is its own, and never these labels.
+        taken.index = pd.Index(taken.index.to_numpy(), name=taken.index.name)
+    return taken
+
+
+def _unlabel(column: Any, items: Any) -> Any:
+    if not isinstance(column, _LABELLED):
+        return column
+    index = column.index
+    if (
+        isinstance(index, pd.RangeIndex)
+        and index.name is None
+        and index.equals(pd.RangeIndex(len(index)))
+    ):
+        name = _POSITIONS
+    elif isinstance(items, pd.Series) and (
+        index.is_(items.index) or (index.equals(items.index) and list(index) != list(items))
+    ):
+        name = _LABELS
+    else:
+        return column
+    return _indexed(column, pd.Index(np.zeros(len(index), np.int8), name=name))
+
+
+def _relabel(column: Any, items: Any) -> Any:
+    if (name := _stand_in(column)) is None:
+        return column
+    has_labels = name == _LABELS and isinstance(items, pd.Series)
+    return _indexed(column, items.index if has_labels else pd.RangeIndex(len(column)))
+
+
+def _stand_in(column: Any) -> str | None:
+    name = column.index.name if isinstance(column, _LABELLED) else None
+    return name if isinstance(name, str) and name in (_POSITIONS, _LABELS) else None
+
+
+def _indexed(column: Any, index: Any) -> Any:
+    column = column.copy(deep=False)
+    column.index = index
+    return column
+
+
+def _concatenate(columns: list[Any]) -> Any:
+    first = columns[0]
+    if isinstance(first, pd.Index):
+        return first.append(columns[1:])
+    if not isinstance(first, _LABELLED):
+        return _concatenate(list(map(pd.Series, columns))).array
+    joined = pd.concat(columns).infer_objects() if _types_differ(columns) else pd.concat(columns)
+    # Categories that differ from batch to batch are joined as plain values.
+    if isinstance(first, pd.Series):
+        return joined.astype("category") if first.dtype == "category" else joined
+    return joined.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
+
+
+def _types_differ(columns: list[Any]) -> bool:
+    return len({str(pd.DataFrame(column).dtypes.tolist()) for column in columns}) > 1
+
+
+def _layout(column: Any) -> str:
+    kind = next(
+        (cls.__name__ for cls in (*_LABELLED, pd.Index) if isinstance(column, cls)), "array"
+    )
+    names = f" {list(column.columns)}" if isinstance(column, pd.DataFrame) else ""
+    return f"pandas {kind}{names} {_stand_in(column) or ''}".rstrip()
+
+
+def _objects(column: Any) -> list[Any]:
+    parts = [part for _, part in column.items()] if isinstance(column, pd.DataFrame) else [column]
+    return [part for part in parts if pd.api.types.is_object_dtype(part.dtype)]
+
+
+def _item_kind(items: Any) -> object:
+    """A Series yields Python's own numbers, which do not tell int8 from int64."""
+    dtype = items.dtype if items.dtype.kind != "O" or items.dtype.name == "category" else None
+    name = getattr(items, "name", None)
+    return dtype if name is None else (dtype, name)
+
+
+COLUMNS = Columns(
+    accepts=lambda value: isinstance(
+        value, (*_LABELLED, pd.Index, pd.api.extensions.ExtensionArray)
+    ),
+    take=_take,
+    concatenate=_concatenate,
+    layout=_layout,
+    row=lambda column, position: getattr(column, "iloc", column)[position],
+    objects=_objects,
+    item_kind=_item_kind,
+    unlabel=_unlabel,
+    relabel=_relabel,
+)

@@ -10,11 +10,12 @@ Entries
     value to pickle. `parse_dtype` and `load` make the array again, and `build_KIND` is the builder
     `"file.KIND"`. `autograd_error(result)` says why a copy of a result would not do.
 Rows, for `each=`
-    `is_array`, `split` and `concatenate`; and `to_raw`, `allocate` and `from_raw` for the arrays
-    that are no more than their bytes.
+    `COLUMNS`, the `Columns` of its arrays and tables. `thread_modes()` returns `None`, or what
+    gives a worker the switches that this thread has set: a context manager's maker, which pickles.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -106,3 +107,28 @@ def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple
         else:
             high += (length - 1) * stride
     return low, high
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The operations on a library's *columns*: values that have one row for each item."""
+
+    accepts: Callable[[Any], bool]
+    take: Callable[[Any, Sequence[int]], Any]
+    """A copy of the rows at some positions."""
+    concatenate: Callable[[list[Any]], Any]
+    layout: Callable[[Any], str]
+    """What all the batches must agree on, in words for an error."""
+    count: Callable[[Any], int] = len
+    row: Callable[[Any, int], Any] = operator.getitem
+    objects: Callable[[Any], Iterable[Iterable[Any]]] = lambda column: ()
+    """Its sequences of Python objects, among which there may be exceptions."""
+    allocate: Callable[[Any, int], Any] = lambda column, count: None
+    """A column like this one with so many unset rows, if `scatter` could fill it."""
+    scatter: Callable[[Any, Sequence[int], Any], bool] = lambda whole, targets, column: False
+    """Copy a column's rows to some positions of an allocated one, and tell whether they fit it."""
+    item_kind: Callable[[Any], object] = lambda items: None
+    """What a function can see of these items besides their values, and so is in their keys."""
+    unlabel: Callable[[Any, Any], Any] = lambda column, items: column
+    """A column without the labels of its rows, if they only tell where its items stood."""
+    relabel: Callable[[Any, Any], Any] = lambda column, items: column

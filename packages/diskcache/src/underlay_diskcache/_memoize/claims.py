@@ -13,6 +13,21 @@ T = TypeVar("T")
 _held: ContextVar[frozenset[bytes]] = ContextVar("underlay_claims", default=frozenset())
 
 
+def is_held(digest: bytes) -> bool:
+    """Tell whether this call, or one further out, holds the claim on `digest`."""
+    return digest in _held.get()
+
+
+@contextmanager
+def holding(digest: bytes) -> Iterator[None]:
+    """Mark a claim that has been taken by polling as held."""
+    token = _held.set(_held.get() | {digest})
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
 @contextmanager
 def claimed(store: Store, digest: bytes) -> Iterator[None]:
     """Hold the claim on `digest`. Whoever held it before may have stored the entry."""

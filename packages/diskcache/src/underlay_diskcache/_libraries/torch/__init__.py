@@ -9,9 +9,5 @@ from .entries import reduce as reduce
 from .keys import DESCRIBERS as DESCRIBERS
 from .keys import custom_op as custom_op
 from .keys import modes as modes
-from .rows import allocate as allocate
-from .rows import concatenate as concatenate
-from .rows import from_raw as from_raw
-from .rows import is_array as is_array
-from .rows import split as split
-from .rows import to_raw as to_raw
+from .rows import COLUMNS as COLUMNS
+from .rows import thread_modes as thread_modes

@@ -1,54 +1,85 @@
-"""The rows of tensors."""
+"""The rows of tensors, and the modes that a batch's worker takes from its caller."""
 
-import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
-_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
-_RAW = {name: getattr(torch, name) for name in _NAMES.split()}
+from ..protocol import Columns
+
+# Those that can be indexed in every release.
+_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
+_INDEXED = {getattr(torch, name) for name in _NAMES.split()}
 
 
-def is_array(value: Any) -> bool:
-    """Tell whether the functions below take `value`."""
-    return isinstance(value, torch.Tensor)
+def _is_plain(tensor: Any) -> bool:
+    return (
+        type(tensor) is torch.Tensor
+        and tensor.layout is torch.strided
+        and tensor.dtype in _INDEXED
+        and not tensor.requires_grad
+    )
 
 
-def to_raw(tensor: Any) -> tuple[str, str, bytes] | None:
-    """Return the type, the device and the bytes of a tensor, if there is no more to it."""
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
-    if (
-        not is_plain
-        or dtype not in _RAW
-        or tensor.is_meta
-        or tensor.is_nested
-        or not tensor.numel()
-    ):
+def _index(positions: Sequence[int], tensor: Any) -> Any:
+    return torch.tensor(positions, dtype=torch.int64, device=tensor.device)
+
+
+def _take(tensor: Any, positions: Sequence[int]) -> Any:
+    if tensor.dtype in _INDEXED:
+        return tensor.index_select(0, _index(positions, tensor))
+    return torch.cat([tensor[position : position + 1] for position in positions])
+
+
+def _scatter(whole: Any, targets: Sequence[int], tensor: Any) -> bool:
+    if fits := _is_plain(tensor) and tensor.dtype is whole.dtype:
+        whole.index_copy_(0, _index(targets, whole), tensor.to(whole.device))
+    return fits
+
+
+COLUMNS = Columns(
+    accepts=lambda value: (
+        isinstance(value, torch.Tensor) and value.ndim > 0 and not value.is_nested
+    ),
+    take=_take,
+    concatenate=torch.cat,
+    layout=lambda tensor: f"torch {tuple(tensor.shape[1:])}",
+    allocate=lambda tensor, count: (
+        tensor.new_empty((count, *tensor.shape[1:])) if _is_plain(tensor) else None
+    ),
+    scatter=_scatter,
+)
+
+
+def thread_modes() -> Callable[[], AbstractContextManager[object]] | None:
+    """A new thread starts with gradients on, no autocast, and the first GPU as its device."""
+    if not hasattr(torch, "get_default_device"):  # Another thread is still importing it.
         return None
-    dense = tensor.resolve_neg().contiguous().cpu()
-    data = (ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())
-    return dtype, str(tensor.device), bytes(data)
+    modes: list[Callable[[], Any]] = []
+    if torch.is_inference_mode_enabled():
+        modes.append(torch.inference_mode)
+    if modes or not torch.is_grad_enabled():
+        modes.append(partial(torch.set_grad_enabled, torch.is_grad_enabled()))
+    for device in ("cpu", "cuda", "mps", "xpu"):
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            modes.append(partial(torch.autocast, device, torch.get_autocast_dtype(device)))
+    if torch.cuda.is_initialized() and (index := torch.cuda.current_device()):
+        modes.append(partial(_gpu, index))
+    if (default := torch.get_default_device()).type != "cpu":
+        modes.append(partial(torch.device, str(default)))
+    return partial(_entered, modes) if modes else None
 
 
-def allocate(size: int) -> memoryview:
-    """Return memory for `from_raw`."""
-    return memoryview(bytearray(size))
+def _gpu(index: int) -> Any:
+    """A worker on another machine may not have that one."""
+    return torch.cuda.device(index) if index < torch.cuda.device_count() else ExitStack()
 
 
-def from_raw(dtype: str, device: str, data: memoryview, shape: list[int]) -> Any:
-    """Return a tensor over `data`, or on another device a copy of that."""
-    return torch.frombuffer(data, dtype=_RAW[dtype]).view(shape).to(device)
-
-
-def split(tensor: Any) -> list[Any]:
-    """Return each row as a tensor of one row, copied as the function may reuse its buffer."""
-    return [
-        tensor.narrow_copy(0, row, 1) if tensor.is_sparse else tensor[row : row + 1].clone()
-        for row in range(len(tensor))
-    ]
-
-
-def concatenate(rows: list[Any]) -> Any:
-    """Join tensors of one row each."""
-    return torch.cat(rows)
+@contextmanager
+def _entered(modes: list[Callable[[], Any]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for mode in modes:
+            stack.enter_context(mode())
+        yield

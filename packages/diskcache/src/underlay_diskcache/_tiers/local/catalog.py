@@ -89,7 +89,8 @@ def find(
         ids = str(list(_ids(b"".join(wanted))))
         return db.execute(both, (scope, since, ids)).fetchall(), latest, is_cheap(db, unindexed)
 
-    lines, latest, is_current = [], since, True
+    lines: list[Any] = []
+    latest, is_current = since, True
     with suppress(StoreError):
         lines, latest, is_current = index.read(look) or (lines, latest, is_current)
         if not (is_current or index.readonly):
@@ -100,7 +101,7 @@ def find(
 
 
 def _index_items(db: apsw.Connection, scope: bytes) -> None:
-    pairs: list[tuple[int, int]] = []
+    pairs: list[tuple[int, Any]] = []
     query = "SELECT seq, CAST(items AS BLOB) FROM packs WHERE scope = ? AND NOT indexed LIMIT 256"
     while len(pairs) < _INDEXED_AT_ONCE and (lines := db.execute(query, (scope,)).fetchall()):
         for seq, items in lines:
@@ -110,7 +111,7 @@ def _index_items(db: apsw.Connection, scope: bytes) -> None:
     db.executemany("INSERT OR IGNORE INTO items VALUES (?, ?)", sorted(pairs))
 
 
-def _ids(digests: bytes) -> Iterable[int]:
+def _ids(digests: Any) -> Iterable[int]:
     return (id for (id,) in struct.iter_unpack(">q8x", digests[: len(digests) // 16 * 16]))
 
 

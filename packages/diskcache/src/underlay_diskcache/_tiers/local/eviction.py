@@ -84,7 +84,7 @@ def _list_from_slice(db: apsw.Connection, spare: int | None, width: int) -> bool
     first_bytes = range(start - 128, stop - 128)  # signed, as ids are
     bounds = first_bytes.start << 56, (first_bytes.stop << 56) - 1
     query = "SELECT id, used FROM entries WHERE id BETWEEN ? AND ? AND id IS NOT ?"
-    rows = db.execute(query, (*bounds, spare)).fetchall()
+    rows: list[Any] = db.execute(query, (*bounds, spare)).fetchall()
     hit = read_uses(db, first_bytes)
     rows.sort(key=lambda row: max(row[1], hit.get(row[0], 0.0)))
     db.executemany("INSERT INTO victims (id, used) VALUES (?, ?)", rows[: len(rows) // 8 + 1])

@@ -35,7 +35,7 @@ def entry_record(row: Any, last_hit: float = 0.0) -> CacheEntry:
 
 
 def functions(local: LocalTier) -> list[FunctionStats]:
-    """Largest first. Each row of a pack counts, as do our unwritten counts; what expired does not."""
+    """Largest first. Each row of a pack counts, and our unwritten counts; nothing expired."""
     with local.usage.paused():
         rows = {row[0]: row[1:] for row in local.index.rows(_FUNCTIONS, (time.time(),))}
         unwritten = local.usage.unwritten()[0]

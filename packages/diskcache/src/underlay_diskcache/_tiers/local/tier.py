@@ -80,8 +80,9 @@ class LocalTier:
                 if type(content) is bytes:
                     return unpack(content, None, digest, self.signer, build)
                 with self.files.open(id[0], content) as file:
-                    parts = (borrow and map_array(file)) or read_entry(file, self.verify)
-                    return unpack(*parts, digest, self.signer, build)
+                    mapped = map_array(file) if borrow else None
+                    sealed, payload = mapped or read_entry(file, self.verify)
+                    return unpack(sealed, payload, digest, self.signer, build)
             except DamagedEntry:  # or a file that was replaced since we read its row: look again
                 failed = content
                 with suppress(StoreError):

@@ -66,9 +66,9 @@ class Backend(ABC):
     def names(self, prefix: str) -> Iterator[str]:
         """At least the enlisted names that begin with `prefix`, without listing all the others."""
 
-    def enlist(self, name: str, prefix: str) -> None:
+    def enlist(self, name: str, prefix: str) -> Iterator[None]:
         """Let `names` find an entry, where the place cannot list by a prefix."""
-        return None
+        return iter(())
 
     def read_many(self, names: Sequence[str], limit: int) -> Iterator[tuple[str, bytes | None]]:
         """Each name with its bytes: empty if it is absent, None if it is too large."""

@@ -104,8 +104,9 @@ class RedisBackend(Backend):
         for name in self._client.sscan_iter(_set_of(prefix), count=1000):
             yield name.decode(errors="replace")
 
-    def enlist(self, name: str, prefix: str) -> None:
+    def enlist(self, name: str, prefix: str) -> Iterator[None]:
         self._ask([("SADD", _set_of(prefix), name), ("PEXPIRE", _set_of(prefix), _CENTURY_MS)])
+        yield
 
     def listing(self) -> Iterator[Stored]:
         cursor, seen = None, set()

@@ -86,7 +86,7 @@ class SharedTier:
         return not batch or self.link.attempt(lambda b: b.write_many(batch), writes=True)
 
     def names(self, prefix: str) -> list[str]:
-        """The enlisted entries whose names begin with these 8 digits, and perhaps others that do."""
+        """The enlisted entries whose names begin with these 8 digits, and perhaps others."""
         with contextlib.suppress(Unavailable):
             pages = self.link.stream(lambda backend: pages_of(backend.names(prefix), 1000))
             found = (name for page in pages for name in page)
@@ -95,7 +95,7 @@ class SharedTier:
 
     def enlist(self, name: str, prefix: str) -> None:
         """Let `names(prefix)` find an entry that has been uploaded."""
-        self.link.attempt(lambda backend: [backend.enlist(name, prefix)], writes=True)
+        self.link.attempt(lambda backend: backend.enlist(name, prefix), writes=True)
 
     def exists(self, name: str) -> bool:
         with contextlib.suppress(Unavailable):

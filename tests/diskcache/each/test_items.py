@@ -134,7 +134,8 @@ def test_no_items_give_what_the_function_gives():
     ("compute", "message"),
     [
         (lambda items: [0], "given 2 and returned 1"),
-        (lambda items: (items, items), "not a tuple"),
+        (lambda items: (1, 2), r"not a tuple whose `\[0\]` is of type int"),
+        (lambda items: (items, [0]), r"returned 1 in `\[1\]`"),
         (lambda items: {"a": 1, "b": 2}, "not a dict"),
         (lambda items: np.array(1), "not a 0-d array"),
     ],

@@ -1,0 +1,296 @@
+"""Which batch runs next, until every part has its rows.
+
+Processes that ask for the same items cut them into the same batches. Each takes the first that
+nobody has claimed, and at last waits for those of the others, or takes them over.
+"""
+
+import heapq
+import os
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterable, Callable, Iterable, Sized
+from itertools import count
+from typing import Any
+
+from ..._runtime.errors import MISSING
+from ..._runtime.forks import forks_held_off
+from ..call import Call
+from .batch import Audit, Batch
+from .items import Argument, Items
+from .stored import Part, Scope
+from .workers import Workers
+
+_STREAM_BATCH = 1024
+_MOST_AHEAD = 256  # batches that a stream passes over, while other processes have them
+_CHEAP_KEY = 0.002  # seconds
+
+
+class Schedule:
+    """Runs the batches of one call. All its methods are for the caller's thread or task."""
+
+    _recheck: Callable[[], bool] | None = None
+
+    def __init__(self, call: Call, workers: Workers) -> None:
+        self._call, self._workers = call, workers
+        self._parts: deque[Part] = deque()
+        self._unsettled: Counter[Part] = Counter()
+        self._pending: deque[Batch] = deque()
+        self._claimed: list[tuple[float, int, Batch]] = []  # by others: a heap, soonest due first
+        self._order = count()
+        self._flying: dict[Any, Batch] = {}
+        self._failure: BaseException | None = None
+        self._scopes: list[Scope] = []
+        self._may_rekey = True
+        self._bar: Any = None
+        self._returned = 0  # items
+
+    def add(self, part: Part) -> None:
+        """Queue what a part lacks after its look-up."""
+        call = self._call
+        if part.missing and call.mode == "require":
+            raise call.refuse(part.explain())
+        if hits := part.distinct - len(part.missing):
+            with call.span("hit", items=hits):
+                pass
+        if part.scope not in self._scopes:
+            self._scopes.append(part.scope)
+        self._parts.append(part)
+        self._queue(Batch, part, part.missing.values())
+        if call.options.progress and self._bar is None and len(self._pending) > 1:
+            self._bar = _bar(call.function.qualname, hits, part.distinct)
+
+    def _queue(self, kind: type[Batch], part: Part, unordered: Iterable[int]) -> None:
+        positions = sorted(unordered)
+        size = self._call.options.batch_size or -(-len(positions) // (self._workers.width or 1))
+        for start in range(0, len(positions), size or 1):
+            self._pending.append(kind(part, positions[start : start + size], self._workers))
+            self._unsettled[part] += 1
+
+    async def next_result(self) -> Any:
+        """Return the result of the first part, or `MISSING` if there is none."""
+        while True:
+            for future in [future for future in self._flying if future.done()]:
+                self._collect(future)
+            if self._bar is not None:
+                done = sum(part.distinct - len(part.missing) for part in self._parts)
+                self._bar.update(self._returned + done - self._bar.n)
+            if self._parts and not self._unsettled[self._parts[0]]:
+                if (part := self._parts[0]).hits:
+                    part.joined()
+                    self._queue(Audit, part, part.hits)
+                    part.hits = []
+                    continue
+                del self._unsettled[self._parts.popleft()]
+                self._returned += len(part.items)
+                return part.result()
+            if not await self._advance():
+                if self._failure is not None:
+                    raise self._failure
+                return MISSING
+
+    async def _advance(self) -> bool:
+        """Start a batch, or wait for one. Tell whether there was anything to do."""
+        must_rekey = self._may_rekey and self._pending and self._scopes[-1].holds is False
+        seconds = None
+        if self._failure is not None or must_rekey:
+            if not self._flying:
+                return self._failure is None and await self._rekey()
+        elif len(self._flying) < (self._workers.width or 1):
+            if batch := self._next_batch():
+                await self._start(batch)
+                return True
+            if await self._read_on():
+                return True
+            if self._claimed:
+                seconds = max(0.0, self._claimed[0][0] - time.monotonic())
+            elif not self._flying:
+                return False
+        await self._workers.wait(self._flying, seconds)
+        return True
+
+    def _next_batch(self) -> Batch | None:
+        if self._pending:
+            if (part := self._pending[0].part).collided:
+                # Someone who cuts the batches otherwise is at the same items. Go elsewhere.
+                part.collided = False
+                self._pending.rotate(int.from_bytes(os.urandom(4)) % len(self._pending))
+            return self._pending.popleft()
+        if self._claimed:
+            due, _, batch = self._claimed[0]
+            if due <= time.monotonic() or not batch.is_needed():
+                return heapq.heappop(self._claimed)[2]
+        return None
+
+    async def _read_on(self) -> bool:
+        """Add another part, if there is one and room for it."""
+        return False
+
+    async def _start(self, batch: Batch) -> None:
+        if not batch.is_needed():
+            self._settle(batch, True)
+        elif self._workers.width:
+            self._flying[self._workers.launch(batch.attempt(self._recheck))] = batch
+        else:
+            self._settle(batch, await batch.attempt(self._recheck))
+
+    def _collect(self, future: Any) -> None:
+        batch = self._flying.pop(future)
+        if (error := future.exception()) is None:
+            self._settle(batch, future.result())
+        elif self._failure is None:
+            self._failure = error
+        elif error is not self._failure:  # A broken pool gives all its tasks the same one.
+            where = "".join(f" {note}" for note in getattr(error, "__notes__", ())[-1:])
+            self._failure.add_note(f"Another batch raised {error!r:.200}.{where}")
+
+    def _settle(self, batch: Batch, is_done: bool) -> None:
+        if is_done:
+            self._unsettled[batch.part] -= 1
+        else:
+            heapq.heappush(self._claimed, (batch.due, next(self._order), batch))
+
+    async def _rekey(self) -> bool:
+        """Go on under the key as it is now that a batch has changed it.
+
+        A function that loads its model on first use, or calls `eval()` on it, does so only once.
+        """
+        self._may_rekey, part = False, self._parts[0]
+        try:
+            part.rekey(Scope(self._call, self._call.key()))
+        except TypeError:  # What it loaded has no key, as the warning has said.
+            return True
+        self._scopes.append(part.scope)
+        await self._workers.off_loop(part.look_up, True)
+        for queue in (self._pending, self._claimed, self._unsettled):
+            queue.clear()
+        self._queue(Batch, part, part.missing.values())
+        return True
+
+    async def close(self) -> None:
+        """Let the batches in flight finish, and take back rows whose key has not held."""
+        try:
+            while self._flying:
+                await self._workers.wait(self._flying, None)
+                for future in [future for future in self._flying if future.done()]:
+                    del self._flying[future]
+                    if not future.cancelled():
+                        future.exception()  # The caller has left, or has an error already.
+            self._workers.close()
+        finally:
+            if self._bar is not None:
+                self._bar.close()
+            for scope in self._scopes:
+                await self._retire(scope)
+
+    async def _retire(self, scope: Scope) -> None:
+        if scope.must_revoke():
+            await self._workers.off_loop(scope.revoke)
+
+
+class Stream(Schedule):
+    """Makes a part of each batch of items, and reads only as many ahead as can be worked on.
+
+    Its caller runs between the parts, and may change what the key covers. So the key is made again
+    for each part and after each batch; or, if that is slow, as often as takes a tenth of the time.
+    """
+
+    def __init__(self, call: Call, workers: Workers, argument: Argument) -> None:
+        super().__init__(call, workers)
+        self._argument, self._size = argument, call.options.batch_size or _STREAM_BATCH
+        given = argument.given
+        is_async = isinstance(given, AsyncIterable) and not isinstance(given, Iterable)
+        self._chunks = None if is_async else argument.chunks(self._size)
+        self._arriving = aiter(given) if is_async else None
+        self._is_exhausted = False
+        self._read = 0  # items
+        self._may_rekey = False
+        self._recheck = self._is_due
+        self._key_cost = self._keyed_at = 0.0
+
+    def _queue(self, kind: type[Batch], part: Part, unordered: Iterable[int]) -> None:
+        if positions := sorted(unordered):
+            self._pending.append(kind(part, positions, self._workers))
+            self._unsettled[part] += 1
+
+    async def _read_on(self) -> bool:
+        ahead = 2 * self._workers.width + min(len(self._claimed), _MOST_AHEAD)
+        if self._is_exhausted or len(self._parts) > ahead:
+            return False
+        try:
+            if (items := await self._next_items()) is None:
+                self._is_exhausted = True
+                return False
+            await self._open(items)
+        except Exception as error:  # The parts before it are the caller's first.
+            self._failure = error
+        return True
+
+    async def _next_items(self) -> Items | None:
+        if self._arriving is None:
+            return next(self._chunks or iter(()), None)
+        values: list[Any] = []
+        while len(values) < self._size:
+            if (value := await anext(self._arriving, MISSING)) is MISSING:
+                break
+            values.append(value)
+        return Items(self._argument, values) if values else None
+
+    async def _open(self, items: Items) -> None:
+        call, given = self._call, self._argument.given
+        with call.span("lookup"):
+            part = Part(await self._scope(), items, start=self._read)
+            await self._workers.off_loop(part.look_up, part.scope not in self._scopes)
+        if part.scope.key and part.scope.blind_spot:
+            call.warn_blind(part.scope.blind_spot)
+        self._read += len(items)
+        self.add(part)
+        if call.options.progress and self._bar is None and part.missing:
+            total = len(given) if isinstance(given, Sized) else None
+            self._bar = _bar(call.function.qualname, self._returned, total)
+
+    async def _scope(self) -> Scope:
+        """Return the scope of the last part if its key still holds, and otherwise a new one."""
+        last = self._scopes[-1] if self._scopes else None
+        if self._call.mode == "off":
+            return last or Scope(self._call, None)
+        if last and last.holds is not False and not self._is_due():
+            last.in_doubt = True
+            return last
+        started = time.thread_time()
+        key = self._call.key()
+        self._key_cost, self._keyed_at = time.thread_time() - started, time.monotonic()
+        if last and last.key and last.holds is not False and last.key.digest == key.digest:
+            last.trust()
+            return last
+        if last:
+            await self._retire(last)
+            last.holds = last.holds and None  # Its batches that are still out check for themselves.
+            self._scopes.clear()
+        return Scope(self._call, key)
+
+    def _is_due(self) -> bool:
+        now = time.monotonic()
+        if self._key_cost > _CHEAP_KEY and now - self._keyed_at < 10 * self._key_cost:
+            return False
+        self._keyed_at = now + self._key_cost
+        return True
+
+
+class _Lines:
+    """Makes each state of a progress bar a line, for a log."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+
+def _bar(name: str, done: int, total: int | None) -> Any:
+    with forks_held_off():
+        from tqdm.auto import tqdm  # It is slow to import.
+
+    if sys.stderr is None:  # As under pythonw.
+        return None
+    on_screen = sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__
+    log: Any = {"file": _Lines(), "mininterval": 30, "maxinterval": 60, "ncols": 0, "position": 0}
+    return tqdm(desc=name, total=total, initial=done, unit="item", **({} if on_screen else log))
