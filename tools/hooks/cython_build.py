@@ -1,7 +1,9 @@
-"""The hatch build hook that compiles a package's Cython modules.
+"""The hatch build hook that compiles a package's native modules.
 
 Every `.pyx` file under `src/` becomes one extension module. A module names further C files or
-flags in `# distutils:` comments. `CFLAGS` and `LDFLAGS` are honoured.
+flags in `# distutils:` comments. A `.c` file with a `.pyi` stub beside it is a module too, but an
+optional one: if it does not compile, the package is built without it. `CFLAGS` and `LDFLAGS` are
+honoured.
 
 To rebuild an editable install after an edit: `python tools/hooks/cython_build.py packages/NAME`.
 """
@@ -15,9 +17,9 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-from Cython.Build import cythonize
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
+from setuptools.errors import CCompilerError, PlatformError
 
 SOURCE_SUFFIXES = {".pyx", ".pxd", ".pxi", ".c", ".h"}
 DIRECTIVES = {"language_level": 3, "embedsignature": False, "binding": True}
@@ -25,30 +27,45 @@ DIRECTIVES = {"language_level": 3, "embedsignature": False, "binding": True}
 FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0"]
 
 
+def module_sources(folder: Path) -> list[Path]:
+    """The main source file of each module."""
+    plain = (path for path in folder.rglob("*.c") if path.with_suffix(".pyi").exists())
+    return sorted([*folder.rglob("*.pyx"), *plain])
+
+
 def compile_modules(root: Path, scratch: Path) -> dict[Path, Path]:
     """Compile into `scratch`. Maps each built file to its place below `src/`."""
     with chdir(root):
-        extensions = [
+        modules = [
             Extension(
                 ".".join(source.with_suffix("").parts[1:]),
                 [str(source)],
                 include_dirs=[str(source.parent)],
                 extra_compile_args=FLAGS,
+                optional=source.suffix == ".c",
             )
-            for source in sorted(Path("src").rglob("*.pyx"))
+            for source in module_sources(Path("src"))
         ]
-        modules = cythonize(  # type: ignore[no-untyped-call]
-            extensions,
-            build_dir=str(scratch / "c"),
-            include_path=["src"],
-            compiler_directives=DIRECTIVES,
-            quiet=True,
-        )
+        if not all(module.optional for module in modules):
+            from Cython.Build import cythonize
+
+            modules = cythonize(  # type: ignore[no-untyped-call]
+                modules,
+                build_dir=str(scratch / "c"),
+                include_path=["src"],
+                compiler_directives=DIRECTIVES,
+                quiet=True,
+            )
         command: Any = Distribution({"ext_modules": modules}).get_command_obj("build_ext")
         command.build_lib, command.build_temp = str(scratch / "lib"), str(scratch / "objects")
         command.ensure_finalized()
-        command.run()
-    return {path: path.relative_to(scratch / "lib") for path in map(Path, command.get_outputs())}
+        try:
+            command.run()
+        except (PlatformError, CCompilerError):  # There is no compiler to fail.
+            if not all(module.optional for module in modules):
+                raise
+    built = filter(Path.exists, map(Path, command.get_outputs()))
+    return {path: path.relative_to(scratch / "lib") for path in built}
 
 
 def compile_in_place(root: Path) -> None:
@@ -56,7 +73,7 @@ def compile_in_place(root: Path) -> None:
     files = list((root / "src").rglob("*"))
     sources = [Path(__file__), *(path for path in files if path.suffix in SOURCE_SUFFIXES)]
     edited = max(path.stat().st_mtime for path in sources)
-    modules = [path.with_suffix(EXTENSION_SUFFIXES[0]) for path in files if path.suffix == ".pyx"]
+    modules = [path.with_suffix(EXTENSION_SUFFIXES[0]) for path in module_sources(root / "src")]
     if all(path.exists() and path.stat().st_mtime > edited for path in modules):
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -74,7 +91,7 @@ class CythonBuildHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         for built, place in compile_modules(Path(self.root), Path(self._scratch.name)).items():
             build_data["force_include"][str(built)] = place.as_posix()
-        build_data.update(pure_python=False, infer_tag=True)
+            build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

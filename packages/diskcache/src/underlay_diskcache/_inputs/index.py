@@ -15,6 +15,9 @@ from .record import NO_INPUTS, Record
 
 _ID_SIZE = 16
 _MOST_RECORDS = 64  # for one key
+_MOST_PARSED = 4096
+
+_parsed: dict[bytes, Record] = {}
 
 
 def load(store: Store, key: bytes) -> Any:
@@ -86,11 +89,21 @@ def look_up(store: Store, key: bytes) -> Lookup:
 def _records(store: Store, key: bytes, index: InputIndex) -> Iterator[Record]:
     """Yield the records that this node knows of, newest first, and then those of other nodes."""
     ids = _ids(index)
-    for group in (lambda: ids, lambda: _shared_ids(store, key, ids)):
-        for each in group():
-            stored = store.load(each)
-            if type(stored) is bytes and (record := Record.parse(stored)):
+    for is_shared in (False, True):
+        for each in _shared_ids(store, key, ids) if is_shared else ids:
+            if record := _parsed.get(each) or _load_record(store, each):
                 yield record
+
+
+def _load_record(store: Store, record_id: bytes) -> Record | None:
+    stored = store.load(record_id)
+    record = Record.parse(stored) if type(stored) is bytes else None
+    if record and record.id == record_id:
+        if len(_parsed) >= _MOST_PARSED:
+            _parsed.clear()
+        _parsed[record_id] = record
+        return record
+    return None
 
 
 def _shared_ids(store: Store, key: bytes, known: list[bytes]) -> list[bytes]:

@@ -1,59 +1,228 @@
 """A record: the inputs of one call, each with the state in which the call found it."""
 
 import json
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 from xxhash import xxh3_128_digest
 
 from .._tiers.store import Store
+from . import events as kinds
+from .anchors import Anchors, Place, locate, places
+from .code import code_state, source_state
+from .environment import EVERY, UNSET, variable_state
+from .events import Input, Stamp, stamp_of, stat
+from .files import (
+    BY_STAMP,
+    FOLDER,
+    MISSING,
+    Hasher,
+    is_settled,
+    link_state,
+    listing_state,
+    names_in,
+)
+from .log import MUTED, OWNER, Muted, note, note_caller, process, watching
 
 _VERSION = b"\x01"
-
-
-class Input(NamedTuple):
-    kind: str
-    name: str
-    state: str
+_FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
+PATHS = {*_FILES, "time", "folder", "link", "source"}
+AS_GIVEN = "as given"  # The detail of a file whose absolute path is in the call's key.
 
 
 class Record:
     """It is false if the call had no inputs. It can be pickled, and `bytes` gives it as stored."""
 
-    def __init__(self, inputs: Iterable[Input] = (), refusal: str | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Iterable[Input] = (),
+        anchors: Anchors = (),
+        is_native: bool = True,
+        refusal: str | None = None,
+    ) -> None:
         self.inputs = tuple(sorted(inputs))
+        self.anchors = anchors if any(map(_is_movable, self.inputs)) else ()
+        self.is_native = is_native
+        """Whether the native library was there to see compiled readers."""
         self.refusal = refusal
         """Why the call's result must not be stored, as a clause for the warning."""
         self.id = xxh3_128_digest(bytes(self))
+        self._folders = tuple(folder for _, folder in self.anchors)
+        self._stamps: dict[str, Stamp] | None = None  # With which files were last found right.
+        self._moves: tuple[Any, dict[Input, list[Place]]] = (self._folders, {})
 
     def __bool__(self) -> bool:
         return bool(self.inputs)
 
     def __bytes__(self) -> bytes:
-        return _VERSION + json.dumps(self.inputs).encode()
+        return _VERSION + json.dumps([self.inputs, self.anchors, self.is_native]).encode()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Record, (self.inputs, self.anchors, self.is_native, self.refusal)
 
     @classmethod
     def parse(cls, stored: bytes) -> Self | None:
         """Return a stored record, or `None` if it is damaged or of another version."""
         try:
-            return cls(Input(*each) for each in json.loads(stored[1:]))
-        except (ValueError, TypeError):
-            return None
+            inputs, anchors, is_native = json.loads(stored[1:])
+            texts = (type(text) is str for each in inputs + anchors for text in each)
+            if stored[:1] == _VERSION and all(texts):
+                return cls([Input(*each) for each in inputs], tuple(map(tuple, anchors)), is_native)
+        except (ValueError, TypeError, RecursionError):
+            pass
+        return None
 
-    def holds(self, store: Store) -> bool:
+    def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
-        return not self.changes(store)
+        return not self._changes(store, first_only=True)
 
-    def changes(self, store: Store) -> list[str]:
+    def changes(self, store: Store | None) -> list[str]:
         """Say which inputs are not as the call found them."""
-        return [f"{each.kind} `{each.name}` changed" for each in self.inputs]
+        return list(dict.fromkeys(self._changes(store, first_only=False)))
+
+    def _changes(self, store: Store | None, first_only: bool) -> list[str]:
+        token = OWNER.set(MUTED) if process.logs or process.parent else None
+        try:
+            moves, stamps, doubtful = self._places(), self._stamps or {}, []
+            for each in self.inputs:  # This loop is most of a hit.
+                if (known := stamps.get(name := each[1])) and each[0] in _FILES and not moves:
+                    try:
+                        s = stat(name)
+                    except OSError:
+                        pass
+                    else:
+                        now = (
+                            s.st_mode,
+                            s.st_dev,
+                            s.st_ino,
+                            s.st_size,
+                            s.st_mtime_ns,
+                            s.st_ctime_ns,
+                        )
+                        if now == known:
+                            continue
+                doubtful.append(each)
+            return self._examine(doubtful, moves, Hasher(store), first_only) if doubtful else []
+        finally:
+            if token:
+                OWNER.reset(token)
+                note_caller()
+
+    def _places(self) -> dict[Input, list[Place]]:
+        """Return the places to check, for each input that may be somewhere else today."""
+        moves = self._moves
+        if self.anchors and (now := tuple([locate(name) for name, _ in self.anchors])) != moves[0]:
+            movable = filter(_is_movable, self.inputs) if now != self._folders else ()
+            moves = self._moves = (now, {i: places(i.name, self.anchors, now) for i in movable})
+        return moves[1]
+
+    def _examine(
+        self, inputs: list[Input], moves: dict[Input, list[Place]], hasher: Hasher, first_only: bool
+    ) -> list[str]:
+        if self._stamps is None:
+            recalled = hasher.recall("stamps", self.id) if len(self.inputs) > 1 else None
+            self._stamps = recalled if isinstance(recalled, dict) else {}
+        changes: list[str] = []
+        learnt: dict[str, Stamp] = {}
+        for each in inputs:
+            states = {}
+            for path, required in moves.get(each) or [Place(each.name, True)]:
+                state = self._state(each, path, hasher, learnt)
+                is_pinned = required or (each.kind == "output" and path == each.name)
+                if state != MISSING or is_pinned or os.path.isdir(os.path.dirname(path)):
+                    states[path] = state
+            for path, state in (states or {each.name: MISSING}).items():
+                if state != each.state:
+                    changes.append(_change(each, path, state))
+            if changes and first_only:
+                break
+        if learnt and not changes:
+            self.learn(learnt, hasher)
+        hasher.save()
+        return changes
+
+    def learn(self, stamps: dict[str, Stamp], hasher: Hasher) -> None:
+        """Note the stamps with which files are as recorded, for later hits on this machine."""
+        self._stamps = {**(self._stamps or {}), **stamps}
+        states: dict[str, str] = {}
+        for kind, name, state, _ in self.inputs:
+            if kind in _FILES and states.setdefault(name, state) != state:
+                self._stamps.pop(name, None)  # It was seen in two states, and cannot be in both.
+        if len(self.inputs) > 1:
+            hasher.remember(self._stamps, "stamps", self.id)
+
+    def _state(self, each: Input, path: str, hasher: Hasher, learnt: dict[str, Stamp]) -> str:
+        kind = each.kind
+        if kind in _FILES:
+            stamp = stamp_of(path)
+            if stamp and self._stamps and stamp == self._stamps.get(path):
+                return each.state
+            settled = stamp and is_settled(stamp)
+            hashed = not each.state.startswith(BY_STAMP) and each.state not in (MISSING, FOLDER)
+            state = hasher.state(os.path.abspath(path) if stamp else path, stamp, hashed)
+            if stamp and settled and state == each.state != FOLDER:
+                learnt[path] = stamp
+            return state
+        if kind == "time":
+            return str(stamp[4]) if (stamp := stamp_of(path)) else MISSING
+        if kind == "folder":
+            return listing_state(names_in(path, each.detail))
+        if kind == "variable":
+            return variable_state(path, each.detail)
+        if kind in ("function", "global"):
+            return code_state(path, each.detail)
+        return link_state(path) if kind == "link" else source_state(path)
 
     def describe(self) -> list[str]:
         """Name the inputs."""
-        return [f"{each.kind} `{each.name}`" for each in self.inputs]
+        return list(dict.fromkeys(map(_label, self.inputs)))
 
     def pass_up(self) -> None:
         """Add the inputs to those of the memoized call that is running here, if there is one."""
+        if watching() and OWNER.get() not in (None, MUTED):
+            with Muted():
+                events = list(self._events())
+            for event in events:
+                note(*event)
+
+    def _events(self) -> Iterator[tuple[Any, ...]]:
+        moves = self._places()
+        for each in self.inputs:
+            options = moves.get(each) or [Place(each.name, True)]
+            there = [place.path for place in options if os.path.isdir(os.path.dirname(place.path))]
+            for path in there or [options[-1].path]:
+                if each.kind in _FILES:
+                    yield _FILES[each.kind], path, stamp_of(path)
+                elif each.kind == "folder":
+                    yield kinds.LIST, path, None, (each.detail, names_in(path, each.detail), True)
+                else:
+                    yield kinds.FOUND, "", None, (each.kind, path, each.state, each.detail)
+
+
+def _is_movable(each: Input) -> bool:
+    return each.kind in PATHS and each.detail != AS_GIVEN and os.path.isabs(each.name)
+
+
+def _label(each: Input, path: str | None = None) -> str:
+    kind, name = each.kind, path or each.name
+    if kind == "variable":
+        return "the environment" if name == EVERY else f"environment variable `{name}`"
+    if kind in ("function", "global"):
+        return f"{kind} `{name.replace(':', '.').removeprefix('__main__.')}`"
+    if kind == "folder" and each.detail:
+        return f"folder `{name}` ({', '.join(each.detail.split('/'))})"
+    noun = "folder" if each.state == FOLDER else "file" if kind in _FILES else kind
+    noun = {"time": "the time of", "source": "the code in"}.get(noun, noun)
+    if each.state == MISSING and path is None:
+        return f"missing {noun} `{name}`"
+    return f"{'written ' * (kind == 'output')}{noun} `{name}`"
+
+
+def _change(each: Input, path: str, state: str) -> str:
+    verbs = {MISSING: ("has appeared", "is gone"), UNSET: ("is now set", "is no longer set")}
+    verb = verbs[each.state][0] if each.state in verbs else verbs.get(state, ("", "changed"))[1]
+    return f"{_label(each, path)} {verb}"
 
 
 NO_INPUTS = Record()

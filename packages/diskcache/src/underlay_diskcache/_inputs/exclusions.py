@@ -1,0 +1,122 @@
+"""The paths that are nobody's input: the system's, installed libraries', and the cache's own."""
+
+import os
+import re
+import site
+import sys
+import sysconfig
+from functools import cache, lru_cache
+
+from .._keys import library_named
+
+CACHE_FOLDER = re.compile(r"underlay-v\d+")
+
+# A folder or a file of one of these names, wherever it is.
+_NAMES = re.compile(
+    r"""(?:^|[/\\])(?:
+        (?:site|dist)-packages | __pycache__ | [^/\\]+\.(?:egg|dist)-info
+        | underlay-(?:v\d+|\d+|inputs-\w+|profile-\w+)
+        | torchinductor_[^/\\]* | torch_compile_debug | pymp-\w+ | joblib_memmapping_folder_\w+
+        | (?:models|datasets|spaces)--[^/\\]+ | \.locks  # A Hugging Face cache, under `cache_dir=`.
+    )(?:$|[/\\])""",
+    re.VERBOSE,
+)
+_SYSTEM = """/proc /sys /dev /etc /private/etc /System /bin /sbin /lib /lib64 /var/cache/fontconfig
+    /usr/share/ca-certificates /usr/share/fonts /usr/share/locale /usr/share/zoneinfo"""
+_UNDER_A_PREFIX = "bin sbin lib lib64 libexec include ssl conda-meta pyvenv.cfg Scripts DLLs Lib"
+_SETTINGS = ".aws .netrc .ssh .gitconfig .nv .cache/fontconfig .config/gcloud"
+# Each moves a library's cache.
+_VARIABLES = """HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_MODULES_CACHE HF_XET_CACHE HF_TOKEN_PATH
+    HUGGINGFACE_HUB_CACHE TRANSFORMERS_CACHE SENTENCE_TRANSFORMERS_HOME TORCH_HOME
+    TORCH_EXTENSIONS_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR CUDA_CACHE_PATH NUMBA_CACHE_DIR
+    JAX_COMPILATION_CACHE_DIR MPLCONFIGDIR TIKTOKEN_CACHE_DIR PYTHONPYCACHEPREFIX"""
+# In these, a library keeps a folder that starts with its name.
+_HOMES = ".cache .config .local/share Library/Caches AppData/Local"
+_HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+
+
+def is_below(path: str, folder: str) -> bool:
+    """Tell whether `path` is `folder` or lies in it. Both are absolute and normalised."""
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def _as_prefixes(folders: list[str]) -> tuple[str, ...]:
+    spellings = {spell(each) for each in folders for spell in (os.path.abspath, os.path.realpath)}
+    return tuple(os.path.join(each, "") for each in spellings)
+
+
+@cache
+def _installed() -> tuple[str, ...]:
+    prefixes = {sys.prefix, sys.base_prefix, "/usr", "/usr/local"}
+    folders = [os.path.join(top, name) for top in prefixes for name in _UNDER_A_PREFIX.split()]
+    folders += [*_SYSTEM.split(), sysconfig.get_path("stdlib"), *site.getsitepackages()[-1:]]
+    return _as_prefixes([*folders, os.path.dirname(os.path.dirname(__file__))])
+
+
+@lru_cache(maxsize=4096)
+def is_installed(path: str) -> bool:
+    """Tell a path that belongs to the system, to Python or to a library, by its name alone."""
+    if path.startswith("/dev/shm/"):  # A folder like any other, where people keep datasets.
+        return bool(_NAMES.search(path))
+    return (path + os.sep).startswith(_installed()) or bool(_NAMES.search(path))
+
+
+class Exclusions:
+    """`is_installed`, and the caches of libraries, as the environment places them now."""
+
+    def __init__(self, project: list[str]) -> None:
+        """A cache that holds one of the folders of the `project` is not taken for one."""
+        home = os.path.expanduser("~")
+        moved = [os.path.expanduser(os.environ.get(name, "")) for name in _VARIABLES.split()]
+        caches = [*filter(None, moved), *(os.path.join(home, name) for name in _SETTINGS.split())]
+        homes = [os.path.join(home, name) for name in _HOMES.split()]
+        homes += filter(None, map(os.environ.get, _HOME_VARIABLES))
+        self._caches, self._homes = _spelled(*caches), (*_spelled(*homes), os.path.join(home, "."))
+        self._project = project
+
+    def __contains__(self, path: str) -> bool:
+        if is_installed(path):
+            return True
+        path += os.sep
+        if not path.startswith(self._caches) and not path.startswith(self._homes):
+            return False
+        tops = [each for each in self._caches if path.startswith(each)]
+        for home in self._homes:
+            name = path[len(home) :].partition(os.sep)[0]
+            if path.startswith(home) and _first_word(name) in _libraries(len(sys.modules)):
+                tops.append(home + name + os.sep)
+        return any(not any(is_below(each, top[:-1]) for each in self._project) for top in tops)
+
+
+@lru_cache(maxsize=16)
+def _spelled(*folders: str) -> tuple[str, ...]:
+    return _as_prefixes(list(folders))
+
+
+def _first_word(name: str) -> str:
+    return re.split(r"[-_.]", name.lower())[0]
+
+
+class _Libraries:
+    """The first words of the loaded libraries' names: `huggingface`, for `huggingface_hub`."""
+
+    def __init__(self) -> None:
+        self._tops: dict[str, list[str]] = {}
+        for name in tuple(sys.modules):
+            if "." not in name and name not in sys.stdlib_module_names:
+                self._tops.setdefault(_first_word(name), []).append(name)
+
+    def __contains__(self, word: str) -> bool:
+        return bool(word) and any(map(library_named, self._tops.get(word, ())))
+
+
+@lru_cache(maxsize=1)
+def _libraries(_module_count: int) -> _Libraries:
+    return _Libraries()
+
+
+def is_lock(path: str) -> bool:
+    """Tell a file that only keeps processes out of each other's way, if it is written or absent."""
+    return path.endswith(
+        (".lock", "-lock", ".lck", "lock.mdb", "-shm", "-journal", os.sep + "LOCK")
+    )

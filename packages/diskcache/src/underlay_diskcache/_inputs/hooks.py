@@ -1,0 +1,332 @@
+"""Python's own events, and the starting of all the hooks, which happens at the first miss.
+
+With the native library, the interpreter's use of files is seen there, and only the events that say
+who asked, or for what, come here. Without it, everything does.
+"""
+
+import functools
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib import import_module
+from itertools import pairwise
+from types import FrameType
+from typing import Any
+
+from .._runtime.forks import forks_held_off
+from .._runtime.mode import environment_flag
+from . import events as kinds
+from . import log as logs
+from .code import is_users, monitoring, watch_code
+from .environment import watch_environment
+from .events import stamp_of
+from .exclusions import is_installed
+from .files import names_in
+from .log import MUTED, OWNER, Log, Muted, Owner, current, note, process, watching
+from .spool import Spool
+
+SWITCH = "UNDERLAY_CACHE_NATIVE"
+_MOST_PATTERNS = 32
+# What these look at, they look at in order to load code or to show it.
+_IMPORTING = re.compile(
+    r"(_frozen_)?importlib(?!.resources)|zipimport|pkg_resources|linecache|inspect|traceback"
+)
+
+_installed = False
+
+
+@functools.cache
+def native_library() -> Any:
+    """Return the compiled module; `None` if it was not built, or is switched off."""
+    if os.environ.get(SWITCH, "").strip() and not environment_flag(SWITCH):
+        return None
+    try:
+        with forks_held_off():
+            return import_module(".native", __package__)
+    except ImportError:
+        return None
+
+
+def install() -> None:
+    """Put the hooks in place, once. They do next to nothing while no call is running."""
+    global _installed
+    if _installed:
+        return
+    with forks_held_off(), Muted():
+        if _installed:
+            return
+        if native := native_library():
+            native.install(Owner, _audit)
+            process.native = native
+        else:
+            _HANDLERS.update(_WITHOUT_NATIVE)
+            sys.addaudithook(_audit)
+            for name in ("stat", "lstat", "access", "readlink"):
+                _wrap_look(name)
+        watch_environment()
+        _follow_workers()
+        _installed = True
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event in _HANDLERS and watching() and OWNER.get() is not MUTED:
+        # Arguments that are wrong are for the function itself to complain of.
+        with suppress(TypeError, ValueError, OSError):
+            _HANDLERS[event](*args)
+
+
+def _stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_globals is not globals():
+            yield frame
+        frame = frame.f_back
+
+
+def _askers() -> tuple[list[FrameType], bool]:
+    """Return the standard library's frames atop the stack, and whether the user called them."""
+    passed: list[FrameType] = []
+    with Muted():
+        for frame in _stack():
+            module = str(frame.f_globals.get("__name__"))
+            if _IMPORTING.match(module):
+                return [*passed, frame], False
+            if module.partition(".")[0] not in sys.stdlib_module_names:
+                return passed, is_users(frame)
+            passed.append(frame)
+    return passed, False
+
+
+def _is_importing(askers: list[FrameType]) -> bool:
+    return bool(askers and _IMPORTING.match(str(askers[-1].f_globals.get("__name__"))))
+
+
+def _name(path: Any, folder: int | None = None) -> str:
+    """Spell a path, which may be a descriptor or be relative to one."""
+    if isinstance(path, int):
+        return os.readlink(f"/proc/self/fd/{path}")
+    name = os.fsdecode("." if path is None else path)
+    return name if folder is None or folder < 0 else os.path.join(_name(folder), name)
+
+
+def _stamp(name: str, follow: bool = True) -> Any:
+    with Muted():
+        return stamp_of(name, follow)
+
+
+def _opened(path: Any, _mode: Any, flags: int) -> None:
+    if isinstance(path, int) or is_installed(name := os.fsdecode(path)):
+        return
+    if name.endswith(".py") and not flags & (os.O_WRONLY | os.O_RDWR):
+        # The interpreter also opens source from the user's own frame, to show a line of it.
+        askers, by_user = _askers()
+        caller = askers[-1].f_back if askers else next(_stack())
+        if by_user and caller and _opens(caller, askers):
+            note(kinds.READ_SOURCE, name, _stamp(name))
+    if (log := current()) and log.helpers and log.is_here():
+        helpers = set().union(*(each.helpers for each in tuple(process.logs.values())))
+        running = frozenset(id(frame.f_code) for frame in _stack()) & helpers
+        note(kinds.OPENED_UNDER, name, detail=running)
+    if not process.native:
+        stamp = _stamp(name)
+        note(_kind_of_open(flags, stamp is not None), name, stamp)
+
+
+def _opens(caller: FrameType, askers: list[FrameType]) -> bool:
+    return bool(askers) or not {"warn", "warn_explicit"} & set(caller.f_code.co_names)
+
+
+def _kind_of_open(flags: int, exists: bool) -> int:
+    if not flags & (os.O_WRONLY | os.O_RDWR) or not (exists or flags & os.O_CREAT):
+        return kinds.READ if exists else kinds.LOOK
+    if flags & os.O_APPEND and not flags & os.O_TRUNC:
+        return kinds.READ_OR_APPEND if flags & os.O_RDWR and exists else kinds.APPEND
+    if exists and flags & os.O_EXCL:
+        return kinds.LOOK
+    return kinds.UPDATE if exists and flags & os.O_RDWR and not flags & os.O_TRUNC else kinds.WRITE
+
+
+def _listed(path: Any) -> None:
+    with Muted():
+        name = _name(path)
+    if is_installed(name):
+        return
+    askers, by_user = _askers()
+    if _is_importing(askers):
+        return
+    log, patterns = current(), ""
+    is_glob = any(
+        "glob" in f"{each.f_globals['__name__']} {each.f_code.co_name}" for each in askers
+    )
+    if log and is_glob and len(log.patterns) <= _MOST_PATTERNS:
+        patterns = "/".join(sorted(log.patterns))
+    with Muted():
+        names = names_in(name, patterns)
+    note(kinds.LIST, name, None, (patterns, names, by_user))
+
+
+def _globbed(*patterns: Any) -> None:
+    if log := current():
+        parts = [
+            part for each in patterns for part in re.split(r"[/\\]", os.fsdecode(each)) if part
+        ]
+        magic = [part for part in parts[:-1] if re.search(r"[*?[]", part)]
+        # pathlib may look for a plain name by listing, once it has passed a wildcard.
+        rest = parts[parts.index(magic[0]) :] if magic else parts[-1:]
+        log.patterns.update(rest, ["*"] * (parts[-1:] == ["**"]))
+
+
+def _ran_program(command: Any, folder: Any = None, environment: Any = None) -> None:
+    """Note each word of a command that may name a file."""
+    import shlex
+
+    if environment is not None:
+        note(kinds.GAVE_ENVIRONMENT)
+    given = [command] if isinstance(command, str | bytes | os.PathLike) else list(command)
+    words = dict.fromkeys(map(os.fsdecode, given))
+    for word in list(words):  # It may be a line for a shell.
+        lexer = shlex.shlex(word, posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        with suppress(ValueError):
+            parts = list(lexer)
+            appended = {name for sign, name in pairwise(parts) if sign.endswith(">>")}
+            words.update(dict.fromkeys(part for part in parts if part not in appended))
+    words.update(dict.fromkeys([word.partition("=")[2] for word in words]))
+    for word in filter(None, words):
+        name = os.path.join(os.fsdecode(folder or ""), os.path.expanduser(word))
+        stamp = _stamp(name)
+        if stamp and stat.S_ISDIR(stamp[0]):
+            if word.strip("/."):
+                note(kinds.LIST, name)
+        elif stamp or re.fullmatch(r"[\w./~][^\s*?]*[./][\w-]*[A-Za-z][\w-]*", word):
+            note(kinds.NAMED, name, stamp, hash(tuple(words)))
+        elif re.fullmatch(r"[\w./-]*[*?][\w./*?-]*", word):
+            import glob
+
+            for each in glob.glob(name):
+                note(kinds.NAMED, each, _stamp(each), hash(tuple(words)))
+
+
+def _moved(_path: Any) -> None:
+    process.moved = True
+    logs.configure()
+
+
+def _assigned(name: Any, _value: Any = None) -> None:
+    if log := current():  # What it reads from here on is its own doing.
+        log.variables.add(os.fsdecode(name))
+
+
+def _renamed(source: Any, path: Any, source_folder: int, folder: int) -> None:
+    origin = _name(source, source_folder)
+    if stamp := _stamp(origin):
+        note(kinds.RENAME, _name(path, folder), stamp, os.path.abspath(origin))
+
+
+def _made(kind: int, path: Any, folder: int | None = None) -> None:
+    name = _name(path, folder)
+    stamp = _stamp(name)
+    note(kinds.LOOK if stamp else kind, name, stamp)
+
+
+def _connected(database: Any) -> None:
+    name = os.fsdecode(database).removeprefix("file:").partition("?")[0]
+    if name and name != ":memory:":
+        stamp = _stamp(name)
+        note(kinds.UPDATE if stamp else kinds.WRITE, name, stamp)
+        note(kinds.LOOK, f"{name}-wal", _stamp(f"{name}-wal"))
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _listed,
+    "glob.glob": lambda pattern, _: _globbed(pattern),
+    "pathlib.Path.glob": lambda _, pattern: _globbed(pattern),
+    "pathlib.Path.rglob": lambda _, pattern: _globbed("**", pattern),
+    "subprocess.Popen": lambda _, command, folder, env: _ran_program(command, folder, env),
+    "os.system": _ran_program,
+    "os.exec": lambda _, command, env: _ran_program(command, None, env),
+    "os.posix_spawn": lambda _, command, env: _ran_program(command),
+    "os.chdir": _moved,
+    "os.putenv": _assigned,
+    "os.unsetenv": _assigned,
+    "os.truncate": lambda path, _: (
+        None if isinstance(path, int) else note(kinds.WRITE, _name(path))
+    ),
+}
+_WITHOUT_NATIVE: dict[str, Callable[..., None]] = {
+    "os.rename": _renamed,
+    "os.mkdir": lambda path, _, folder: _made(kinds.MAKE_FOLDER, path, folder),
+    "os.link": lambda _, path, __, folder: _made(kinds.WRITE, path, folder),
+    "os.symlink": lambda _, path, folder: _made(kinds.WRITE, path, folder),
+    "sqlite3.connect": _connected,
+}
+
+
+def _wrap_look(name: str) -> None:
+    """Wrap a function of `os` that has no audit event."""
+    original = getattr(os, name)
+
+    @functools.wraps(original)
+    def wrapper(path: Any, *args: Any, **kwargs: Any) -> Any:
+        if watching() and OWNER.get() is not MUTED and not isinstance(path, int):
+            with suppress(TypeError, ValueError, OSError):
+                _looked(_name(path, kwargs.get("dir_fd")), name, kwargs)
+        return original(path, *args, **kwargs)
+
+    for group in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+        if original in (able := getattr(os, f"supports_{group}")):
+            able.add(wrapper)
+    setattr(os, name, wrapper)
+
+
+def _looked(name: str, function: str, options: dict[str, Any]) -> None:
+    if not is_installed(name):
+        follows = function in ("stat", "access") and options.get("follow_symlinks", True)
+        stamp = _stamp(name, follows)
+        note(kinds.LINK if stamp and stat.S_ISLNK(stamp[0]) else kinds.LOOK, name, stamp)
+
+
+def _follow_workers() -> None:
+    """Have the processes that a call starts report to it, whether they are forked or spawned."""
+    from multiprocessing.process import BaseProcess
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=logs.spool_for_workers, after_in_child=logs.after_fork)
+    start = BaseProcess.start
+
+    @functools.wraps(start)
+    def wrapper(self: BaseProcess) -> None:
+        if (log := current()) and (spool := logs.spool_for_workers()):
+            vars(self)["_underlay_inputs"] = _Passenger(spool.path, log.owner, log.follows_code)
+        try:
+            start(self)
+        finally:
+            vars(self).pop("_underlay_inputs", None)
+
+    BaseProcess.start = wrapper  # type: ignore[method-assign]
+
+
+class _Passenger:
+    """Rides in a spawned `Process`. Unpickling it starts the recording there."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _work_for, self._arguments
+
+
+def _work_for(path: str, owner: Owner, follows_code: bool) -> None:
+    install()
+    log = Log(owner)
+    log.follows_code = follows_code
+    with suppress(OSError):  # The parent has ended.
+        logs.work_for(Spool(path), log)
+        OWNER.set(owner)
+        if monitoring:
+            watch_code()
