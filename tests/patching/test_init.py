@@ -9,6 +9,6 @@ def test_the_engine_loads_at_first_use_and_has_every_public_name():
         assert "underlay_patching._patch" not in sys.modules
         assert set(package.__all__) <= set(dir(package)) and not hasattr(package, "Layer")
         assert package.active_patches() == ()
-        assert all(name in vars(package) for name in package.__all__)
+        assert all(hasattr(package, name) for name in package.__all__)
         assert not {"numpy", "packaging", "torch"} & sys.modules.keys()
     """)

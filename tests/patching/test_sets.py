@@ -9,7 +9,8 @@ import cloudpickle
 import pytest
 
 from tests.support import run_code, run_python, write
-from underlay_patching import PatchError, PatchSet, _sets, active_patches
+from underlay_patching import PatchError, PatchSet, active_patches
+from underlay_patching._patch import sets as _sets
 
 LIBRARY = """
     import functools

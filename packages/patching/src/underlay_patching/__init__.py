@@ -1,49 +1,67 @@
 """Replace a function in someone else's library, and know when that stops being safe."""
 
-from importlib import import_module as _import_module
+import sys
+from importlib import import_module
 
 from ._version import __version__ as __version__
 
-TYPE_CHECKING = False  # as in `typing`, which is slow to import
+# Each part is imported on first use: `inspect` alone takes longer than an import should.
+TYPE_CHECKING = False  # as in `typing`, which is slow to import too
 if TYPE_CHECKING:
-    from ._annotations import KWARGS_TYPE, canonicalize_annotation
-    from ._check import Verdict, check
-    from ._errors import PatchError, PatchWarning
-    from ._familiar import (
+    from ._check.annotations import KWARGS_TYPE, canonicalize_annotation
+    from ._check.calls import Verdict, check
+    from ._check.fingerprint import fingerprint
+    from ._compat.unsloth import (
         can_safely_patch,
         get_function_fingerprint,
         list_stored_originals,
         patch_function,
         patch_function_past_key_values,
         patch_multiple,
+        process_output_options,
+        process_return,
         raise_error,
         removed_flags,
         restore_multiple,
         restore_original,
     )
-    from ._fingerprint import fingerprint
-    from ._imports import import_first
-    from ._outputs import process_output_options, process_return
-    from ._patch import Patch, active_patches, patch
-    from ._reports import PatchSetReport, PatchTargetReport, PatchVariantReport
-    from ._sets import PatchSet
+    from ._errors import PatchError, PatchWarning
+    from ._patch.imports import import_first
+    from ._patch.patch import Patch, active_patches, patch
+    from ._patch.reports import PatchSetReport, PatchTargetReport, PatchVariantReport
+    from ._patch.sets import PatchSet
 else:
 
-    def __getattr__(name):
-        # The engine loads at first use: `inspect` alone takes longer than an import should.
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        homes = "annotations check errors familiar fingerprint imports outputs patch reports sets"
-        for home in homes.split():
-            defined = vars(_import_module(f"._{home}", __name__))
-            globals().update({key: defined[key] for key in __all__ if key in defined})
-        return globals()[name]
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
-del TYPE_CHECKING
+_MODULES = {
+    "._check.annotations": "KWARGS_TYPE canonicalize_annotation",
+    "._check.calls": "Verdict check",
+    "._check.fingerprint": "fingerprint",
+    "._compat.unsloth": """can_safely_patch get_function_fingerprint list_stored_originals
+        patch_function patch_function_past_key_values patch_multiple process_output_options
+        process_return raise_error removed_flags restore_multiple restore_original""",
+    "._errors": "PatchError PatchWarning",
+    "._patch.imports": "import_first",
+    "._patch.patch": "Patch active_patches patch",
+    "._patch.pickling": "_find",
+    "._patch.plans": "Request",
+    "._patch.reports": "PatchSetReport PatchTargetReport PatchVariantReport",
+    "._patch.sets": "PatchSet",
+}
+
+# Pickles of sets and reports may name these modules, whose contents are all in the table above.
+for _module in "_pickling", "_reports", "_requests", "_sets":
+    sys.modules[f"{__name__}.{_module}"] = sys.modules[__name__]
 
 __all__ = [
     "KWARGS_TYPE",

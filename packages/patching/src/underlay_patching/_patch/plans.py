@@ -1,31 +1,66 @@
-"""From a request to what would be stored, or to the reasons for a refusal. Nothing changes here."""
+"""From what the user asked for to what would be stored, or to a refusal. Nothing changes here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import _ledger, _torch
-from ._check import Verdict, format_call, judge, lost_keywords
-from ._errors import PatchError, describe
-from ._examples import disagreements
-from ._fingerprint import fingerprint
-from ._imports import Missing, load
-from ._layers import is_replacement, lock
-from ._members import Member, declared, find, kind_problems, label, shadowing
-from ._reports import PatchTargetReport, PatchVariantReport
-from ._requests import Request
-from ._signatures import as_judged, name_of, shells
+from .._apply import install
+from .._apply.install import Plan
+from .._apply.members import Member, declared, find, kind_problems, label, shadowing
+from .._apply.slots import is_replacement, lock
+from .._check import requirements
+from .._check.calls import Verdict, format_call, judge, lost_keywords, names_in
+from .._check.fingerprint import fingerprint
+from .._check.signatures import as_judged, name_of, shells
+from .._errors import PatchError, describe
+from .._libraries import torch
+from .._verify.examples import calls_in, disagreements
+from .imports import Missing, load, split
+from .reports import PatchTargetReport, PatchVariantReport
+
+Variant = Callable[..., Any] | property
+Variants = Variant | Sequence[Variant]
 
 
-@dataclass(frozen=True)
-class Plan:
-    request: Request
-    base: Member  # the library's own, beneath any patch
-    replacement: Any  # as the user wrote it
-    with_receiver: bool  # whether that takes `self` or `cls` first
-    stored: Any
-    warnings: tuple[str, ...] = ()
+@dataclass
+class Request:
+    """The arguments of `patch`, checked and made uniform before any library is touched."""
+
+    target: Any
+    name: str
+    variants: Any
+    requires: Any = None
+    pins: Any = None
+    examples: Any = None
+    allow: Any = ()
+    aliases: bool = True
+    compile: Any = None
+    force: bool = False
+    annotations: bool = False
+
+    def __post_init__(self) -> None:
+        name, given = self.name, self.variants
+        if isinstance(self.target, str):
+            split(self.target)
+        if not isinstance(name, str):
+            raise TypeError(f'expected an attribute name, such as "forward", got {name!r}')
+        self.variants = tuple(given) if isinstance(given, (list, tuple)) else (given,)
+        if not self.variants:
+            raise ValueError(f"the list of replacements for {name!r} is empty")
+        self.pins = None if self.pins is None else names_in(self.pins)
+        if self.pins == ():
+            raise ValueError("pin is empty; pass one or more values of fingerprint(), or None")
+        self.requires, self.allow = names_in(self.requires or ()), names_in(self.allow)
+        for text in self.requires:
+            requirements.parse(text)
+        if not isinstance(options := self.compile, Mapping | bool | None):
+            raise TypeError(f"compile takes keywords, as in dict(fullgraph=True); got {options!r}")
+        self.compile = {**options} if isinstance(options, Mapping) else {} if options else None
+        self.examples = calls_in(self.examples or ())
+
+    def unmet(self) -> list[str]:
+        return [problem for text in self.requires if (problem := requirements.unmet(text))]
 
 
 def make_plan(request: Request) -> Plan:
@@ -83,7 +118,7 @@ def _found(target: object, name: str) -> tuple[Member, Member]:
     with lock():
         if not is_replacement(base.stored):
             return base, now
-        _ledger.adopt_late_copies(base)  # the library's own may lie beneath it
+        install.adopt_late_copies(base)  # the library's own may lie beneath it
     return find(target, name)
 
 
@@ -142,8 +177,8 @@ def _tried(
     written = function = declared(given)[1]
     if request.compile is not None:
         try:
-            written = _torch.uncompiled(written)
-            function = _torch.compiled(written, request.compile)
+            written = torch.uncompiled(written)
+            function = torch.compiled(written, request.compile)
         except Exception as error:
             return Verdict((f"compiling it raises {describe(error)}",))
         _name_after(function, base)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import MemberDescriptorType
 from typing import Any
 
-from . import _torch
+from .._libraries import torch
 
 ABSENT: Any = object()
 
@@ -45,7 +45,7 @@ class Stack:
     def __init__(self, target: Any, name: str) -> None:
         self.target, self.name = target, name
         self.layers: list[Layer] = []
-        self._child = _torch.children(target).get(name)
+        self._child = torch.children(target).get(name)
         slot = inspect.getattr_static(type(target), name, None)
         self.slot = slot if isinstance(slot, MemberDescriptorType) else None
 
@@ -57,15 +57,15 @@ class Stack:
         if self.slot:
             return getattr(self.target, self.name, ABSENT)
         stored = getattr(self.target, "__dict__", {}).get(self.name, ABSENT)
-        return _torch.children(self.target).get(self.name, ABSENT) if stored is ABSENT else stored
+        return torch.children(self.target).get(self.name, ABSENT) if stored is ABSENT else stored
 
     def _write(self, value: Any) -> None:
         target, name = self.target, self.name
         if self._child is not None:
             # A module takes the child's place, so that `.to()` and `.parameters()` reach it.
             # A function only hides the child, whose weights stay in the state dict.
-            is_child = _torch.is_module(value)
-            _torch.children(target)[name] = value if is_child else self._child
+            is_child = torch.is_module(value)
+            torch.children(target)[name] = value if is_child else self._child
             value = ABSENT if is_child else value
         if self.slot:
             self.slot.__set__(target, value)

@@ -1,18 +1,18 @@
-"""Entry points that log the reason and return a flag where `patch` raises."""
+"""The names of unsloth's patching helpers. They log and return a flag where `patch` raises."""
 
 import contextlib
+import inspect
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from ._annotations import canonical, namespace_of
-from ._check import check
-from ._errors import PatchError, caller, describe
-from ._imports import Missing, load
-from ._patch import Patch, active_patches, commit, withdraw
-from ._plans import make_plan
-from ._requests import Variants, request
-from ._signatures import VARIADIC, as_called, shells
+from .._check.annotations import canonical, namespace_of
+from .._check.calls import check
+from .._check.signatures import VARIADIC, as_called, shells
+from .._errors import PatchError, caller, describe, warn
+from .._patch.imports import Missing, load
+from .._patch.patch import Patch, active_patches, commit, withdraw
+from .._patch.plans import Request, Variants, make_plan
 
 _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`
 
@@ -20,7 +20,7 @@ _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_ori
 def _log(message: str) -> None:
     import logging
 
-    logging.getLogger(__package__).warning("%s", message, stacklevel=caller()[1])
+    logging.getLogger("underlay_patching").warning("%s", message, stacklevel=caller()[1])
 
 
 def _is_strict(match_level: str) -> bool:
@@ -46,7 +46,7 @@ def _attempt(
     options = {"fullgraph": fullgraph, "dynamic": dynamic} if isinstance(fullgraph, bool) else None
     try:
         strict = _is_strict(match_level)
-        asked = request(target, name, replacement, compile=options, force=force, annotations=strict)
+        asked = Request(target, name, replacement, compile=options, force=force, annotations=strict)
         handle = Patch(asked)
         commit([(handle, make_plan(asked))])
     except (PatchError, TypeError, ValueError) as error:
@@ -211,3 +211,47 @@ def removed_flags(
     ['use_cache']
     """
     return sorted({p["name"] for p in old_fp} - {p["name"] for p in new_fp})
+
+
+_Output = TypeVar("_Output")
+_reported: set[tuple[object, frozenset[str]]] = set()
+
+
+def process_return(output_class: Callable[..., _Output], return_dict: Mapping[str, Any]) -> _Output:
+    """Build `output_class(**return_dict)`, less the fields that the class no longer has.
+
+    Dropping gives one `PatchWarning` for a class and its fields. Any other error is raised.
+
+    >>> from collections import namedtuple
+    >>> process_return(namedtuple("Output", "loss"), {"loss": 0.5})
+    Output(loss=0.5)
+    """
+    try:
+        return output_class(**return_dict)
+    except TypeError:
+        parameters = inspect.signature(output_class).parameters
+        dropped = frozenset(return_dict.keys() - parameters.keys())
+        if not dropped or any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            raise
+    output = output_class(**{k: v for k, v in return_dict.items() if k not in dropped})
+    if (output_class, dropped) not in _reported:
+        _reported.add((output_class, dropped))
+        warn(f"{type(output).__name__} has no {', '.join(map(repr, sorted(dropped)))}; left out")
+    return output
+
+
+def process_output_options(
+    self: Any, locals_items: Mapping[str, Any] | Iterable[tuple[str, Any]], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """Copy `output_attentions` and `output_hidden_states` from `locals()` into `kwargs`.
+
+    One that is in neither is `False`, and `None` is taken from `self.config`. Returns `kwargs`.
+
+    >>> process_output_options(None, {"output_attentions": True}, {})
+    {'output_attentions': True, 'output_hidden_states': False}
+    """
+    given = dict(locals_items)
+    for name in "output_attentions", "output_hidden_states":
+        value = given.get(name, kwargs.get(name, False))
+        kwargs[name] = getattr(self.config, name) if value is None else value
+    return kwargs

@@ -10,7 +10,7 @@ from inspect import Parameter, Signature
 from types import FunctionType, MethodType
 from typing import Any
 
-from . import _torch
+from .._libraries import torch
 
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -70,8 +70,8 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
     if isinstance(function, functools.partial):
         args, kwargs = function.args, function.keywords
         return _bound(inside(function.func), lambda stub: functools.partial(stub, *args, **kwargs))
-    if _torch.is_module(function):
-        return inside(_torch.uncompiled(function).forward)
+    if torch.is_module(function):
+        return inside(torch.uncompiled(function).forward)
 
     wrapped = None if isinstance(function, type) else getattr(function, "__wrapped__", None)
     if isinstance(function, FunctionType):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from textwrap import indent
 
-from ._probes import Call
+from .._check.calls import Call
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from types import ClassMethodDescriptorType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
-from . import _torch
-from ._errors import PatchError
-from ._layers import ABSENT, Stack, is_replacement, lock
+from .._errors import PatchError
+from .._libraries import torch
+from .slots import ABSENT, Stack, is_replacement, lock
 
 Kind = Literal["function", "method", "static method", "class method", "property"]
 _IMMUTABLE_TYPE = 1 << 8
@@ -203,7 +203,7 @@ def _computed(target: Any, name: str) -> Any:
 def kind_problems(member: Member, given: object) -> Iterator[str]:
     """Why `given` cannot be stored in the member's place, whatever its signature."""
     kind, function = declared(given)
-    is_item = _torch.is_module(member.stored) and _torch.is_container(member.target)
+    is_item = torch.is_module(member.stored) and torch.is_container(member.target)
     if kind not in (None, member.kind) and (kind, member.kind) != ("static method", "function"):
         yield f"the original is a {member.kind}, and the replacement a {kind}"
     elif not callable(function):
@@ -212,7 +212,7 @@ def kind_problems(member: Member, given: object) -> Iterator[str]:
         for part, role in ("fset", "setter"), ("fdel", "deleter"):
             if getattr(member.stored, part) and not getattr(given, part):
                 yield f"the original has a {role}; pass just the new getter, to keep it"
-    elif is_item and not _torch.is_module(given):
+    elif is_item and not torch.is_module(given):
         yield f"a {type(member.target).__name__} calls only modules; pass an nn.Module"
 
 

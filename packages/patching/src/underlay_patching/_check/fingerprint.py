@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from . import _torch
+from .._libraries import torch
 
 # Spelling, not meaning: a string's `u` prefix, and brackets round an annotated name.
 _IGNORED_FIELDS = {"ctx", "kind", "simple", "type_comment"}
@@ -53,8 +53,8 @@ def _written(fn: Any) -> Any:
             fn, (functools.partial, functools.partialmethod, functools.cached_property)
         ):
             fn = fn.func
-        elif _torch.is_module(fn):
-            fn = _torch.uncompiled(fn).forward
+        elif torch.is_module(fn):
+            fn = torch.uncompiled(fn).forward
         elif callable(fn) and isinstance(type(fn).__call__, FunctionType):
             fn = type(fn).__call__
         else:

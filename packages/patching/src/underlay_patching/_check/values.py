@@ -6,8 +6,8 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from . import _numpy, _torch
-from ._errors import describe
+from .._errors import describe
+from .._libraries import numpy, torch
 
 
 def difference(expected: object, actual: object, *, exact: bool) -> str | None:
@@ -52,15 +52,15 @@ def _parts(value: Any, exact: bool) -> dict[str, Any] | None:
 
 def _leaf_difference(left: Any, right: Any, exact: bool) -> str | None:
     try:
-        if _torch.is_tensor(left) and _torch.is_tensor(right):
-            return _torch.tensor_difference(left, right, exact)
-        if _numpy.is_array(left) and _numpy.is_array(right):
-            return _numpy.array_difference(left, right, exact)
+        if torch.is_tensor(left) and torch.is_tensor(right):
+            return torch.tensor_difference(left, right, exact)
+        if numpy.is_array(left) and numpy.is_array(right):
+            return numpy.array_difference(left, right, exact)
         if isinstance(left, (float, complex)) and isinstance(right, (float, complex)):
             tolerance = 0 if exact else 1e-7
             same = cmath.isclose(left, right, rel_tol=tolerance, abs_tol=tolerance)
             same = same or (cmath.isnan(left) and cmath.isnan(right))
-        elif any(_torch.is_tensor(value) or _numpy.is_array(value) for value in (left, right)):
+        elif any(torch.is_tensor(value) or numpy.is_array(value) for value in (left, right)):
             same = False  # `==` would broadcast the other against it
         else:
             same = bool(left == right)

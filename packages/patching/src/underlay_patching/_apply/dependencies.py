@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ._signatures import closure_of
+from .._check.signatures import closure_of
 
 # One mention of `torch.compile` leads to most of torch, which takes seconds to read. So beyond
 # the package of the callable itself, only the nearest functions are.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from ._reach import namespace
+from .dependencies import namespace
 
 Place = tuple[ModuleType, str]
 

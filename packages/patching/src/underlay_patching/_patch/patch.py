@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, Literal, Self
 
-from . import _deferred, _ledger
-from ._errors import PatchError, caller, describe, warn
-from ._examples import Example
-from ._imports import split
-from ._layers import lock
-from ._members import label, shadowing
-from ._plans import Plan, make_plan
-from ._reports import PatchTargetReport
-from ._requests import Request, Variants, request
-from ._signatures import name_of
+from .._apply import install
+from .._apply.members import label, shadowing
+from .._apply.slots import lock
+from .._check.signatures import name_of
+from .._errors import PatchError, caller, describe, warn
+from .._verify.examples import Example
+from . import imports
+from .imports import split
+from .plans import Plan, Request, Variants, make_plan
+from .reports import PatchTargetReport
 
 _active: "tuple[Patch, ...]" = ()
 
@@ -47,7 +47,7 @@ class Patch:
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         self._request = asked
-        self._entry: _ledger.Entry | None = None
+        self._entry: install.Entry | None = None
 
     @property
     def shadowed_by(self) -> list[type]:
@@ -117,7 +117,7 @@ def _activate(handle: Patch, plan: Plan) -> None:
     # Ready before the first call can come, from any thread.
     handle.original = plan.base.callable(plan.with_receiver)
     try:
-        handle._entry = _ledger.install(plan)
+        handle._entry = install.install(plan)
     except (AttributeError, TypeError) as error:
         problem = f"it cannot be assigned ({describe(error)})"
         report = PatchTargetReport(label(target), handle.name, problems=(problem,))
@@ -132,19 +132,19 @@ def withdraw(handles: Sequence[Patch]) -> bool:
     left = []
     with lock():
         for handle in reversed(handles):
-            _deferred.cancel(handle._imported)
+            imports.cancel(handle._imported)
             entry, handle._entry = handle._entry, None
             if handle.state != "refused":
                 handle.state = "undone"
             if entry:
-                left += _ledger.remove(entry)
+                left += install.remove(entry)
                 _publish(tuple(other for other in _active if other is not handle), entry)
     if left:
         warn(f"someone else changed {', '.join(left)} after it was patched; that change stays")
     return not left
 
 
-def _publish(patches: tuple[Patch, ...], changed: _ledger.Entry) -> None:
+def _publish(patches: tuple[Patch, ...], changed: install.Entry) -> None:
     # `original` is a plain attribute, kept up to date here, because replacements read it on
     # every call, under `torch.compile` too.
     global _active
@@ -207,7 +207,7 @@ def patch(
     >>> Greeter().greet("Ada")
     'Hello, Ada'
     """
-    asked = request(
+    asked = Request(
         target, name, replacement, requires, pin, examples, allow, aliases, compile, force
     )
     handle = Patch(asked)
@@ -220,7 +220,7 @@ def patch(
 def _postponed(handle: Patch, asked: Request) -> bool:
     """Leave a patch for the import of its module, having refused now what can be known now."""
     module = handle.module
-    problems, missing = asked.unmet(), _deferred.first_missing(module)
+    problems, missing = asked.unmet(), imports.first_missing(module)
     parent, _, last = (missing or "").rpartition(".")
     if missing and not parent:
         problems.append(f"no module named {missing!r} is installed")
@@ -230,4 +230,4 @@ def _postponed(handle: Patch, asked: Request) -> bool:
         raise PatchError(str(PatchTargetReport(asked.target, asked.name, None, tuple(problems))))
     if missing:  # its package may yet provide it by other means
         warn(f"there is no file for the module {missing!r}, so this patch may never apply")
-    return _deferred.when_imported(module, handle._imported)
+    return imports.when_imported(module, handle._imported)

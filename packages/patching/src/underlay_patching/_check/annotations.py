@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from . import _torch
+from .._libraries import torch
 
 
 class _AnyKeywords(TypedDict, total=False):
@@ -79,7 +79,7 @@ def canonical(annotation: Any, scope: Mapping[str, Any], within: tuple[object, .
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is None:
         return (
-            _torch.plain_type(annotation) if isinstance(annotation, Hashable) else repr(annotation)
+            torch.plain_type(annotation) if isinstance(annotation, Hashable) else repr(annotation)
         )
     if origin is typing.Annotated:
         return canonical(arguments[0], scope, within)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from . import _torch
-from ._errors import describe
-from ._probes import Call
-from ._values import difference
+from .._check.calls import Call
+from .._check.values import difference
+from .._errors import describe
+from .._libraries import torch
 
 Example = tuple[Sequence[Any], Mapping[str, Any]]
 _MAX_ITEMS = 10_000  # a generator may never end
@@ -53,7 +53,7 @@ def _outcome(function: Callable[..., Any], call: Call) -> object:
     args, kwargs = _copied(call)
     state = random.getstate()
     try:
-        with _torch.forked_random_state():
+        with torch.forked_random_state():
             result = function(*args, **kwargs)
             if inspect.iscoroutine(result) or inspect.isasyncgen(result):
                 result = _awaited(result)
@@ -68,12 +68,12 @@ def _outcome(function: Callable[..., Any], call: Call) -> object:
 def _copied(call: Call) -> Call:
     def own(value: Any) -> Any:
         # A model is too big to copy, and a sentinel would stop being itself.
-        if _torch.is_module(value) or type(value) is object:
+        if torch.is_module(value) or type(value) is object:
             return value
         try:
             return copy.deepcopy(value, memo)
         except Exception:  # a lock, an open file, a tensor within a graph
-            return value.clone() if _torch.is_tensor(value) else value
+            return value.clone() if torch.is_tensor(value) else value
 
     memo: dict[int, Any] = {}
     args, kwargs = call

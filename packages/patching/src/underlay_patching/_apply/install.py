@@ -3,25 +3,32 @@
 import itertools
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from . import _aliases
-from ._layers import ABSENT, Stack
-from ._members import Member, label, stored_member
-from ._reach import namespace, reached
+from . import aliases
+from .dependencies import namespace, reached
+from .members import Member, label, stored_member
+from .slots import ABSENT, Stack
 
-if TYPE_CHECKING:
-    from ._plans import Plan
+
+@dataclass(frozen=True)
+class Plan:
+    request: Any
+    base: Member  # the library's own, beneath any patch
+    replacement: Any  # as the user wrote it
+    with_receiver: bool  # whether that takes `self` or `cls` first
+    stored: Any
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
 class Entry:
     """A plan in force, and every attribute that it has changed: the target's first."""
 
-    plan: "Plan"
+    plan: Plan
     stacks: list[Stack] = field(default_factory=list)
     # Where the replacement already was, in its own module above all. Those are not copies.
-    homes: list[_aliases.Place] = field(default_factory=list)
+    homes: list[aliases.Place] = field(default_factory=list)
 
     @property
     def has_copies(self) -> bool:
@@ -41,13 +48,13 @@ class Entry:
 _entries: list[Entry] = []
 
 
-def install(plan: "Plan") -> Entry:
+def install(plan: Plan) -> Entry:
     entry, base = Entry(plan), plan.base
     adopt_late_copies(base)
     stack = Stack.of(base.target, base.name)
     copies = {}
     if entry.has_copies:
-        entry.homes = [p for p in _aliases.holders(plan.stored) if not Stack.of(*p).layers]
+        entry.homes = [p for p in aliases.holders(plan.stored) if not Stack.of(*p).layers]
         copies = _copies(entry, stack)
     # Only the first can fail, on a metaclass that forbids it.
     for each, depth in (stack, 0), *copies.items():
@@ -75,11 +82,11 @@ def _copies(entry: Entry, stack: Stack) -> dict[Stack, int]:
         if isinstance(other.plan.base.target, ModuleType)
         for each in other.stacks
     }
-    depths |= {place: 0 for place in _aliases.holders(base.stored) if place not in entry.homes}
+    depths |= {place: 0 for place in aliases.holders(base.stored) if place not in entry.homes}
     found = {
         Stack.of(*place): depth
         for place, depth in depths.items()
-        if depth is not None and place != source and _aliases.is_copy(place, source, base.stored)
+        if depth is not None and place != source and aliases.is_copy(place, source, base.stored)
     }
     if not found:
         return {}
@@ -97,19 +104,19 @@ def _copies(entry: Entry, stack: Stack) -> dict[Stack, int]:
 def adopt_late_copies(changing: Member) -> None:
     """Record the copies that were imported while a patch was in force, so that they are undone."""
 
-    def is_affected(plan: "Plan") -> bool:  # by value too, as a copy may go by another name
+    def is_affected(plan: Plan) -> bool:  # by value too, as a copy may go by another name
         same = changing.stored is plan.base.stored or changing.stored is plan.stored
         return same or changing.name == plan.base.name
 
     entries = [entry for entry in _entries if entry.has_copies and is_affected(entry.plan)]
     if not entries or not isinstance(changing.target, ModuleType):
         return
-    places = _aliases.holders(*(entry.plan.stored for entry in entries))
+    places = aliases.holders(*(entry.plan.stored for entry in entries))
     for entry, place in itertools.product(entries, places):
         base, own, stack = entry.plan.base, entry.stacks[0], Stack.of(*place)
         if stack.layers or stack.read() is not entry.plan.stored:
             continue
-        if not _aliases.is_copy(place, (base.target, base.name), base.stored, entry.homes):
+        if not aliases.is_copy(place, (base.target, base.name), base.stored, entry.homes):
             continue
         for layer in own.layers[: own.layers.index(own.layer_of(entry)) + 1]:
             assert isinstance(layer.owner, Entry)

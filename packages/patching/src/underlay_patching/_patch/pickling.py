@@ -1,16 +1,17 @@
 """Making a request's modules and functions arrive in another process as what they are."""
 
+import copy
 import importlib
 import inspect
 import pickle
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ._layers import ABSENT, Stack
-from ._members import declared
-from ._requests import Request
+from .._apply.members import declared
+from .._apply.slots import ABSENT, Stack
+from .plans import Request
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class _Made:
 
 def portable(request: Request) -> Request:
     target = request.target.__name__ if isinstance(request.target, ModuleType) else request.target
-    return replace(request, target=target, variants=tuple(map(_portable, request.variants)))
+    sent = copy.copy(request)
+    sent.target, sent.variants = target, tuple(map(_portable, request.variants))
+    return sent
 
 
 def _portable(variant: Any) -> Any:

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from ._errors import PatchError
-from ._examples import Example
-from ._layers import lock
-from ._patch import Patch, commit, withdraw
-from ._plans import Plan, examine
-from ._reports import PatchSetReport
-from ._requests import Request, Variants, request
+from .._apply.slots import lock
+from .._errors import PatchError
+from .._verify.examples import Example
+from .patch import Patch, commit, withdraw
+from .plans import Plan, Request, Variants, examine
+from .reports import PatchSetReport
 
 
 class PatchSet:
@@ -57,7 +56,7 @@ class PatchSet:
         force: bool = False,
     ) -> None:
         """Add a patch to a set that is not applied. The arguments are those of `patch`."""
-        asked = request(
+        asked = Request(
             target, name, replacement, requires, pin, examples, allow, aliases, compile, force
         )
         with lock():
@@ -122,7 +121,7 @@ class PatchSet:
                 self.undo()
 
     def __getstate__(self) -> dict[str, Any]:
-        from ._pickling import portable
+        from .pickling import portable
 
         unapplied = {"_patches": (), "_blocks": 0, "_kept": False}
         return vars(self) | unapplied | {"_requests": [portable(r) for r in self._requests]}

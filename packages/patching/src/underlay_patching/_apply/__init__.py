@@ -1,0 +1,1 @@
+"""Storing and undoing replacements, and finding who holds the original."""

@@ -1,0 +1,1 @@
+"""Other tools' names, as thin calls."""

@@ -1,0 +1,1 @@
+"""Running both versions of a function, and comparing them."""
