@@ -11,6 +11,7 @@ from ._module.install import install_config_module
 from ._module.methods import ConfigModule, OptionInfo
 from ._module.source import get_assignments_with_compile_ignored_comments
 from ._sources.environment import getenv
+from ._state.frames import watch_patches as _watch_patches  # noqa: F401
 from ._state.patch import ConfigPatch, ConfigSnapshot, snapshot
 from ._state.registry import declared_settings
 from ._values.data import config_types as _config_types

@@ -11,7 +11,8 @@ patch is just its changes, with no link, so that the usual patch builds nothing 
 """
 
 import contextvars
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 Changes = dict[Any, Any]  # Cell to checked value.
@@ -99,3 +100,49 @@ def _split(wanted: Callable[[Changes], bool]) -> tuple[Frame, Layers]:
         if wanted(made):
             return frame, layers[::-1]
     return current(), []
+
+
+class _Watching(dict[Any, Any]):
+    """A thread's frame, which notes each read of a cell that only another thread has patched."""
+
+    __slots__ = ("watchers",)
+    watchers: list[tuple[set[Any], set[str]]]  # Each one's cells, and the labels that it missed.
+
+    def get(self, cell: Any, default: Any = None) -> Any:
+        for cells, missed in self.watchers:
+            if cell in cells and cell not in self:
+                missed.add(cell.rules.label)
+        return super().get(cell, default)
+
+    def __iter__(self) -> Iterator[Any]:  # As for a hash of all the options.
+        for cells, missed in self.watchers:
+            missed.update(cell.rules.label for cell in cells if cell not in self)
+        return super().__iter__()
+
+    def __or__(self, changes: Any) -> Any:
+        frame = _Watching([*self.items(), *changes.items()])
+        frame.watchers = self.watchers
+        return frame
+
+
+def watch_patches(missed: set[str]) -> Callable[[], AbstractContextManager[None]] | None:
+    """For a cache, which must not store under this thread's patches what others did without them.
+
+    Another thread works inside the context manager that this gives, and sees its own values as
+    ever. The options that it reads and should have had patched go in `missed`.
+    """
+    cells = {c for c, value in current().items() if c and c.hashed and value is not c.value}
+
+    @contextmanager
+    def watching() -> Iterator[None]:
+        below, nothing = current(), dict[Any, Any]()
+        frame = _Watching([*below.items(), (None, (nothing, nothing, below))])
+        frame.watchers = [*getattr(below, "watchers", ()), (cells, missed)]
+        _set(frame)
+        try:
+            yield
+        finally:
+            if current() is frame:  # Or the thread has applied a snapshot for good.
+                _set(below)
+
+    return watching if cells else None
