@@ -423,7 +423,7 @@ def generate():
 @pytest.mark.parametrize(
     ("fn", "options", "message"),
     [
-        (generate, {}, "generator function `generate`"),
+        (generate, {"each": "x"}, "not yield them"),
         (3600, {}, "Options go by name"),
         (staticmethod(abs), {}, "above @memoize"),
         (abs, {"cache": "folder"}, r"Cache\(folder\)"),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._compat.tinygrad import db_connection, diskcache_clear, diskcache_get, diskcache_put
     from ._fetch import FetchError, fetch
     from ._keys import freeze, register_key
-    from ._memoize.explain import CacheExplanation, CacheMissError
+    from ._memoize.explain import CacheCheckError, CacheExplanation, CacheMissError
     from ._memoize.memoized import Memoized
     from ._runtime.errors import StoreError
     from ._runtime.mode import caching_disabled
@@ -40,7 +40,7 @@ _MODULES = {
     "._compat.tinygrad": "db_connection diskcache_clear diskcache_get diskcache_put",
     "._fetch": "FetchError fetch",
     "._keys": "freeze register_key",
-    "._memoize.explain": "CacheExplanation CacheMissError",
+    "._memoize.explain": "CacheCheckError CacheExplanation CacheMissError",
     "._memoize.memoized": "Memoized",
     "._runtime.mode": "caching_disabled",
     "._runtime.errors": "StoreError",
@@ -49,6 +49,7 @@ _MODULES = {
 
 __all__ = [
     "Cache",
+    "CacheCheckError",
     "CacheEntry",
     "CacheExplanation",
     "CacheMissError",

@@ -35,6 +35,7 @@ from underlay_config import install_config_module as install_config_module
 from underlay_config import patch_object as patch_object
 from underlay_config import snapshot as snapshot
 from underlay_diskcache import Cache as Cache
+from underlay_diskcache import CacheCheckError as CacheCheckError
 from underlay_diskcache import CacheEntry as CacheEntry
 from underlay_diskcache import CacheExplanation as CacheExplanation
 from underlay_diskcache import CacheMissError as CacheMissError

@@ -34,6 +34,7 @@ PACKAGE_OF = {
     "patch_object": "config",
     "snapshot": "config",
     "Cache": "diskcache",
+    "CacheCheckError": "diskcache",
     "CacheEntry": "diskcache",
     "CacheExplanation": "diskcache",
     "CacheMissError": "diskcache",

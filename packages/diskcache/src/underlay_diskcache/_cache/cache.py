@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, overload
 
 from .._runtime.errors import MISSING
+from .._runtime.forks import forks_held_off
 from .._runtime.mode import mode
 from .._runtime.units import Duration, Size, parse_duration, parse_size
 from .._tiers import management
@@ -43,8 +44,7 @@ class Cache:
     (False, 1)
     """
 
-    # Keys are not kept. Without these, Python would try cache[0], cache[1] and so on.
-    __iter__ = __reversed__ = None
+    __iter__ = None  # Keys are not kept. Without this, Python would try cache[0], cache[1]...
 
     def __init__(
         self,
@@ -57,14 +57,15 @@ class Cache:
     ) -> None:
         # The usual folder is pickled as "the usual folder", which differs from host to host.
         self._named_directory = directory is not None
-        self._store = open_store(
-            _folder(directory),
-            parse_size(size_limit, "size_limit"),
-            readonly=bool(readonly),
-            verify=bool(verify),
-            remote=remote,
-            remote_readonly=bool(remote_readonly),
-        )
+        with forks_held_off():
+            self._store = open_store(
+                _folder(directory),
+                parse_size(size_limit, "size_limit"),
+                readonly=bool(readonly),
+                verify=bool(verify),
+                remote=remote,
+                remote_readonly=bool(remote_readonly),
+            )
 
     @property
     def directory(self) -> Path:
@@ -98,6 +99,39 @@ class Cache:
         if mode() != "off":
             self._store.set(key_digest(key), value, "", seconds)
 
+    def add(self, key: object, value: object, ttl: Duration | None = None) -> bool:
+        """Do as `set` does unless `key` has a value, and tell whether it was stored.
+
+        Of the threads, processes and machines that add one key together, one is told `True`.
+
+        >>> cache = Cache("add")
+        >>> cache.add("owner", "first"), cache.add("owner", "second"), cache["owner"]
+        (True, False, 'first')
+        """
+        seconds = None if ttl is None else parse_duration(ttl, "ttl")
+        return mode() == "off" or self._store.add(key_digest(key), value, "", seconds)
+
+    def touch(self, key: object, ttl: Duration | None = None) -> bool:
+        """Make a value expire after `ttl` from now, or never. Tell whether there was one.
+
+        >>> cache = Cache("touch")
+        >>> cache.set("session", 1, ttl="1m")
+        >>> cache.touch("session", ttl="1h"), cache.touch("other")
+        (True, False)
+        """
+        seconds = None if ttl is None else parse_duration(ttl, "ttl")
+        return mode() != "off" and self._store.touch(key_digest(key), "", seconds)
+
+    def delete(self, key: object) -> bool:
+        """Remove the value under `key`, from a shared tier too. Tell whether there was one.
+
+        >>> cache = Cache("delete")
+        >>> cache["a"] = 1
+        >>> cache.delete("a"), cache.delete("a")
+        (True, False)
+        """
+        return self._store.delete(key_digest(key))
+
     def __getitem__(self, key: object) -> Any:
         value = self.get(key, MISSING)
         if value is MISSING:
@@ -108,7 +142,7 @@ class Cache:
         self.set(key, value)
 
     def __delitem__(self, key: object) -> None:
-        if not self._store.delete(key_digest(key)):
+        if not self.delete(key):
             raise KeyError(key)
 
     def __contains__(self, key: object) -> bool:
@@ -116,6 +150,12 @@ class Cache:
 
     def __len__(self) -> int:
         return inventory.count(self._store.local)
+
+    def __reversed__(self) -> NoReturn:
+        raise TypeError(
+            "a Cache is not reversible or iterable, as it keeps only hashes of its keys; "
+            "cache.entries() lists what it holds"
+        )
 
     def __bool__(self) -> bool:
         return True  # so that `cache or default_cache()` does not pass over an empty one

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_digest, xxh3_128
 
 from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
-from .pickling import dump
+from .pickling import ATOMS, dump
 from .secret import VARIABLE, Signer, secret_path
 from .unsigned import load_unsigned
 
@@ -167,6 +167,23 @@ def _serialize(value: object) -> tuple[int, bytes, bytes, list[Chunk]]:
     if plain and arrays and hasattr(value, "shape"):  # the value is its one array
         return ARRAY, b"", table, data
     return PLAIN if plain else OBJECT, body, table, data
+
+
+def snapshot(value: Any) -> tuple[Any, int]:
+    """A copy of `value` as a hit would give it, and its size; or else a `StoreError`."""
+    if type(value) in ATOMS or type(value) is bytes:
+        return value, 0
+    kind, body, table, data = _serialize(value)
+    memory, position = aligned_buffer(sum(map(len, data))), 0
+    for chunk in data:
+        memory[position : position + len(chunk)] = chunk
+        position += len(chunk)
+    try:
+        arrays = load_arrays(table, memory) if table else []
+        copy = arrays[0] if kind == ARRAY else pickle.loads(body, buffers=arrays)
+    except Exception as error:
+        raise StoreError(f"cannot rebuild a {type(value).__qualname__}: {error!r}") from error
+    return copy, len(body) + position
 
 
 def check(sealed: bytes, digest: bytes) -> Header:

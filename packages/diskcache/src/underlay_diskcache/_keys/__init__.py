@@ -6,13 +6,14 @@ user's code once and keeps cheap guards, so that a later call need only check th
 """
 
 from .arguments import signature_of
-from .definitions import Transparent, look_up, name_of, unwrapped
+from .definitions import Transparent, look_up, name_of, owner_of, unwrapped
 from .ignore import Ignore, below, walking
 from .installed import library_named, library_of_globals
 from .keyer import Key, Keyer, digest_of
 from .overrides import freeze, register_key
 from .symbols import symbols_of
 from .tokens import digest
+from .values import has_custom_key
 from .walker import step
 
 __all__ = [
@@ -24,10 +25,12 @@ __all__ = [
     "digest",
     "digest_of",
     "freeze",
+    "has_custom_key",
     "library_named",
     "library_of_globals",
     "look_up",
     "name_of",
+    "owner_of",
     "register_key",
     "signature_of",
     "step",

@@ -77,6 +77,10 @@ class Key:
         """
         return self.dependencies.walker.objects()
 
+    def token_of(self, value: Any) -> Token:
+        """Return the token of one of `objects`, which is the same in all calls with this key."""
+        return self.dependencies.walker.token(value, "")
+
     def texts(self) -> set[str]:
         """Return the texts in the arguments, the variables and the code, until `let_go`."""
         dependencies = self.dependencies

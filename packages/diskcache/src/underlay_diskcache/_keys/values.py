@@ -43,6 +43,11 @@ def describe(value: Any, home: str | None) -> Fields:
     return {"<class>": cls, **fields}
 
 
+def has_custom_key(cls: type) -> bool:
+    """Tell whether the user has said how instances are keyed, and so may have left parts out."""
+    return _custom_key(cls) is not None and not cls.__module__.startswith("underlay_")
+
+
 def _custom_key(cls: type) -> Callable[[Any], object] | None:
     if not registered:
         return getattr(cls, "__cache_key__", None)

@@ -1,6 +1,7 @@
 """pandas objects: labels, types and values, however the blocks happen to be laid out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -170,3 +171,22 @@ COLUMNS = Columns(
     unlabel=_unlabel,
     relabel=_relabel,
 )
+
+
+def reduce(value: Any) -> tuple[Any, ...] | None:
+    """Pickle a table with columns of its own, if it shares them under copy-on-write.
+
+    pandas copies such a column before a write, but only while it knows of the sharing, and no
+    pickle holds that. `_mgr` is tested on pandas 2 and 3; without its parts, we always copy.
+    """
+    if not isinstance(value, pd.DataFrame | pd.Series):
+        return None
+    if int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True:
+        return None  # Its views are plain views, and come back as such.
+    with suppress(AttributeError):
+        if not any(block.refs.has_reference() for block in value._mgr.blocks):
+            return None
+    maker, arguments, state, *rest = value.__reduce_ex__(5)
+    if type(state) is not dict or "_mgr" not in state:
+        return value.copy().__reduce_ex__(5)  # type: ignore[no-any-return]
+    return maker, arguments, {**state, "_mgr": value._mgr.copy(deep=True)}, *rest

@@ -1,13 +1,17 @@
 """One call of a memoized function: what whole calls and calls with `each` both need."""
 
+import functools
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .._keys import Key, Keyer
+from .._libraries.registry import loaded
+from .._runtime import threads
 from .._runtime.errors import AutogradError, StoreError
+from .._runtime.forks import forks_held_off
 from .._runtime.mode import Mode
 from .._runtime.warnings import warn_caller
 from .._tiers.store import Store
@@ -15,10 +19,13 @@ from .claims import off_loop
 from .explain import CacheExplanation, CacheMissError, differences, nearest
 from .manifest import manifest_of
 from .options import Options
+from .scope import CallScope
 
 T = TypeVar("T")
+Step = TypeVar("Step", bound=Callable[..., Any])
 
 _MANIFESTS = 16
+_NO_SPAN = nullcontext()
 
 
 @dataclass
@@ -30,6 +37,7 @@ class Function:
     qualname: str
     keyer: Keyer
     warned: set[str] = field(default_factory=set)
+    settled: set[object] = field(default_factory=set)  # The steps that have been taken before.
     ignore_checked: bool = False
 
     @property
@@ -44,6 +52,21 @@ class Function:
             warn_caller(message)
 
 
+def settling(step: Step) -> Step:
+    """Keep other threads from forking while a function first takes this step, which imports."""
+
+    @functools.wraps(step)
+    def wrapper(self: Any, *args: Any) -> Any:
+        if step in self.function.settled:
+            return step(self, *args)
+        with forks_held_off():
+            result = step(self, *args)
+        self.function.settled.add(step)
+        return result
+
+    return wrapper  # type: ignore[return-value]
+
+
 @dataclass
 class Call:
     """One call."""
@@ -54,11 +77,21 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     mode: Mode
+    unpatched: set[str] = field(default_factory=set)  # Options that its threads saw unpatched.
 
     async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
         """Do something with the store, without making the event loop wait for a remote tier."""
         return await off_loop(self.store, work, *args)
 
+    def is_traced(self) -> bool:
+        """Tell whether a library is following operations, and warn that nothing is then cached."""
+        for tracing in loaded("tracing", "torch", "jax"):
+            if name := tracing([*self.args, *self.kwargs.values()]):
+                self.warn_blind(f"it is called under {name}, which must see it run")
+                return True
+        return False
+
+    @settling
     def key(self) -> Key:
         """Return the call's key as things stand now."""
         function = self.function
@@ -66,7 +99,36 @@ class Call:
         if not function.ignore_checked:
             self._check_ignore(key)
             function.ignore_checked = True
+        for blind_spot in loaded("graph_blind_spot", "torch"):
+            key.blind_spot = key.blind_spot or blind_spot(key.objects(), key.names)
         return key
+
+    def scope(self, key: Key) -> CallScope:
+        """Return the context in which to load and store results. Ask before `key.let_go()`."""
+        return CallScope(key, [*self.args, *self.kwargs.values()])
+
+    @contextmanager
+    def running(self, **args: object) -> Iterator[None]:
+        """Surround the function, to time it and to see whether its threads lack a config patch."""
+        config: Any = sys.modules.get("underlay_config")
+        watch = config._watch_patches(self.unpatched) if hasattr(config, "_watch_patches") else None
+        outer = threads.around.get()
+        if watch:
+            threads.follow_threads()
+            threads.around.set((*(outer or ()), watch))
+        try:
+            with self.span("compute", **args):
+                yield
+        finally:
+            threads.around.set(outer)
+
+    def wanted(self, result: Any) -> bool:
+        """Tell whether `cache_if` lets a result or a row be stored."""
+        return self.options.cache_if is None or bool(self.options.cache_if(result))
+
+    def unfaithful(self, result: Any) -> StoreError | None:
+        """Return the error for rows whose gradient a hit would cut."""
+        return next((check(result) for check in loaded("autograd_error", "torch")), None)
 
     def _check_ignore(self, key: Key) -> None:
         parameters = self.function.keyer.signature().parameters.values()
@@ -92,7 +154,7 @@ class Call:
         """Return a span for the profile, if one is being recorded."""
         profiling: Any = sys.modules.get("underlay_profiling")
         if not getattr(profiling, "is_recording", bool)():
-            return nullcontext()
+            return _NO_SPAN
         return profiling.span(f"cache.{event} {self.function.qualname}", **args)  # type: ignore[no-any-return]
 
     def changes(self, key: Key) -> list[str] | None:
@@ -118,8 +180,18 @@ class Call:
             raise self.refuse(CacheExplanation(False, [reason]))
         self.function.warn("blind", f"`{self.function.qualname}` is not cached: {reason}.")
 
+    @settling
     def still_holds(self, key: Key) -> bool:
         """Tell whether the key still stands for what the function did, and warn if it does not."""
+        if self.unpatched:
+            self.function.warn(
+                "unpatched",
+                f"the result of `{self.function.qualname}` is not cached: one of its threads read "
+                f"`{min(self.unpatched)}` without the caller's patch, as new threads start with "
+                "none. Give the thread `underlay_config.snapshot().wrap(task)`, or read the option "
+                "first and pass its value.",
+            )
+            return False
         keyer = self.function.keyer
         try:
             after = keyer.key(self.args, self.kwargs)
@@ -153,6 +225,7 @@ class Call:
             "function, or on a copy.",
         )
 
+    @settling
     def save(
         self, digests: Sequence[bytes], values: Sequence[Any], seconds: float, manifest: bytes
     ) -> None:

@@ -1,44 +1,79 @@
-"""Waiting for the right to compute an entry, so that callers who miss together compute once."""
+"""Waiting for the right to compute an entry, so that callers who miss together compute once.
 
+A claim only saves work. Where waiting might never end, the caller goes ahead without one.
+"""
+
+import sys
+import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from .._runtime import threads
+from .._tiers.claim import Claim
 from .._tiers.store import Store
 
 T = TypeVar("T")
 
+PATIENCE = 10.0  # Seconds for which a holder may do nothing but wait for other threads.
+
 # A call may reach its own key again, as a retry does, and must not wait for itself.
-_held: ContextVar[frozenset[bytes]] = ContextVar("underlay_claims", default=frozenset())
+_held = threads.inherited("underlay_claims")
+_holders: dict[bytes, int] = {}  # The thread that computes each digest in this process.
 
 
 def is_held(digest: bytes) -> bool:
-    """Tell whether this call, or one further out, holds the claim on `digest`."""
-    return digest in _held.get()
+    """Tell whether the call that this thread or task works for holds the claim on `digest`."""
+    return digest in (_held.get() or ())
 
 
 @contextmanager
 def holding(digest: bytes) -> Iterator[None]:
-    """Mark a claim that has been taken by polling as held."""
-    token = _held.set(_held.get() | {digest})
+    """Mark `digest` as held, for the code inside and for the threads that it uses."""
+    threads.follow_threads()
+    outer, is_first = _held.get(), digest not in _holders
     try:
+        _held.set(frozenset({digest, *(outer or ())}))
+        _holders.setdefault(digest, threading.get_ident())
         yield
     finally:
-        _held.reset(token)
+        if is_first:
+            _holders.pop(digest, None)
+        _held.set(outer)
+
+
+def wait_for(claim: Claim, digest: bytes) -> None:
+    """Take `claim`, unless its holder may be waiting for this very thread."""
+    last_busy = time.monotonic()
+    while not (is_held(digest) or claim.poll()):
+        holder = _holders.get(digest)
+        if holder == threading.get_ident():
+            return
+        if holder is None or not _only_waits(holder):
+            last_busy = time.monotonic()
+        elif time.monotonic() - last_busy > PATIENCE:
+            return  # It may have sent this call through a queue, which no context follows.
+        time.sleep(claim.pause())
+
+
+def _only_waits(holder: int) -> bool:
+    """Tell whether a thread, and all threads that work for a call, are waiting for other ones."""
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    working = [top for thread, top in frames.items() if thread == holder or threads.is_carried(top)]
+    return holder in frames and all(f.f_globals is vars(threading) for f in working)
 
 
 @contextmanager
 def claimed(store: Store, digest: bytes) -> Iterator[None]:
     """Hold the claim on `digest`. Whoever held it before may have stored the entry."""
-    outer, claim = _held.get(), store.lock(digest)
+    claim = store.lock(digest)
     try:
-        if digest not in outer:
-            claim.__enter__()
-        _held.set(outer | {digest})
-        yield
+        wait_for(claim, digest)
+        with holding(digest):
+            yield
     finally:
-        _held.set(outer)
         claim.release()
 
 
@@ -47,15 +82,25 @@ async def claimed_async(store: Store, digest: bytes) -> AsyncIterator[None]:
     """Do as `claimed` does, and let other tasks run meanwhile."""
     import asyncio
 
-    outer, claim = _held.get(), store.lock(digest)
+    claim, in_turn, is_over = store.lock(digest), threading.Lock(), False
+
+    def poll() -> bool:
+        # A poll goes on in its thread when the task is cancelled, and must not outlast the release.
+        with in_turn:
+            return is_over or claim.poll()
+
+    def release() -> None:
+        with in_turn:
+            claim.release()
+
     try:
-        while digest not in outer and not await off_loop(store, claim.poll):
+        while not (is_held(digest) or await off_loop(store, poll)):
             await asyncio.sleep(claim.pause())
-        _held.set(outer | {digest})
-        yield
+        with holding(digest):
+            yield
     finally:
-        _held.set(outer)
-        await off_loop(store, claim.release)
+        is_over = True
+        await asyncio.shield(off_loop(store, release)) if store.shared else release()
 
 
 async def off_loop(store: Store, work: Callable[..., T], *args: Any) -> T:

@@ -66,6 +66,24 @@ class CacheMissError(LookupError):
         return f"`{self.function}` missed under UNDERLAY_CACHE=require: {'; '.join(self.reasons)}"
 
 
+class CacheCheckError(RuntimeError):
+    """Under `UNDERLAY_CACHE=check`, a function did not return what the cache holds for the call.
+
+    `function` is its name, and `difference` says where the two results first differ.
+    """
+
+    def __init__(self, function: str, difference: str) -> None:
+        super().__init__(function, difference)
+        self.function, self.difference = function, difference
+
+    def __str__(self) -> str:
+        return (
+            f"`{self.function}` does not match its stored result: {self.difference}. It depends "
+            "on something that the cache cannot see, such as a clock, randomness or the network. "
+            "Make that an argument, or change its version="
+        )
+
+
 def nearest(manifest: Manifest, stored: Iterable[bytes]) -> list[str] | None:
     """Return the differences from the most similar stored manifest; `None` if there is none."""
 

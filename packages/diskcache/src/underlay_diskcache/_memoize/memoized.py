@@ -5,7 +5,6 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from types import FunctionType
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -18,18 +17,19 @@ from typing import (
     overload,
 )
 
+from .._entry._builders import Replay
 from .._inputs import InputIndex, resolve
-from .._keys import Keyer, Transparent, name_of, unwrapped, walking
+from .._keys import Keyer, Transparent, name_of, walking
 from .._runtime.errors import MISSING
-from .._runtime.forks import forks_held_off
+from .._runtime.forks import forks_held_off, watch
 from .._runtime.mode import Mode, mode
 from .._tiers import management
 from .._tiers.statistics import FunctionStats
-from . import whole
+from . import generators, whole
 from .call import Call, Function
-from .claims import claimed
+from .claims import holding, wait_for
 from .explain import CacheExplanation
-from .options import HasStore, Options, check_options
+from .options import HasStore, Options, check_options, kind_of
 from .pickling import Portable
 
 if TYPE_CHECKING:
@@ -99,33 +99,39 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if digest is not None and now != "check":
             profiling = _modules.get("underlay_profiling")
             if profiling is None or not _is_recording(profiling):
-                store = self._cache._store
-                found: Any = store.load(digest)
+                found: Any = self._cache._store.load(digest)
                 if type(found) is InputIndex:
-                    found = resolve(store, digest, found)
-                if found is not MISSING:
+                    found = resolve(self._cache._store, digest, found)
+                if found is not MISSING and type(found) is not Replay:
                     return found  # type: ignore[no-any-return]
         call = self._call(args, kwargs, now)
+        if call.is_traced():
+            return self.__wrapped__(*args, **kwargs)
         if call.options.each:
             return self._handler().run(call)  # type: ignore[no-any-return]
         # The function is called from this frame, so that recursion can go as deep as it may.
         with call.span("lookup"):
             steps = whole.WholeCall(call)
-            found = steps.load()
-        if found is not MISSING:
-            return steps.hit(found)  # type: ignore[no-any-return]
+            is_hit = steps.load()
+        if is_hit:
+            return steps.hit()  # type: ignore[no-any-return]
         if steps.key.blind_spot:
             return self.__wrapped__(*args, **kwargs)
-        steps.miss()
-        with claimed(call.store, steps.key.digest):
-            if (found := steps.load()) is not MISSING:
-                return steps.hit(found)  # type: ignore[no-any-return]
-            with call.span("miss"):
-                with steps.computing():
-                    result = self.__wrapped__(*args, **kwargs)
-                if steps.may_store(result):
-                    steps.save(result)
-                return result
+        claim = call.store.lock(steps.key.digest)
+        try:
+            wait_for(claim, steps.key.digest)
+            if steps.load():
+                result: R = steps.hit()
+            else:
+                with holding(steps.key.digest), call.span("miss"):
+                    steps.prepare()
+                    with steps.computing():
+                        result = self.__wrapped__(*args, **kwargs)
+                    steps.save(steps.outcome(result))
+            claim.release()
+        finally:
+            claim.release()  # Again, in case Ctrl-C came during the first.
+        return result
 
     def _call(self, args: Any, kwargs: Any, now: Mode | None = None) -> Call:
         return Call(self._function, self._options, self._cache._store, args, kwargs, now or mode())
@@ -240,13 +246,40 @@ class _MemoizedCoroutine(Memoized[..., Any]):
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = self._call(args, kwargs)
-        if call.mode == "off":
+        if call.mode == "off" or call.is_traced():
             return await self.__wrapped__(*args, **kwargs)
         return await self._handler().run_async(call)
 
     # With these, `inspect.iscoroutinefunction` takes this object for the function that it is.
     __code__ = __call__.__code__
     __defaults__ = __kwdefaults__ = None
+
+
+class _MemoizedGenerator(Memoized[..., Any]):
+    __slots__ = ()
+    _relay: Any = staticmethod(generators.relay)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        live = self.__wrapped__(*args, **kwargs)  # This checks the arguments, and runs nothing.
+        call = self._call(args, kwargs)
+        return live if call.mode == "off" else self._relay(call, live)
+
+    __code__ = generators.relay.__code__
+    __defaults__ = __kwdefaults__ = None
+
+
+class _MemoizedAsyncGenerator(_MemoizedGenerator):
+    __slots__ = ()
+    _relay = staticmethod(generators.relay_async)
+    __code__ = generators.relay_async.__code__
+
+
+_KINDS: dict[str, type[Memoized[..., Any]]] = {
+    "function": Memoized,
+    "coroutine": _MemoizedCoroutine,
+    "generator": _MemoizedGenerator,
+    "async generator": _MemoizedAsyncGenerator,
+}
 
 
 class _Bound(functools.partial[Any]):
@@ -294,9 +327,7 @@ def decorate(fn: Any, cache: HasStore, **given: Any) -> Any:
 
 def memoized(fn: Any, options: Options) -> Memoized[..., Any]:
     """Wrap a function whose options have been checked."""
-    inner = unwrapped(fn)
-    calls = (inner, None if isinstance(inner, FunctionType) else type(inner).__call__)
-    is_coroutine = any(map(inspect.iscoroutinefunction, calls))
-    wrapper: Memoized[..., Any] = _MemoizedCoroutine() if is_coroutine else Memoized()
+    watch()  # Now, as a fork that began before it is hooked cannot be held off.
+    wrapper = _KINDS[kind_of(fn)]()
     wrapper._set_up(fn, options)
     return wrapper

@@ -4,7 +4,8 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from .._inputs import Policy
 from .._keys import Ignore, signature_of, unwrapped
@@ -102,6 +103,8 @@ def check_options(
             raise ValueError(f'ignore= names one variable as "$NAME", not as "${name}"')
     ignored = Ignore.among(names, parameters)
     if each is not None:
+        if kind_of(fn).endswith("generator"):
+            raise TypeError("with each=, a function must return its rows, and not yield them")
         named = [
             p.name for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         ]
@@ -134,9 +137,14 @@ def _check_function(fn: Any) -> None:
         raise TypeError(
             f"memoize takes a function, not {fn!r}. Options go by name: @memoize(ttl=3600)"
         )
+
+
+def kind_of(fn: Any) -> Literal["function", "coroutine", "generator", "async generator"]:
+    """Tell how `fn` gives its results."""
     inner = unwrapped(fn)
-    if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
-        raise TypeError(
-            f"cannot memoize the generator function `{getattr(inner, '__qualname__', inner)}`, as "
-            "its results come later and only once. Return a list."
-        )
+    calls = (inner, None if isinstance(inner, FunctionType) else type(inner).__call__)
+    if any(map(inspect.isasyncgenfunction, calls)):
+        return "async generator"
+    if any(map(inspect.isgeneratorfunction, calls)):
+        return "generator"
+    return "coroutine" if any(map(inspect.iscoroutinefunction, calls)) else "function"

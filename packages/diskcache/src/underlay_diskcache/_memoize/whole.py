@@ -6,98 +6,147 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import _inputs as inputs
+from .._entry._builders import Replay
 from .._keys import Key
 from .._runtime.errors import MISSING, StoreError
-from .autograd import autograd_error
-from .call import Call
+from .call import Call, settling
+from .check import compare
 from .claims import claimed_async
 from .explain import CacheExplanation
 from .manifest import encode, manifest_of
 
 
 class WholeCall:
-    """The steps of one call, which functions, coroutines and generators each take in their way."""
+    """The steps of one call, which functions, coroutines and generators each take in their way.
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
+    `load` and `save` may wait for a shared tier, and can run in any thread. The others read the
+    caller's modes and patches, and must run in its own.
+    """
+
+    def __init__(self, call: Call, yields: bool = False) -> None:
+        self.call, self.function, self.yields = call, call.function, yields
         self.key = call.key()
+        self.scope = call.scope(self.key)
         self.seconds = 0.0
+        self.stored: Replay | None = None
+        self._starts = [stream.tell() for stream in self.scope.streams]
         if self.key.blind_spot:
             call.warn_blind(self.key.blind_spot)
 
-    def load(self) -> Any:
-        """Return the stored result, or `MISSING`."""
-        return MISSING if self.key.blind_spot else inputs.load(self.call.store, self.key.digest)
+    @settling
+    def load(self) -> bool:
+        """Look for the stored result, and tell whether it is to be served."""
+        if self.key.blind_spot or self.stored:
+            return False
+        with self.scope:
+            found = inputs.load(self.call.store, self.key.digest)
+        if found is MISSING:
+            if self.call.mode == "require":
+                raise self.call.refuse(_explain(self.call, self.key))
+            return False
+        if type(found) is not Replay:
+            found = Replay(found, None, tuple(self._starts))
+        if found.fits(self.yields, len(self._starts)):
+            self.stored = found
+        return self.stored is not None and self.call.mode != "check"
 
-    def hit(self, result: Any) -> Any:
-        """Return a stored result as the call would."""
+    def hit(self) -> Any:
+        """Leave things as the call would, and return its result."""
+        assert self.stored
         with self.call.span("hit"):
-            return result
+            self._seek(self.stored.positions)
+            return self.stored.result
 
-    def miss(self) -> None:
-        """Refuse to compute, if the mode requires a hit."""
+    @settling
+    def prepare(self) -> None:
+        """Get ready to run the function."""
         call = self.call
-        if call.mode == "require":
-            raise call.refuse(_explain(call, self.key))
-        self.recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
+        self._recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
+        self.scope.keep()
         self.key.let_go()
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Surround the running of the function."""
+        """Surround the running of the function, or of one step of a generator."""
         started = time.perf_counter()
-        with self.call.span("compute"), self.recording:
+        with self.call.running(), self._recording:
             yield
         self.seconds += time.perf_counter() - started
 
-    def may_store(self, result: Any) -> bool:
-        """Tell whether a hit could stand for what the function did, and warn if it could not."""
-        call, wanted = self.call, self.call.options.cache_if
-        self.record = self.recording.finish(call.store)
-        if (wanted and not wanted(result)) or not call.still_holds(self.key):
-            return False
-        refusal = self.record.refusal
-        if error := StoreError(refusal) if refusal else autograd_error(result):
-            call.warn_unstored(error)
-        return error is None
-
-    def save(self, result: Any) -> None:
-        """Store the result, or warn that it cannot be."""
+    @settling
+    def outcome(self, result: Any, items: list[Any] | None = None) -> Replay | None:
+        """Return what to save; `None`, after any warning, if a hit could not stand for the call."""
+        call = self.call
+        if not call.wanted(items if self.yields else result):
+            return None
+        ends = [None if stream.closed else stream.tell() for stream in self.scope.streams]
+        self._seek(self._starts)  # Reading a stream is no change: a hit can do as much.
         try:
-            digest = inputs.place(self.call.store, self.key.digest, self.record)
+            if not call.still_holds(self.key):
+                return None
+        finally:
+            self._seek(ends)
+        outcome = Replay(result, items, tuple(ends))
+        if self.stored is None:
+            return outcome
+        with self.scope:
+            compare(call, self.stored.visible, outcome.visible)
+        return None
+
+    @settling
+    def save(self, outcome: Replay | None) -> None:
+        """Store the outcome with the record of its inputs, or warn that it cannot be."""
+        call = self.call
+        record = self._recording.finish(call.store)
+        if outcome is None:
+            return
+        try:
+            if record.refusal:
+                raise StoreError(record.refusal)
+            digest = inputs.place(call.store, self.key.digest, record)
         except StoreError as error:
-            return self.call.warn_unstored(error)
-        return self.call.save([digest], [result], self.seconds, encode(manifest_of(self.key)))
+            call.warn_unstored(error)
+            return
+        is_bare = not self.yields and list(outcome.positions) == self._starts
+        with self.scope:
+            value = outcome.result if is_bare else outcome
+            call.save([digest], [value], self.seconds, encode(manifest_of(self.key)))
+
+    def _seek(self, positions: Any) -> None:
+        for stream, position in zip(self.scope.streams, positions, strict=True):
+            if not stream.closed:
+                stream.seek(position)
 
 
 async def run_async(call: Call) -> Any:
     """Return the stored result of a coroutine function, or compute and store it."""
     with call.span("lookup"):
         whole = WholeCall(call)
-        result = await call.off_loop(whole.load)
-    if result is not MISSING:
-        return whole.hit(result)
+        is_hit = await call.off_loop(whole.load)
+    if is_hit:
+        return whole.hit()
     if whole.key.blind_spot:
         return await call.function.plain(*call.args, **call.kwargs)
-    whole.miss()
     async with claimed_async(call.store, whole.key.digest):
-        if (result := await call.off_loop(whole.load)) is not MISSING:
-            return whole.hit(result)
+        if await call.off_loop(whole.load):
+            return whole.hit()
         with call.span("miss"):
+            whole.prepare()
             with whole.computing():
                 result = await call.function.plain(*call.args, **call.kwargs)
-            if whole.may_store(result):
-                await call.off_loop(whole.save, result)
+            await call.off_loop(whole.save, whole.outcome(result))
             return result
 
 
 def peek(call: Call) -> Any:
-    """Return the stored result, or raise `KeyError`."""
+    """Return the stored result, or a generator's items as a list, or raise `KeyError`."""
     key = call.key()
-    result = MISSING if key.blind_spot else inputs.load(call.store, key.digest)
-    if result is MISSING:
-        raise KeyError(f"`{call.function.qualname}` would {_explain(call, key)}")
-    return result
+    with call.scope(key):
+        found = MISSING if key.blind_spot else inputs.load(call.store, key.digest)
+    if found is MISSING:
+        reasons = _explain(call, key).reasons or ["its entry cannot be loaded here"]
+        raise KeyError(f"`{call.function.qualname}` has no such result: {'; '.join(reasons)}")
+    return found.visible if type(found) is Replay else found
 
 
 def explain(call: Call) -> CacheExplanation:

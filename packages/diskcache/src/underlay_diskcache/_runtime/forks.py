@@ -4,8 +4,10 @@ import atexit
 import os
 import sys
 import threading
+import time
 import weakref
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 
@@ -15,6 +17,9 @@ class Participant(Protocol):
     def close(self) -> None: ...
 
 
+_PATIENCE = 30.0  # Seconds that a fork waits for a thread, which might be waiting for the forker.
+
+_holding_off: dict[object, int] = {}  # The thread of each block of `forks_held_off`.
 _mutex = threading.RLock()
 _participants: "weakref.WeakSet[Participant]" = weakref.WeakSet()
 _forking: list[Participant] = []
@@ -22,10 +27,10 @@ _hooked = False
 _worker_hooked_in = 0  # a process id
 
 
-def enrol(participant: Participant) -> None:
+def watch() -> None:
+    """Hook into forks and the exit, once."""
     global _hooked
     with _mutex:
-        _participants.add(participant)
         if not _hooked:
             _hooked = True
             atexit.register(_close_all)
@@ -37,9 +42,26 @@ def enrol(participant: Participant) -> None:
                 )
 
 
-def forks_held_off() -> AbstractContextManager[object]:
-    """For a first import: a child forked meanwhile would wait for ever for that module's lock."""
-    return _mutex
+def enrol(participant: Participant) -> None:
+    with _mutex:
+        watch()
+        _participants.add(participant)
+
+
+@contextmanager
+def forks_held_off() -> Iterator[None]:
+    """For code that may import: a child forked meanwhile would wait for ever for a module's lock.
+
+    Any number of threads may be inside at once.
+    """
+    mark = object()
+    try:
+        with _mutex:
+            watch()
+            _holding_off[mark] = threading.get_ident()
+        yield
+    finally:
+        _holding_off.pop(mark, None)
 
 
 def close_when_worker_ends() -> None:
@@ -59,7 +81,14 @@ def _close_all() -> None:
 
 
 def _before_fork() -> None:
+    own, deadline = {threading.get_ident()}, time.monotonic() + _PATIENCE
     _mutex.acquire()
+    while not own.issuperset(_holding_off.copy().values()) and time.monotonic() < deadline:
+        _mutex.release()
+        try:
+            time.sleep(0.002)
+        finally:
+            _mutex.acquire()
     for participant in list(_participants):
         participant.before_fork()
         _forking.append(participant)
@@ -67,6 +96,8 @@ def _before_fork() -> None:
 
 def _after_fork(in_child: bool) -> None:
     try:
+        if in_child:
+            _holding_off.clear()
         while _forking:
             _forking.pop().after_fork(in_child)
     finally:

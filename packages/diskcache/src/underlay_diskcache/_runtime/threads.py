@@ -8,7 +8,9 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
 _Values = list[tuple[ContextVar[Any], Any]]
@@ -32,6 +34,18 @@ def inherited(name: str) -> ContextVar[Any]:
     return variable
 
 
+around = inherited("underlay_around_threads")
+"""Functions that give context managers. Each thread or task of a pool does its work inside them."""
+
+
+def is_carried(top: FrameType) -> bool:
+    """Tell, from its innermost frame, whether a thread is at work for a call."""
+    frame: FrameType | None = top
+    while frame and frame.f_code is not _run_with.__code__:
+        frame = frame.f_back
+    return frame is not None
+
+
 def follow_threads() -> None:
     """Wrap what the program has imported. A pool that it imports later starts its own threads."""
     for module in [name for name in tuple(_unwrapped) if name in sys.modules]:
@@ -52,7 +66,10 @@ def _current() -> _Values | None:
 def _run_with(values: _Values, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     tokens = [variable.set(value) for variable, value in values]
     try:
-        return function(*args, **kwargs)
+        with ExitStack() as stack:
+            for manager in dict(values).get(around) or ():
+                stack.enter_context(manager())
+            return function(*args, **kwargs)
     finally:
         for token in tokens:
             token.var.reset(token)

@@ -37,14 +37,20 @@ class Claim:
         return self._leases[self._leased].pause() if self._locked else next(self._pauses)
 
     def release(self) -> None:
+        """Give up whatever is held. It may be called again, as after an interruption."""
         try:
-            if self._locked:
-                for lease in reversed(self._leases):
-                    lease.release()
-        finally:
-            self._locked, self._leased = False, 0
-            if self._lock:
-                self._lock.release()
+            self._release()
+        except BaseException:  # Ctrl-C must not leave others waiting for ever
+            self._release()
+            raise
+
+    def _release(self) -> None:
+        if self._locked:
+            for lease in reversed(self._leases):
+                lease.release()
+        self._locked, self._leased = False, 0
+        if self._lock:
+            self._lock.release()
 
     def __enter__(self) -> Self:
         if self._locked or (self._lock and self._lock.is_held_by_this_thread()):

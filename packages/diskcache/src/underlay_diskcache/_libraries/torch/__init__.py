@@ -1,8 +1,12 @@
 """PyTorch, of which there is too much to know for one file."""
 
 from .autograd import autograd_error as autograd_error
+from .autograd import copy_error as copy_error
+from .autograd import graph_blind_spot as graph_blind_spot
+from .autograd import tracing as tracing
 from .entries import build_size as build_size
 from .entries import build_subclass as build_subclass
+from .entries import home_device as home_device
 from .entries import load as load
 from .entries import parse_dtype as parse_dtype
 from .entries import reduce as reduce

@@ -1,10 +1,12 @@
 """Tensors in entries."""
 
+import re
 from typing import Any
 
 import torch
 
 from ..._runtime.errors import AutogradError
+from ..._runtime.scope import current_scope
 from ..protocol import (
     MOST_DIMENSIONS,
     Array,
@@ -18,6 +20,7 @@ _RAW = """
 """
 _DTYPES = {name: getattr(torch, name) for name in _RAW.split() if hasattr(torch, name)}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_NUMBERED_GPU = re.compile(r"cuda:\d+")
 _STOCK_REDUCERS = (torch.Tensor.__reduce_ex__, torch.nn.Parameter.__reduce_ex__)
 
 
@@ -57,9 +60,37 @@ def _is_raw(tensor: Any) -> bool:
     )
 
 
+def home_device(given: list[Any]) -> str | None:
+    """The GPU of a call: the one that all its tensors and devices name, or else the current one."""
+    if not hasattr(torch, "get_default_device") or not torch.backends.cuda.is_built():
+        return None
+    named = set()
+    for value in given:
+        if isinstance(value, torch.nn.Module):
+            value = next(value.parameters(), None)
+        if isinstance(value, torch.Tensor):
+            value = value.device
+        if isinstance(value, str | torch.device) and _NUMBERED_GPU.fullmatch(str(value)):
+            named.add(str(value))
+    if len(named) == 1:
+        return named.pop()
+    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_initialized() else None
+
+
+def stored_device(device: str) -> str:
+    """A result on the call's own GPU is stored with no number, and so follows the next caller."""
+    scope = current_scope.get()
+    return "cuda" if scope and device == (scope.device or "cuda:0") else device
+
+
+def loaded_device(stored: str) -> str:
+    scope = current_scope.get()
+    return scope.device if stored == "cuda" and scope and scope.device else stored
+
+
 def _describe(tensor: Any, options: dict[str, Any]) -> Array:
     if not tensor.is_cpu:
-        options = {**options, "device": str(tensor.device)}
+        options = {**options, "device": stored_device(str(tensor.device))}
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     itemsize = tensor.element_size()
     array = Array(
@@ -103,7 +134,7 @@ def load(
     else:
         tensor = torch.empty(shape, dtype=dtype, device="cpu")
     if "device" in options:
-        tensor = tensor.to(torch.device(options["device"]))
+        tensor = tensor.to(torch.device(loaded_device(options["device"])))
     if options.get("parameter"):
         return torch.nn.Parameter(tensor, requires_grad="requires_grad" in options)
     return tensor.requires_grad_() if "requires_grad" in options else tensor

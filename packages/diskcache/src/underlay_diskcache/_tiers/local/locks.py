@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..._runtime import forks
@@ -117,17 +118,16 @@ class Lock:
         return holder is not None and holder._thread == threading.get_ident()
 
     def release(self) -> None:
-        """Does nothing if we do not hold it, as in a child that was forked inside the lock."""
+        """Does nothing if we do not hold it, as in a child that was forked inside the lock.
+
+        Wherever Ctrl-C stops it, a second call does the rest.
+        """
         with _table.mutex:
             file = _table.files.get(self._path)
-            if file is None or file.holders.get(self._number) is not self:
-                return
-            try:
-                if file.descriptor is not None and len(file.holders) > 1:
-                    _set(file.descriptor, self._number, False)
-            except OSError:
-                pass  # it was never locked
-            finally:
+            if file is not None and file.holders.get(self._number) is self:
+                with suppress(OSError):  # it was never locked
+                    if file.descriptor is not None:
+                        _set(file.descriptor, self._number, False)
                 self._forget(file)
 
     def _forget(self, file: _File) -> None:

@@ -66,11 +66,11 @@ class Lease:
         return min(max(waited / 10, 0.05), self._link.timeout) * jitter()
 
     def release(self) -> None:
-        held, self._held = self._held, []
-        if held and self._pid == os.getpid():  # a forked child does not own its parent's lease
-            self._released.set()
+        if self._held and self._pid == os.getpid():  # a forked child does not own its parent's
+            self._released.set()  # first, so that an interrupted release lets the lease expire
             if self._renewer:
                 self._renewer.join()  # or a late renewal would bring the lease back
+            held, self._held = self._held, []
             self._link.attempt(lambda backend: backend.release(held))
 
     def _step(self, backend: Backend) -> list[str] | None:

@@ -1,0 +1,105 @@
+"""What a call was given, so that a hit can hand back the caller's own objects, as the call did."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable
+from contextvars import Token
+from functools import lru_cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .._keys import Key, digest, has_custom_key, name_of, owner_of
+from .._libraries.registry import hook_for, loaded
+from .._runtime.scope import Scope, current_scope
+
+Stream = io.BytesIO | io.StringIO
+
+
+class CallScope:
+    """The objects in one key. Inside `with scope:`, entries are stored and loaded against them.
+
+    An object is named by its token, which every call with this key shares.
+    """
+
+    def __init__(self, key: Key, arguments: Iterable[Any]) -> None:
+        self._key = key
+        self._entered: list[Token[Scope | None]] = []
+        self._by_name: dict[bytes, Any] | None = None
+        self._names: dict[int, bytes] = {}
+        self._definitions: dict[tuple[str, str], Any] | None = None
+        objects = key.objects()
+        classes = set(map(type, objects))
+        self.streams: list[Stream] = _among(objects, {c for c in classes if issubclass(c, Stream)})
+        watched = {cls for cls in classes if hook_for(cls, "copy_error")}
+        # The arguments too, as the key passes over those that are ignored.
+        self._given = [*arguments, *_among(objects, watched)]
+        self.device = next((home(self._given) for home in loaded("home_device", "torch")), None)
+
+    def __enter__(self) -> None:
+        self._entered.append(current_scope.set(self))
+
+    def __exit__(self, *exception: object) -> None:
+        current_scope.reset(self._entered.pop())
+
+    def keep(self) -> dict[bytes, Any]:
+        """Name the objects, before the key lets go of them. Two that are equal have no name."""
+        if self._by_name is None:
+            objects = self._key.objects()
+            classes = set(map(type, objects))
+            named = _among(objects, set(filter(_has_identity, classes)))
+            if any(map(has_custom_key, classes)):
+                # The call may change such an object unseen, and only a copy would have the change.
+                named = [each for each in named if not _holds_objects(each)]
+            names = [digest(self._key.token_of(each)) for each in named]
+            counts = Counter(names)
+            self._by_name = {n: it for n, it in zip(names, named, strict=True) if counts[n] == 1}
+            self._names = {id(each): name for name, each in self._by_name.items()}
+        return self._by_name
+
+    def reference(self, value: Any) -> bytes | None:
+        self.keep()
+        return self._names.get(id(value))
+
+    def resolve(self, reference: bytes) -> Any:
+        return self.keep()[reference]
+
+    def definition(self, module: str, qualname: str) -> Any:
+        if self._definitions is None:
+            found: dict[tuple[str, str], Any] = {}
+            for each in self._key.definitions():
+                if found.setdefault(name_of(each), each) is not each:
+                    found[name_of(each)] = None
+            self._definitions = found
+        return self._definitions.get((module, qualname))
+
+    def check_copies(self, copies: list[Any]) -> None:
+        for copy_error in loaded("copy_error", "torch") if copies else ():
+            if error := copy_error(copies, self._given):
+                raise error
+
+
+def _among(objects: list[Any], classes: set[type]) -> list[Any]:
+    return [each for each in objects if type(each) in classes] if classes else []
+
+
+@lru_cache(maxsize=1024)
+def _has_identity(cls: type) -> bool:
+    """Tell whether a program is likely to care which instance it gets.
+
+    Not so of an array. Whether a call returns its argument or a copy may turn on strides or a
+    device, which no key holds.
+    """
+    if issubclass(cls, type | FunctionType | ModuleType) or hasattr(cls, "shape"):
+        return False
+    return cls.__eq__ is object.__eq__ or owner_of(cls) is None
+
+
+def _holds_objects(value: Any) -> bool:
+    if type(value) is object:
+        return False
+    state = getattr(value, "__dict__", None)
+    return state is None or has_custom_key(type(value)) or not _is_flat(state.values())
+
+
+def _is_flat(values: Iterable[Any]) -> bool:
+    return all(isinstance(each, str | bytes | int | float | None) for each in values)
