@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -245,7 +245,7 @@ def _take(array: Any, positions: Sequence[int]) -> Any:
 
 def _scatter(whole: Any, targets: Sequence[int], array: Any) -> bool:
     if fits := type(array) is np.ndarray and array.dtype == whole.dtype:
-        whole[np.fromiter(targets, np.intp, len(targets))] = array
+        whole[np.asarray(targets)] = array
     return fits
 
 
@@ -264,3 +264,20 @@ COLUMNS = Columns(
     ),
     scatter=_scatter,
 )
+
+
+def digest_finder(joined: bytes) -> Callable[[bytes], Sequence[int]] | None:
+    """Return what finds 16-byte digests among these, or `None` if any two begin alike."""
+    halves = np.frombuffer(joined, np.uint64).reshape(-1, 2)
+    order = np.argsort(halves[:, 0])
+    heads, tails = halves[:, 0][order], halves[:, 1][order]
+
+    def find(others: bytes) -> Sequence[int]:
+        halves = np.frombuffer(others, np.uint64).reshape(-1, 2)
+        sought = np.argsort(halves[:, 0])  # A search in order stays in the processor's cache.
+        head, tail = halves[:, 0][sought], halves[:, 1][sought]
+        at, found = heads[:-1].searchsorted(head), np.empty_like(sought)
+        found[sought] = np.where((heads[at] == head) & (tails[at] == tail), order[at], len(order))
+        return found.data
+
+    return None if (heads[1:] == heads[:-1]).any() else find

@@ -12,6 +12,7 @@ Entries
 Rows, for `each=`
     `COLUMNS`, the `Columns` of its arrays and tables. `thread_modes()` returns `None`, or what
     gives a worker the switches that this thread has set: a context manager's maker, which pickles.
+    `digest_finder` lets NumPy speed up the search for many items' rows.
 """
 
 import math

@@ -8,10 +8,11 @@ found by a prefix. The rest comes from its batch, so a node can ask whether that
 import io
 import struct
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+import apsw
 from xxhash import xxh3_128_digest
 
 from .._entry.format import PAYLOAD_SIZE, RECORDED_MAGIC, Entry, Loaded, unpack
@@ -20,6 +21,8 @@ from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .download import download_many
 from .local import catalog
 from .local.catalog import DIGEST_SIZE, Pack
+from .local.eviction import remove, shrink_index
+from .local.locks import Lock
 from .store import Store, stored_name
 
 if TYPE_CHECKING:
@@ -121,18 +124,24 @@ class Packs:
         return False
 
     def load(
-        self, packs: Sequence[Pack], build: bool = True
+        self,
+        packs: Sequence[Pack],
+        is_useful: Callable[[Pack], bool] = bool,
+        build: bool = True,
+        shared: bool = True,
     ) -> Iterator[tuple[Pack, Loaded, bool]]:
-        """Yield each pack that can be had, its entry, and whether that was downloaded."""
+        """Yield each pack that is useful at its turn, its entry, and whether it was fetched."""
         local = self.store.local
         absent = []
-        for pack in packs:
+        for pack in filter(is_useful, packs):
             if loaded := local.load(pack.digest, build, borrow=True):
                 yield pack, loaded, False
-            else:
+            elif shared:
                 absent.append(pack)
         for start in range(0, len(absent), _AT_ONCE):
-            wanted = {pack.digest: pack for pack in absent[start : start + _AT_ONCE]}
+            wanted = {
+                pack.digest: pack for pack in filter(is_useful, absent[start : start + _AT_ONCE])
+            }
             for tier in self.store.shared:
                 found = download_many(tier, local, list(wanted), PAYLOAD_SIZE, wanted)
                 for digest, loaded in found.items():
@@ -179,6 +188,32 @@ class Packs:
                     tier.enlist(name.hex(), name[:_PREFIX].hex())
         if failure:
             raise failure
+
+    @contextmanager
+    def mergeable(self, rows: int, size: int) -> Iterator[list[list[Pack]]]:
+        """Give groups of small local packs that would each make one, unless another process is."""
+        index = self.store.local.index
+        turn = Lock(index.lock_path, int.from_bytes(self.scope[:8]) >> 2 | 1)
+        try:
+            groups = catalog.mergeable(index, self.scope, rows, size) if turn.try_acquire() else []
+            yield groups
+            if groups:
+                index.write(shrink_index)
+                index.empty_log()
+        finally:
+            turn.release()
+
+    def replace(self, old: Sequence[Pack], new: Pack, entry: Entry) -> None:
+        """Put one local pack in the place of several, unless any of them has been deleted since."""
+        local, chosen = self.store.local, "id IN (SELECT value FROM json_each(?))"
+
+        def swap(db: apsw.Connection) -> None:
+            ids = str([pack.id for pack in old])
+            left = db.execute(f"SELECT count(*) FROM entries WHERE {chosen}", (ids,)).get
+            remove(db, local.files, chosen, (ids if left == len(old) else str([new.id]),))
+
+        local.put([entry], packs={entry.digest: new})
+        local.index.write(swap)
 
     def delete(self, packs: Iterable[Pack]) -> None:
         """From every tier, with the listings that then announce nothing."""

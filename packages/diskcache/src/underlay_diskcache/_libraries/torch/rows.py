@@ -24,7 +24,7 @@ def _is_plain(tensor: Any) -> bool:
 
 
 def _index(positions: Sequence[int], tensor: Any) -> Any:
-    return torch.tensor(positions, dtype=torch.int64, device=tensor.device)
+    return torch.tensor(list(positions), dtype=torch.int64, device=tensor.device)
 
 
 def _take(tensor: Any, positions: Sequence[int]) -> Any:

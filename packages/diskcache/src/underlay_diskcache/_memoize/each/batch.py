@@ -11,7 +11,7 @@ from ..autograd import autograd_error
 from ..claims import holding, is_held
 from . import rows
 from .items import Items
-from .stored import Part
+from .part import Part
 from .workers import Outcome, Workers
 
 
@@ -37,7 +37,7 @@ class Batch:
         if part.scope.blind_spot:
             await self._compute(self.positions, None, recheck)
             return True
-        name = part.name_of(self.positions)
+        name = part.scope.packs.name_of(b"".join(part.digests_at(self.positions)))
         claim = self._claim = self._claim or part.scope.call.store.lock(name)
         try:
             if not is_held(name) and not await off_loop(claim.poll):
@@ -85,7 +85,7 @@ class Batch:
     ) -> None:
         part = self.part
         items, scope = part.items.pick(positions), part.scope
-        digests = [part.digests[at] for at in positions]
+        digests = part.digests_at(positions)
         outcome = await self._run(items, positions)
         result = rows.unlabelled(outcome.result, items.values)
         may_store = self._may_store(items, digests, outcome, recheck)

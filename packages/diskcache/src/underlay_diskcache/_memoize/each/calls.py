@@ -9,8 +9,9 @@ from ..._runtime.errors import MISSING
 from ..call import Call
 from ..explain import CacheExplanation
 from .items import Argument, Items
+from .part import Part
 from .schedule import Schedule, Stream
-from .stored import Part, Scope
+from .scope import Scope
 from .workers import Tasks, Threads, Workers, run_now
 
 
@@ -38,11 +39,13 @@ async def _run(call: Call, workers: Workers) -> Any:
         return await result if isinstance(workers, Tasks) else result
     schedule = Schedule(call, workers)
     schedule.add(part)
-    with call.span("miss", items=len(part.missing)) if part.missing else nullcontext():
+    with call.span("miss", items=part.missing) if part.missing else nullcontext():
         try:
-            return await schedule.next_result()
+            result = await schedule.next_result()
         finally:
             await schedule.close()
+    await schedule.tidy()
+    return result
 
 
 def stream(call: Call) -> Iterator[Any]:
@@ -54,6 +57,7 @@ def stream(call: Call) -> Iterator[Any]:
                 yield result
         finally:
             run_now(schedule.close())
+        run_now(schedule.tidy())
 
     return results(Stream(call, Threads(call), Argument(call)))
 
@@ -67,6 +71,7 @@ def stream_async(call: Call) -> AsyncIterator[Any]:
                 yield result
         finally:
             await schedule.close()
+        await schedule.tidy()
 
     return results(Stream(call, Tasks(call), Argument(call, may_be_async=True)))
 

@@ -18,7 +18,8 @@ from ..._runtime.forks import forks_held_off
 from ..call import Call
 from .batch import Audit, Batch
 from .items import Argument, Items
-from .stored import Part, Scope
+from .part import Part
+from .scope import Scope
 from .workers import Workers
 
 _STREAM_BATCH = 1024
@@ -50,13 +51,13 @@ class Schedule:
         call = self._call
         if part.missing and call.mode == "require":
             raise call.refuse(part.explain())
-        if hits := part.distinct - len(part.missing):
+        if hits := part.distinct - part.missing:
             with call.span("hit", items=hits):
                 pass
         if part.scope not in self._scopes:
             self._scopes.append(part.scope)
         self._parts.append(part)
-        self._queue(Batch, part, part.missing.values())
+        self._queue(Batch, part, part.absent() if part.missing else ())
         if call.options.progress and self._bar is None and len(self._pending) > 1:
             self._bar = _bar(call.function.qualname, hits, part.distinct)
 
@@ -73,7 +74,7 @@ class Schedule:
             for future in [future for future in self._flying if future.done()]:
                 self._collect(future)
             if self._bar is not None:
-                done = sum(part.distinct - len(part.missing) for part in self._parts)
+                done = sum(part.distinct - part.missing for part in self._parts)
                 self._bar.update(self._returned + done - self._bar.n)
             if self._parts and not self._unsettled[self._parts[0]]:
                 if (part := self._parts[0]).hits:
@@ -164,7 +165,7 @@ class Schedule:
         await self._workers.off_loop(part.look_up, True)
         for queue in (self._pending, self._claimed, self._unsettled):
             queue.clear()
-        self._queue(Batch, part, part.missing.values())
+        self._queue(Batch, part, part.absent() if part.missing else ())
         return True
 
     async def close(self) -> None:
@@ -182,6 +183,11 @@ class Schedule:
                 self._bar.close()
             for scope in self._scopes:
                 await self._retire(scope)
+
+    async def tidy(self) -> None:
+        """After a run that went well, make the next one's reading quick."""
+        for scope in self._scopes:
+            await self._workers.off_loop(scope.merge)
 
     async def _retire(self, scope: Scope) -> None:
         if scope.must_revoke():

@@ -24,6 +24,7 @@ NO_RECORD = bytes(DIGEST_SIZE)
 _LINE_COST = 16  # reading a line takes as long as matching this many items
 _ALWAYS_SCANNED = 4096  # items
 _INDEXED_AT_ONCE = 65_536  # items, so that no look-up or other writer waits long
+_MERGED_AT_ONCE = 100_000  # packs, whose lines are in memory meanwhile
 _BYTES_FOR_AN_ITEM = 40  # its digest here, and its place in `items`
 
 _LINES = (
@@ -49,6 +50,10 @@ class Pack(NamedTuple):
     @property
     def digest(self) -> bytes:
         return xxh3_128_digest(self.scope + self.record + self.items)
+
+    @property
+    def id(self) -> int:
+        return int.from_bytes(self.digest[:8], signed=True)
 
     @property
     def rows(self) -> int:
@@ -115,6 +120,27 @@ def _ids(digests: Any) -> Iterable[int]:
     return (id for (id,) in struct.iter_unpack(">q8x", digests[: len(digests) // 16 * 16]))
 
 
+def mergeable(index: Index, scope: bytes, rows: int, size: int) -> list[list[Pack]]:
+    """Groups of this tier's small packs, each with one record, and within these limits in all."""
+    sized = (
+        "SELECT seq, size FROM packs CROSS JOIN entries USING (id) "
+        "WHERE scope = ? AND count <= ? AND size <= ? AND packs.expires = 0"
+    )
+    sizes = dict(index.rows(sized, (scope, rows // 3, size // 3)))
+    groups: list[list[Pack]] = []
+    filling: dict[bytes, tuple[list[Pack], int, int]] = {}
+    chosen = _LINES.format("seq IN (SELECT value FROM json_each(?))") + " ORDER BY seq LIMIT ?"
+    for seq, *line in index.rows(chosen, (str(list(sizes)), _MERGED_AT_ONCE)):
+        pack = Pack(*line)
+        group, count, total = filling.get(pack.record, ([], rows, size))
+        if count + pack.rows > rows or total + sizes[seq] > size:
+            groups.append(group := [])
+            count = total = 0
+        group.append(pack)
+        filling[pack.record] = group, count + pack.rows, total + sizes[seq]
+    return [group for group in groups if len(group) > 1]
+
+
 def listings(index: Index, scope: bytes) -> set[bytes]:
     """The names of the shared tiers' listings that need not be read again."""
     return {name for (name,) in index.rows("SELECT listing FROM packs WHERE scope = ?", (scope,))}
@@ -122,7 +148,7 @@ def listings(index: Index, scope: bytes) -> set[bytes]:
 
 def add(db: apsw.Connection, packs: Sequence[Pack]) -> None:
     """List packs anew, so that `find` gives them even to those who had looked for them in vain."""
-    ids = [(int.from_bytes(pack.digest[:8], signed=True),) for pack in packs]
+    ids = [(pack.id,) for pack in packs]
     for id in ids:
         _drop(db, "id = ?", id)
     db.executemany(

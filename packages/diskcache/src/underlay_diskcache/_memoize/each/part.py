@@ -1,0 +1,223 @@
+"""Gathering the rows of some items, from the tiers and from the batches that are computed."""
+
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
+from typing import Any
+
+from ..._inputs import Record
+from ..._libraries.registry import loaded
+from ..._runtime.errors import MISSING
+from ..._tiers.local.catalog import NO_RECORD, Pack
+from ..explain import CacheExplanation
+from . import legacy, rows
+from .items import Items
+from .scope import Scope
+
+Finder = Callable[[bytes], Sequence[int]]
+"""Gives the first position of each of some joined digests; for a stranger, one past the last."""
+
+# What is known of a position. That of a repeated item is `_FOUND` from the start.
+_FOUND, _LACKING, _COMPUTED = range(3)
+_MANY = 4096  # items, among which sorting finds things sooner than a dict does
+
+
+def _finder(digests: list[bytes]) -> tuple[Finder, bool]:
+    """Return a finder, and whether some of the digests repeat."""
+    count = len(digests)
+    for make in loaded("digest_finder", "numpy") if count >= _MANY else ():
+        if finder := make(b"".join(digests)):
+            return finder, False
+    first = dict(zip(reversed(digests), range(count - 1, -1, -1), strict=True))
+
+    def find(joined: bytes) -> list[int]:
+        return list(
+            map(first.get, struct.unpack("16s" * (len(joined) // 16), joined), repeat(count))
+        )
+
+    return find, len(first) < count
+
+
+class Part:
+    """Items that give one result: those of a call, or of one batch of a stream.
+
+    Unless it `builds` that result, it only finds out which rows are stored. Threads can share it.
+    """
+
+    def __init__(self, scope: Scope, items: Items, builds: bool = True, start: int = 0) -> None:
+        self.scope, self.items = scope, items
+        self.start = start
+        """The position of its first item in a stream."""
+        count = len(items)
+        self.digests = items.digests(scope.key) if scope.key else []
+        if scope.blind_spot:  # Then digests may not tell the items apart.
+            self.digests = [position.to_bytes(16) for position in range(count)]
+        self._find, repeats = _finder(self.digests)
+        firsts = self._find(b"".join(self.digests)) if repeats else []
+        self._repeats = [at for at, first in enumerate(firsts) if at != first]
+        self._firsts = [firsts[at] for at in self._repeats]
+        self._states = bytearray([_LACKING]) * count + bytes([_FOUND])
+        for position in self._repeats:
+            self._states[position] = _FOUND
+        self.distinct = self.missing = count - len(self._repeats)
+        self.hits: list[int] = []
+        """The positions of the rows that were found, if they are to be checked."""
+        self.collided = False
+        """Whether another process has stored rows that this one computed too."""
+        self._output = rows.Output(count, scope.call.function.qualname) if builds else None
+        self._joined: Any = MISSING
+        self._as_returned: Any = MISSING
+        self._since = 0
+        self._records: dict[bytes, tuple[Record | None, bool]] = {}
+        self._saved: set[bytes] = set()
+        self._found_legacy = False
+        self._lock = threading.Lock()
+
+    def absent(self, positions: Sequence[int] | None = None) -> list[int]:
+        """Return those of the positions, or of all, whose rows have not come."""
+        states = self._states
+        among = range(len(self.digests)) if positions is None else positions
+        return [at for at in among if states[at] == _LACKING]
+
+    def digests_at(self, positions: Sequence[int]) -> list[bytes]:
+        return list(map(self.digests.__getitem__, positions))
+
+    def look_up(self, at_once: bool) -> None:
+        """Take the rows that any tier has. `at_once` is as in `Packs.search`."""
+        if self.scope.blind_spot:
+            return
+        self._take_local()
+        self._take_shared(at_once)
+        if self.missing:
+            absent, store = self.absent(), self.scope.call.store
+            stored = store.load_many(self.digests_at(absent), count=self._output is not None)
+            for found, result in legacy.results(stored):
+                self._found_legacy = True
+                self._take([absent[at] for at in found], result, _FOUND)
+
+    def refresh(self, positions: Sequence[int]) -> tuple[list[int], bytes | None]:
+        """Take what others have stored meanwhile. Return what a batch lacks, and its listing."""
+        self._take_local()
+        if not self.absent(positions):
+            return [], None
+        packs, listing = self.scope.packs.ask(b"".join(self.digests_at(positions)))
+        with self._lock:
+            self._take_packs(packs)
+        self._take_shared(at_once=False)
+        return self.absent(positions), listing
+
+    def _take_local(self) -> None:
+        with self._lock:
+            while self.missing:  # Again if a pack has gone, as it may have been merged meanwhile.
+                packs, self._since = self.scope.packs.find(self.digests, self._since)
+                if self._take_packs(packs):
+                    break
+
+    def _take_shared(self, at_once: bool) -> None:
+        for packs in self.scope.packs.search(at_once) if self.missing else ():
+            with self._lock:
+                self._take_packs(packs)
+
+    def _take_packs(self, packs: list[Pack]) -> bool:
+        """Take the rows that are lacking, and tell whether each pack with any could be read."""
+        if not packs:
+            return True
+        found, end = self._find(b"".join(pack.items for pack in packs)), 0
+        places = {id(pack): found[end : (end := end + pack.rows)] for pack in packs}
+        unread = set()
+
+        def is_useful(pack: Pack) -> bool:
+            state_at, targets = self._states.__getitem__, places[id(pack)]
+            if self._saved and pack.items not in self._saved:
+                self.collided |= _COMPUTED in map(state_at, targets)
+            if is_lacking := _LACKING in map(state_at, targets) and self._holds(pack.record):
+                unread.add(id(pack))
+            return is_lacking
+
+        builds, scope = self._output is not None, self.scope
+        for pack, entry, downloaded in scope.packs.load(packs, is_useful, builds):
+            unread.discard(id(pack))
+            if (count := self._take(places[id(pack)], entry[0], _FOUND)) and builds:
+                scope.packs.count_hits(pack, entry, count, downloaded)
+                scope.packs_used += 1
+        return not unread
+
+    def _holds(self, record_id: bytes) -> bool:
+        """Tell whether the inputs of a batch are as it found them."""
+        if record_id == NO_RECORD:
+            return True
+        if record_id not in self._records:
+            store = self.scope.call.store
+            stored = store.load(record_id)
+            record = Record.parse(stored) if type(stored) is bytes else None
+            holds = record is not None and record.holds(store)
+            self._records[record_id] = record, holds
+            if record and holds and self._output:
+                record.pass_up()
+        return self._records[record_id][1]
+
+    def _take(self, targets: Sequence[int], result: Any, state: int) -> int:
+        """Put the rows of `result` that are lacking at their targets, and count them."""
+        states = self._states
+        if (before := bytes(map(states.__getitem__, targets))).count(_LACKING) < len(targets):
+            wanted = list(compress(range(len(targets)), map(_LACKING.__eq__, before)))
+            targets = [targets[at] for at in wanted]
+            result = rows.take(result, wanted) if wanted and self._output else None
+        if targets and self._output:
+            self._output.put(result, targets)
+            if state == _FOUND and self.scope.call.mode == "check":
+                self.hits += targets
+        for target in targets:
+            states[target] = state
+        self.missing -= len(targets)
+        return len(targets)
+
+    def put(self, positions: Sequence[int], result: Any, saved: list[Pack]) -> None:
+        """Take the rows that this process has computed, and the packs that it has made of them."""
+        with self._lock:
+            self._saved.update(pack.items for pack in saved)
+            self._take(positions, result, _COMPUTED)
+
+    def adopt(self, result: Any) -> None:
+        """Take the function's result for all the items as it is, with no copy."""
+        self._as_returned, self.missing = result, 0
+
+    def rekey(self, scope: Scope) -> None:
+        """Look for the missing rows under another key from now on."""
+        digests = self.items.digests(scope.key) if scope.key else []
+        if not scope.blind_spot and len(set(digests)) == self.distinct:
+            self.scope, self.digests, self._since = scope, digests, 0
+            self._find = _finder(digests)[0]
+
+    def joined(self) -> Any:
+        """Return all the rows, as they are stored."""
+        if self._joined is MISSING and self._output:
+            self._joined = self._output.join(self._repeats, self._firsts)
+        return self._joined
+
+    def result(self) -> Any:
+        """Return all the rows, as the function would."""
+        if self._as_returned is not MISSING:
+            return self._as_returned
+        return rows.labelled(self.joined(), self.items.values)
+
+    def explain(self) -> CacheExplanation:
+        """Say why the missing rows were not found."""
+        call, key = self.scope.call, self.scope.key
+        if key is None or key.blind_spot:
+            return CacheExplanation(False, [self.scope.blind_spot or ""])
+        records = [(record, holds) for record, holds in self._records.values() if record]
+        inputs = list(dict.fromkeys(line for record, _ in records for line in record.describe()))
+        is_old = self._found_legacy
+        note = (
+            "the inputs of some rows were not recorded, as an earlier release stored them" * is_old
+        )
+        if not self.missing:
+            return CacheExplanation(True, [], inputs, note)
+        outdated = (record.changes(call.store) for record, holds in records if not holds)
+        reasons = list(dict.fromkeys(change for changes in outdated for change in changes))
+        if not reasons and self.missing == self.distinct:
+            reasons = call.changes(key) or []
+        count = f"{self.missing:,} of {self.distinct:,} items in `{self.items.argument.name}`"
+        return CacheExplanation(False, reasons or [f"no entry for {count}"], inputs, note)

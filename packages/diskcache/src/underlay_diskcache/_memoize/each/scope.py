@@ -1,0 +1,160 @@
+"""Changing the stored rows of a key: adding to them, merging their packs, and deleting them."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from ..._entry.format import Entry
+from ..._inputs import Record
+from ..._keys import Key
+from ..._runtime.errors import MISSING, StoreError
+from ..._tiers.local.catalog import NO_RECORD, Pack
+from ..._tiers.packs import Packs
+from ..call import Call
+from ..manifest import encode, manifest_of
+from . import rows
+
+# A pack is checked whole whenever a row of it is read, which these limits keep quick.
+_PACK_ROWS = 1024
+_PACK_SIZE = 512 * 1024
+_MANY_PACKS = 100  # a call that has used so many looks for small ones to merge
+
+
+class Scope:
+    """The rows under one key, which covers all of a call but its items. Threads can share it.
+
+    With no key, caching is off.
+    """
+
+    def __init__(self, call: Call, key: Key | None) -> None:
+        self.call, self.key = call, key
+        self.packs = Packs(call.store, key.digest if key else b"", call.function.name)
+        self.holds: bool | None = None
+        """Whether the key stood for what the function did, when that was last checked."""
+        self.in_doubt = False
+        """Whether the key has been relied on since."""
+        self.packs_used = 0
+        self._saved: list[Pack] = []
+        self._manifest: bytes | None = None
+        self._rows_in_pack = _PACK_ROWS
+        self._checking = threading.Lock()
+
+    @property
+    def blind_spot(self) -> str | None:
+        return self.key.blind_spot if self.key else "caching is turned off"
+
+    def confirm(self, again: bool) -> bool:
+        """Tell whether a batch that has just run may be stored, checking the key if it never was.
+
+        It is checked `again` only on request, as hashing a model can take longer than a batch.
+        """
+        with self._checking:
+            if self.key and (self.holds is None or (self.holds and again)):
+                self.holds = self.call.still_holds(self.key)
+                if self.holds:
+                    self.trust()
+            elif self.holds:
+                self.in_doubt = True
+            return bool(self.holds)
+
+    def trust(self) -> None:
+        """Note that the key has been found unchanged."""
+        self.in_doubt = False
+        self._saved = []
+
+    def must_revoke(self) -> bool:
+        """Tell whether the key changed at some time after it was last checked."""
+        return self.in_doubt and not self.confirm(again=True)
+
+    def revoke(self) -> None:
+        """Take back the rows that were stored since the key was last checked."""
+        saved, self._saved, self.in_doubt = self._saved, [], False
+        with suppress(StoreError):  # Then they were not stored either.
+            self.forget({digest for pack in saved for digest in pack.digests()})
+
+    def save(
+        self,
+        digests: list[bytes],
+        result: Any,
+        seconds: float,
+        record: Record,
+        listing: bytes | None,
+    ) -> list[Pack]:
+        """Store the rows of a batch, or warn that they cannot be. `seconds` is the time of one."""
+        store, ttl = self.call.store, self.call.options.ttl
+        if store.readonly or self.key is None:
+            return []
+        self._manifest = self._manifest or encode(manifest_of(self.key))
+        expires = 0.0 if ttl is None else time.time() + ttl
+        line = Pack(self.key.digest, record.id if record else NO_RECORD, b"", expires, listing)
+        saved: list[Pack] = []
+        try:
+            if record:
+                store.save_records({record.id: bytes(record)})
+            self.packs.save(self._packed(line, digests, result, seconds, saved), self._manifest)
+        except StoreError as error:
+            self.call.warn_unstored(error)
+        self._saved += saved
+        self.packs_used += len(saved)
+        return saved
+
+    def _packed(
+        self, line: Pack, digests: list[bytes], result: Any, seconds: float, made: list[Pack]
+    ) -> Iterator[tuple[Pack, Entry]]:
+        """Cut rows into packs, learning from each one's size how many the next can take."""
+        start = 0
+        while start < len(digests):
+            span = range(start, min(start + self._rows_in_pack, len(digests)))
+            pack = line._replace(items=b"".join(digests[span.start : span.stop]))
+            some = result if len(span) == len(digests) else rows.take(result, span)
+            entry = self.packs.entry(pack, some, seconds)
+            fitting = len(span) * _PACK_SIZE // entry.size
+            self._rows_in_pack = max(1, min(_PACK_ROWS, fitting))
+            if entry.size <= _PACK_SIZE * 1.5 or len(span) == 1:
+                made.append(pack)
+                yield pack, entry
+                start = span.stop
+
+    def merge(self) -> None:
+        """Join the small packs of the local tier, as opening one costs more than many rows do."""
+        if self.packs_used < _MANY_PACKS or self.call.store.readonly:
+            return
+        with suppress(StoreError), self.packs.mergeable(_PACK_ROWS, _PACK_SIZE) as groups:
+            for group in groups:
+                with suppress(ValueError, TypeError):  # Their rows are not alike.
+                    self._merge(group)
+
+    def _merge(self, group: list[Pack]) -> None:
+        found = list(self.packs.load(group, shared=False))
+        digests = [digest for pack, _, _ in found for digest in pack.digests()]
+        if len(found) < len(group) or len(set(digests)) < len(digests):
+            return
+        output, start = rows.Output(len(digests), self.call.function.qualname), 0
+        for pack, loaded, _ in found:
+            output.put(loaded[0], range(start, start := start + pack.rows))
+        seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / len(digests)
+        merged = group[0]._replace(items=b"".join(digests), listing=None)
+        self.packs.replace(group, merged, self.packs.entry(merged, output.join((), ()), seconds))
+
+    def forget(self, doomed: set[bytes]) -> bool:
+        """Delete rows, for every version of their inputs. Their packs are written without them."""
+        store = self.call.store
+        store.require_writable()
+        heard = [pack for packs in self.packs.search(at_once=True) for pack in packs]
+        known = {pack.digest: pack for pack in [*heard, *self.packs.find(doomed)[0]]}
+        packs = [pack for pack in known.values() if not doomed.isdisjoint(pack.digests())]
+        existed = False
+        for pack, (result, _, seconds), _ in self.packs.load(packs):
+            existed, digests = True, pack.digests()
+            if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
+                items = b"".join(digests[at] for at in kept)
+                rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
+                entry = self.packs.entry(rest, rows.take(result, kept), seconds)
+                self.packs.save([(rest, entry)])
+        self.packs.delete(packs)
+        digests = tuple(doomed)
+        for digest, row in zip(digests, store.load_many(digests, count=False), strict=True):
+            existed |= row is not MISSING and store.delete(digest)
+        return existed
