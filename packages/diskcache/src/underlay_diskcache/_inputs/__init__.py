@@ -6,7 +6,7 @@ the call's key. Any other is stored under a digest of the key and the record, an
 """
 
 from .._entry.format import InputIndex
-from .index import Lookup, forget, load, look_up, place, resolve
+from .index import Lookup, forget, load, load_record, look_up, place, resolve
 from .policy import Policy
 from .record import NO_INPUTS, Record
 from .recording import Recording
@@ -20,6 +20,7 @@ __all__ = [
     "Recording",
     "forget",
     "load",
+    "load_record",
     "look_up",
     "place",
     "resolve",

@@ -91,11 +91,14 @@ def _records(store: Store, key: bytes, index: InputIndex) -> Iterator[Record]:
     ids = _ids(index)
     for is_shared in (False, True):
         for each in _shared_ids(store, key, ids) if is_shared else ids:
-            if record := _parsed.get(each) or _load_record(store, each):
+            if record := load_record(store, each):
                 yield record
 
 
-def _load_record(store: Store, record_id: bytes) -> Record | None:
+def load_record(store: Store, record_id: bytes) -> Record | None:
+    """Return the record with this id, if any tier has it."""
+    if known := _parsed.get(record_id):
+        return known
     stored = store.load(record_id)
     record = Record.parse(stored) if type(stored) is bytes else None
     if record and record.id == record_id:

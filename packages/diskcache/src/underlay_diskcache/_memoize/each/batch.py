@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._runtime.errors import StoreError
 from ..._tiers.claim import Claim
-from ..autograd import autograd_error
+from ..check import compare
 from ..claims import holding, is_held
 from . import rows
 from .items import Items
@@ -121,10 +121,13 @@ class Batch:
         call, key = scope.call, scope.key
         if key is None or key.blind_spot:
             return False
-        if not (outcome.elsewhere or scope.confirm(again=bool(recheck and recheck()))):
+        if not (
+            outcome.elsewhere
+            or scope.confirm(again=bool(call.unpatched or (recheck and recheck())))
+        ):
             return False
         refusal = outcome.doubt(key) or outcome.record.refusal
-        if error := StoreError(refusal) if refusal else autograd_error(outcome.result):
+        if error := StoreError(refusal) if refusal else call.unfaithful(outcome.result):
             call.warn_unstored(error)
             return False
         if items.digests(key) != digests:
@@ -148,8 +151,6 @@ class Audit(Batch):
         return True
 
     async def attempt(self, recheck: Callable[[], bool] | None) -> bool:
-        from ..check import compare
-
         part, positions = self.part, self.positions
         items = part.items.pick(positions)
         fresh = rows.unlabelled((await self._run(items, positions)).result, items.values)
@@ -157,7 +158,8 @@ class Audit(Batch):
         if kept := self._wanted(fresh, len(positions)):
             stored = rows.take(part.joined(), [positions[at] for at in kept])
             try:
-                compare(part.scope.call, stored, rows.take(fresh, kept))
+                with part.scope.objects():
+                    compare(part.scope.call, stored, rows.take(fresh, kept))
             except Exception as error:
                 error.add_note(self._describe([positions[at] for at in kept]))
                 raise

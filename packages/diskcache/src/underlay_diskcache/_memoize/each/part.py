@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress, repeat
 from typing import Any
 
-from ..._inputs import Record
+from ..._inputs import Record, load_record
 from ..._libraries.registry import loaded
 from ..._runtime.errors import MISSING
 from ..._tiers.local.catalog import NO_RECORD, Pack
@@ -91,7 +91,8 @@ class Part:
         self._take_shared(at_once)
         if self.missing:
             absent, store = self.absent(), self.scope.call.store
-            stored = store.load_many(self.digests_at(absent), count=self._output is not None)
+            with self.scope.objects():
+                stored = store.load_many(self.digests_at(absent), count=self._output is not None)
             for found, result in legacy.results(stored):
                 self._found_legacy = True
                 self._take([absent[at] for at in found], result, _FOUND)
@@ -136,11 +137,12 @@ class Part:
             return is_lacking
 
         builds, scope = self._output is not None, self.scope
-        for pack, entry, downloaded in scope.packs.load(packs, is_useful, builds):
-            unread.discard(id(pack))
-            if (count := self._take(places[id(pack)], entry[0], _FOUND)) and builds:
-                scope.packs.count_hits(pack, entry, count, downloaded)
-                scope.packs_used += 1
+        with scope.objects():
+            for pack, entry, downloaded in scope.packs.load(packs, is_useful, builds):
+                unread.discard(id(pack))
+                if (count := self._take(places[id(pack)], entry[0], _FOUND)) and builds:
+                    scope.packs.count_hits(pack, entry, count, downloaded)
+                    scope.packs_used += 1
         return not unread
 
     def _holds(self, record_id: bytes) -> bool:
@@ -149,8 +151,7 @@ class Part:
             return True
         if record_id not in self._records:
             store = self.scope.call.store
-            stored = store.load(record_id)
-            record = Record.parse(stored) if type(stored) is bytes else None
+            record = load_record(store, record_id)
             holds = record is not None and record.holds(store)
             self._records[record_id] = record, holds
             if record and holds and self._output:

@@ -258,8 +258,8 @@ class Stream(Schedule):
     async def _scope(self) -> Scope:
         """Return the scope of the last part if its key still holds, and otherwise a new one."""
         last = self._scopes[-1] if self._scopes else None
-        if self._call.mode == "off":
-            return last or Scope(self._call, None)
+        if self._call.mode == "off" or self._call.is_traced():
+            return last if last and not last.key else Scope(self._call, None)
         if last and last.holds is not False and not self._is_due():
             last.in_doubt = True
             return last

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..._entry.format import Entry
 from ..._inputs import Record
 from ..._keys import Key
 from ..._runtime.errors import MISSING, StoreError
+from ..._runtime.scope import current_scope
 from ..._tiers.local.catalog import NO_RECORD, Pack
 from ..._tiers.packs import Packs
 from ..call import Call
@@ -36,6 +37,7 @@ class Scope:
         self.in_doubt = False
         """Whether the key has been relied on since."""
         self.packs_used = 0
+        self._objects = call.scope(key) if key else None
         self._saved: list[Pack] = []
         self._manifest: bytes | None = None
         self._rows_in_pack = _PACK_ROWS
@@ -44,6 +46,15 @@ class Scope:
     @property
     def blind_spot(self) -> str | None:
         return self.key.blind_spot if self.key else "caching is turned off"
+
+    @contextmanager
+    def objects(self) -> Iterator[None]:
+        """Store and load rows against the call's own objects, in any thread."""
+        token = current_scope.set(self._objects)
+        try:
+            yield
+        finally:
+            current_scope.reset(token)
 
     def confirm(self, again: bool) -> bool:
         """Tell whether a batch that has just run may be stored, checking the key if it never was.
@@ -93,7 +104,8 @@ class Scope:
         try:
             if record:
                 store.save_records({record.id: bytes(record)})
-            self.packs.save(self._packed(line, digests, result, seconds, saved), self._manifest)
+            with self.objects():
+                self.packs.save(self._packed(line, digests, result, seconds, saved), self._manifest)
         except StoreError as error:
             self.call.warn_unstored(error)
         self._saved += saved
@@ -123,7 +135,7 @@ class Scope:
             return
         with suppress(StoreError), self.packs.mergeable(_PACK_ROWS, _PACK_SIZE) as groups:
             for group in groups:
-                with suppress(ValueError, TypeError):  # Their rows are not alike.
+                with self.objects(), suppress(ValueError, TypeError):  # Rows that are not alike.
                     self._merge(group)
 
     def _merge(self, group: list[Pack]) -> None:
@@ -146,13 +158,14 @@ class Scope:
         known = {pack.digest: pack for pack in [*heard, *self.packs.find(doomed)[0]]}
         packs = [pack for pack in known.values() if not doomed.isdisjoint(pack.digests())]
         existed = False
-        for pack, (result, _, seconds), _ in self.packs.load(packs):
-            existed, digests = True, pack.digests()
-            if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
-                items = b"".join(digests[at] for at in kept)
-                rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
-                entry = self.packs.entry(rest, rows.take(result, kept), seconds)
-                self.packs.save([(rest, entry)])
+        with self.objects():
+            for pack, (result, _, seconds), _ in self.packs.load(packs):
+                existed, digests = True, pack.digests()
+                if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
+                    items = b"".join(digests[at] for at in kept)
+                    rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
+                    entry = self.packs.entry(rest, rows.take(result, kept), seconds)
+                    self.packs.save([(rest, entry)])
         self.packs.delete(packs)
         digests = tuple(doomed)
         for digest, row in zip(digests, store.load_many(digests, count=False), strict=True):

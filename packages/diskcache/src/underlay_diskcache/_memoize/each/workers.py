@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Coroutine
 from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -66,7 +67,7 @@ def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
 async def _compute(call: Call, key: Key | None, store: Store | None, is_async: bool) -> Outcome:
     recording = key and Recording(call.options.policy, key, call.args, call.kwargs)
     started = time.perf_counter()
-    with call.span("compute"), recording or nullcontext():
+    with call.running(), recording or nullcontext():
         result = call.function.plain(*call.args, **call.kwargs)
         if is_async:
             result = await result
@@ -193,10 +194,10 @@ class Workers:
 class Threads(Workers):
     """For a plain function."""
 
-    _pool: futures.ThreadPoolExecutor | None = None
+    _pool: ThreadPoolExecutor | None = None
 
     def _launch(self, work: Coroutine[Any, Any, T]) -> "futures.Future[T]":
-        self._pool = self._pool or futures.ThreadPoolExecutor(self.width, "underlay-each")
+        self._pool = self._pool or ThreadPoolExecutor(self.width, "underlay-each")
         return self._pool.submit(contextvars.copy_context().run, _run_in, _modes(), work)
 
     async def _result(self, future: "futures.Future[T]") -> T:
@@ -232,7 +233,16 @@ class Tasks(Workers):
         return await asyncio.wrap_future(future)
 
     async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
-        return await self._call.off_loop(work, *args)
+        import asyncio
+
+        if not self._call.store.shared:
+            return work(*args)
+        thread = asyncio.ensure_future(self._call.off_loop(work, *args))
+        try:
+            return await asyncio.shield(thread)
+        except asyncio.CancelledError:  # It goes on all the same, and must not outlast its claim.
+            await asyncio.wait([thread])
+            raise
 
     async def wait(self, flying: Collection[Any], seconds: float | None) -> None:
         import asyncio
