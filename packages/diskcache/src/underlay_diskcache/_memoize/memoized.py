@@ -28,6 +28,7 @@ from .._tiers.statistics import FunctionStats
 from . import generators, whole
 from .call import Call, Function
 from .claims import holding, wait_for
+from .compiled import COMPILER, compiling, outside_graph
 from .explain import CacheExplanation
 from .options import HasStore, Options, check_options, kind_of
 from .pickling import Portable
@@ -92,6 +93,10 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         super()._set_up(fn, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if COMPILER in _modules and (how := compiling()):
+            if how == "inline":
+                return self.__wrapped__(*args, **kwargs)
+            return outside_graph(functools.partial(self, *args, **kwargs))  # type: ignore[no-any-return]
         now = mode()
         if now == "off":
             return self.__wrapped__(*args, **kwargs)
@@ -261,6 +266,8 @@ class _MemoizedGenerator(Memoized[..., Any]):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         live = self.__wrapped__(*args, **kwargs)  # This checks the arguments, and runs nothing.
+        if COMPILER in _modules and compiling():  # Each step would be traced.
+            return live
         call = self._call(args, kwargs)
         return live if call.mode == "off" else self._relay(call, live)
 

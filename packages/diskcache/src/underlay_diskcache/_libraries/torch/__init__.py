@@ -1,5 +1,7 @@
 """PyTorch, of which there is too much to know for one file."""
 
+from importlib import import_module
+
 from .autograd import autograd_error as autograd_error
 from .autograd import copy_error as copy_error
 from .autograd import graph_blind_spot as graph_blind_spot
@@ -15,3 +17,8 @@ from .keys import custom_op as custom_op
 from .keys import modes as modes
 from .rows import COLUMNS as COLUMNS
 from .rows import thread_modes as thread_modes
+
+
+def load_compiler() -> object:
+    """Return the file that knows `torch.compile`, once the program has imported that."""
+    return import_module(".compiler", __name__)

@@ -22,7 +22,9 @@ _REQUIRES_GRAD = (
 
 def _is_fx_tracing() -> bool:
     tracer = sys.modules.get("torch.fx._symbolic_trace")
-    return bool(tracer and tracer._is_fx_tracing_flag)
+    if tracer is None:
+        return False
+    return bool((getattr(tracer, "is_fx_symbolic_tracing", None) or tracer.is_fx_tracing)())
 
 
 def _has_tracing_mode() -> bool:
