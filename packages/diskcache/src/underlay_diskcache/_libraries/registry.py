@@ -55,5 +55,5 @@ def hook_for(cls: type, hook: str) -> Any:
 def loaded(hook: str, *packages: str) -> Iterator[Any]:
     """Yield `hook` for each of `packages` that the program has imported, and whose file has it."""
     for package in packages:
-        if package in sys.modules and (found := offered(package, hook)) is not None:
+        if sys.modules.get(package) and (found := offered(package, hook)) is not None:
             yield found
