@@ -65,3 +65,21 @@ def test_mistakes_name_their_cause(mistake, tmp_path):
     assert "'precision'" in mistake("config", "show", "mylib.config", "--file", "run.toml")
     assert "absent.toml" in mistake("config", "show", "mylib.config", "--file", "absent.toml")
     assert "MYLIB_CLIP" in mistake("config", "show", "mylib.config", env={"MYLIB_CLIP": "high"})
+
+
+def test_diff_lists_what_differs_and_exits_with_1(underlay, mistake, tmp_path):
+    write(tmp_path / "mylib/__init__.py", "")
+    write(tmp_path / "a.toml", "clip = 1\nprecision = 'fp32'\n[triton]\nunroll = 8")
+    write(tmp_path / "b.json", '{"triton.unroll": 2, "clip": 1.0}')
+    result = underlay("config", "diff", "a.toml", "b.json", status=1)
+    assert [line.split(maxsplit=2) for line in result.stdout.splitlines()] == [
+        ["option", "first", "second"],
+        ["precision", "'fp32'", "(not set)"],
+        ["triton.unroll", "8", "2"],
+    ]
+    typed = underlay(
+        "config", "diff", "a.toml", "b.json", "--module=mylib.config", "--json", status=1
+    )
+    assert json.loads(typed.stdout) == [{"name": "triton.unroll", "first": 8, "second": 2}]
+    assert underlay("config", "diff", "a.toml", "a.toml").stdout == ""
+    assert "absent.toml" in mistake("config", "diff", "a.toml", "absent.toml")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import run_code
 from underlay_config import getenv
 
 Mode = enum.Enum("Mode", {"FAST": "quick", "EXACT": 2})
@@ -109,3 +110,15 @@ def test_the_variable_of_an_old_name_works_until_the_new_one_is_set(make, monkey
         assert make(body, "env_prefix='LIB'").explain("new")[1:5] == (2, 1, "env", "LIB_OLD")
         monkeypatch.setenv("LIB_NEW", "3")
         assert make(body, "env_prefix='LIB'").new == 3
+
+
+def test_os_environ_may_be_a_plain_dict():
+    code = """
+        import os, sys
+        os.environ = {"LIB_A": "2", "KNOB": "3"}
+        import underlay_config
+        a = 1
+        underlay_config.install_config_module(config := sys.modules[__name__], env_prefix="LIB")
+        print(config.a, underlay_config.ContextVar("KNOB", 0).value, underlay_config.getenv("KNOB"))
+    """
+    assert run_code(code).stdout == "2 3 3\n"

@@ -102,7 +102,7 @@ def test_items_and_keys_take_the_types_that_a_file_lacks(make, load):
         ("a.json", '{\n// why\n"unroll": 1}', ValueError, "JSON has no comments"),
         ("a.json", " \n", ValueError, "the file is empty"),
         ("a.json", "[1]", TypeError, "expected a table of options"),
-        ("a.yaml", "unroll: 1", ValueError, ".toml or .json"),
+        ("a.ini", "unroll = 1", ValueError, ".yaml, .yml, .toml or .json"),
     ],
 )
 def test_a_mistake_names_the_file_and_changes_nothing(config, load, name, contents, error, message):

@@ -42,15 +42,16 @@ def test_the_hash_is_equal_in_every_process(config, tmp_path):
     assert printed == {f"{config.get_hash().hex()} {config.save_config()}\n"}
 
 
-def test_an_unchanged_hash_looks_at_no_option(config, level, monkeypatch):
+def test_an_unchanged_hash_looks_at_no_option_that_cannot_be_edited(config, level, monkeypatch):
     with config.patch(unroll=8):
         patched = config.get_hash()
-    plain = config.get_hash()
-    monkeypatch.delattr(Cell, "canonical")
+    plain, asked, canonical = config.get_hash(), [], Cell.canonical
+    monkeypatch.setattr(Cell, "canonical", lambda c, v: asked.append(c.name) or canonical(c, v))
     level.value = 1
+    assert (config.get_hash(), asked) == (plain, [])
     with config.patch(unroll=8):
         assert config.get_hash() == patched
-    assert config.get_hash() == plain
+    assert sorted(asked) == ["names", "tags", "unroll", "weights"]
 
 
 def test_the_cache_key_of_a_section_covers_what_is_under_it(config):

@@ -39,6 +39,11 @@ def run(size: int) -> str:
 with config.patch("limit", None), config.patch({"triton.cudagraphs": True}), snapshot():
     config.limit = 3
 config.load_config(config.save_config())
+config.save_file("a.yaml", changed=True)
+config.parse_args().wrap(run)(1)
+for point in config.sweep({"unroll": range(2)}):
+    with point:
+        assert_type(point.name, str)
 config._make_closure_patcher(unroll=1)()()
 assert_same_config(config, DEBUG)
 assert_type(config.precision, str)
@@ -75,7 +80,7 @@ def test_mypy_catches_misspelt_options_and_accepts_the_methods(tmp_path):
 
 def test_the_stub_lists_every_method_and_imports_nothing_at_run_time():
     stub = ast.parse(Path(underlay_config.__file__).with_name("methods.pyi").read_text())
-    methods = {name for name in vars(underlay_config.ConfigModule) if not name.startswith("__")}
+    methods = {name for name in dir(underlay_config.ConfigModule) if not name.startswith("__")}
     assert set(ast.literal_eval(stub.body[1].value)) == methods
     namespace = {}
     exec("from underlay_config.methods import *", namespace)

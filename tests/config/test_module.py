@@ -1,3 +1,4 @@
+import copy
 import math
 import pickle
 import sys
@@ -8,7 +9,7 @@ from unittest import mock
 import pytest
 
 from tests.support import write
-from underlay_config import patch_object
+from underlay_config import ConfigModule, Context, patch_object
 
 
 def elsewhere(function):
@@ -174,6 +175,56 @@ def test_patch_object_is_local_for_options_and_a_mock_otherwise(config):
     assert math.tau == 2 * math.pi
 
 
-def test_modules_and_sections_pickle_by_name(config):
-    for holder in (config, config.triton.tuning):
-        assert pickle.loads(pickle.dumps(holder)) is holder
+def test_a_module_pickles_and_copies_by_name(config):
+    assert pickle.loads(pickle.dumps(config)) is copy.deepcopy(config) is config
+
+
+@pytest.fixture(params=["mock", "monkeypatch"])
+def mocking(request):
+    """Start a mock of an attribute, and return what stops it."""
+
+    def start(holder, name, value):
+        if request.param == "mock":
+            (patcher := mock.patch.object(holder, name, value)).start()
+            return patcher.stop
+        (monkeypatch := pytest.MonkeyPatch()).setattr(holder, name, value)
+        return monkeypatch.undo
+
+    return start
+
+
+def test_a_mock_undone_after_its_patch_has_ended_changes_nothing(config, level, mocking):
+    with config.patch(unroll=2), Context(LEVEL=2):
+        stops = mocking(config, "unroll", 3), mocking(level, "value", 3)
+        assert config.unroll == level == 3
+    with config.patch(unroll=5):
+        stops[0]()
+        assert config.unroll == 5
+    stops[1]()
+    assert (config.unroll, config.explain("unroll").source, level.value) == (4, "default", 0)
+
+
+def test_a_mock_undone_inside_a_later_patch_is_undone_for_the_process(config, mocking):
+    stop = mocking(config, "unroll", 3)
+    with config.patch(unroll=2):
+        stop()
+        assert (config.unroll, elsewhere(lambda: config.unroll)) == (2, 4)
+    assert config.explain("unroll")[1:4] == (4, 4, "default")
+
+
+def test_monkeypatch_undoes_a_deletion(config):
+    config.unroll = 8
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.delattr(config, "unroll")
+        assert config.unroll == 4
+    assert config.unroll == 8
+
+
+@pytest.mark.parametrize("name", ["add_arguments", "as_dict", "parse_args", "save_file", "sweep"])
+def test_an_option_named_like_a_newer_method_hides_it(make, name):
+    config = make(f"{name} = 1\nclass inner:\n  {name} = keys = 2")
+    with config.patch({name: 3}):
+        assert getattr(config, name) == 3
+        assert ConfigModule.as_dict(config) == {name: 3, "inner": {name: 2, "keys": 2}}
+    setattr(config.inner, name, 4)
+    assert getattr(copy.deepcopy(config.inner), name) == getattr(config.inner, name) == 4

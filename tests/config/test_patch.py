@@ -1,9 +1,13 @@
 import asyncio
+import contextlib
 import contextvars
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from underlay_config._state import frames
 
 
 def test_every_form_of_call_patches(config):
@@ -119,3 +123,95 @@ def test_a_generator_that_holds_a_patch_can_be_closed_from_another_context(confi
     contextvars.Context().run(next, generator)
     generator.close()
     assert config.unroll == 4
+
+
+@contextlib.contextmanager
+def wrapping(patch):
+    with patch:
+        yield
+
+
+@contextlib.contextmanager
+def stacking(patch):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patch)
+        yield
+
+
+@pytest.mark.parametrize("wrap", [lambda patch: patch, wrapping, stacking])
+@pytest.mark.parametrize("finish", [list, lambda generator: generator.close()])
+@pytest.mark.parametrize("where", ["here", "in a copy", "elsewhere"])
+def test_a_patch_in_a_generator_ends_for_everyone(config, wrap, finish, where):
+    def holding():
+        with wrap(config.patch(unroll=1, rate=1)):
+            yield
+
+    def seen():
+        return config.unroll, config.rate, config.get_hash()
+
+    plain, on_top = seen(), config.patch(rate=2)(seen)()
+    next(generator := holding())
+    inherited = contextvars.copy_context()
+    with config.patch(rate=2):
+        assert seen()[:2] == (1, 2) and inherited.run(seen)[:2] == (1, 1)
+        contexts = {"in a copy": contextvars.copy_context(), "elsewhere": contextvars.Context()}
+        contexts[where].run(finish, generator) if where in contexts else finish(generator)
+        assert seen() == on_top
+    assert seen() == inherited.run(seen) == plain
+
+
+def test_an_abandoned_async_generator_takes_its_patch_with_it(config):
+    async def stream():
+        with contextlib.ExitStack() as stack, config.patch(unroll=2):
+            stack.enter_context(config.patch(rate=2))
+            yield
+
+    async def consume():
+        for _ in range(50):
+            async for _ in stream():
+                assert (config.unroll, config.rate) == (2, 2)
+                break
+            gc.collect(0)
+            for _ in range(5):
+                await asyncio.sleep(0)
+            assert (config.unroll, config.rate) == (4, 0.5)
+        return len(frames.current().held)
+
+    assert asyncio.run(consume()) == 2  # Ended patches do not pile up.
+
+
+def test_a_generator_ends_only_its_own_use_of_a_shared_patch(config):
+    patch = config.patch(unroll=1)
+
+    def holding():
+        with patch:
+            yield
+
+    first, second, theirs = holding(), holding(), contextvars.Context()
+    contextvars.Context().run(next, first)
+    theirs.run(next, second)
+    with patch:
+        first.close()
+        assert config.unroll == theirs.run(lambda: config.unroll) == 1
+    second.close()
+    assert config.unroll == theirs.run(lambda: config.unroll) == 4
+
+
+def test_a_patch_begun_in_a_generator_can_be_ended_by_other_code(config):
+    patch = config.patch(unroll=1)
+
+    def fixture():
+        patch.__enter__()
+        yield
+
+    next(fixture())
+    assert config.unroll == 1
+    patch.__exit__(None, None, None)
+    assert (config.unroll, frames._held) == (4, {})
+
+
+@pytest.mark.parametrize("wrap", [wrapping, stacking])
+def test_a_task_keeps_a_patch_from_a_context_manager_as_from_any_with(config, wrap):
+    with wrap(config.patch(unroll=1)):
+        task = contextvars.copy_context()
+    assert (config.unroll, task.run(lambda: config.unroll)) == (4, 1)

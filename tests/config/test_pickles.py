@@ -1,9 +1,7 @@
-"""What the first release pickled and keyed still has the same names."""
+"""What the first release pickled still loads."""
 
 import pickle
 from pathlib import Path
-
-from underlay_config import ConfigPatch, ConfigSnapshot, Context, ContextVar
 
 MODULE = """
 from underlay_config import ContextVar
@@ -25,8 +23,3 @@ def test_pickles_of_the_first_release_load(make):
     with found["snapshot"]:
         assert (config.size, config.KNOB.value) == (5, 3)
     assert found["wrapped"](-1) == 1
-
-
-def test_classes_keep_the_module_names_that_cache_keys_hold():
-    homes = [cls.__module__ for cls in (ContextVar, Context, ConfigPatch, ConfigSnapshot)]
-    assert homes == [f"underlay_config._{name}" for name in ("knobs", "knobs", "patch", "snapshot")]

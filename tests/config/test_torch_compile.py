@@ -104,14 +104,13 @@ def test_a_list_can_be_passed_to_an_operator(config, compiled, operate):
         assert call() == 3
 
 
-def test_an_edit_in_place_is_refused_in_compiled_code_too(config, compiled):
-    def function(x):
-        config.names.append("b")
-        return x + 1
-
-    with pytest.raises(TypeError, match="edited in place"):
-        compiled(function, fullgraph=False)()
-    assert config.names == ["a"]
+def test_compiled_code_sees_an_edit_in_place(config, compiled):
+    call = compiled(lambda x: x * len(config.names) + config.weights.get("w", 0))
+    assert call() == 1
+    config.names.append("b")
+    assert call() == 2
+    config.weights["w"] = 1.0
+    assert call() == 3
 
 
 def test_enums_aliases_and_deprecated_names_compile(make, compiled):
@@ -128,19 +127,24 @@ def test_enums_aliases_and_deprecated_names_compile(make, compiled):
         assert call() == 6
 
 
+# Older releases cannot trace these operators on any object, and break the graph.
+TRACES_OPERATORS = torch.__version__ >= "2.13"
+
+
 @pytest.mark.parametrize(
-    "read",
+    ("read", "whole"),
     [
-        lambda knob: getattr(knob, "value", knob),
-        lambda knob: 3 if knob else 5,
-        lambda knob: 3 if not knob else 5,
-        lambda knob: int(knob),
-        lambda knob: (knob >= 2) + 2 * (knob > 1) + 4 * (knob == 2) + 8 * (knob != 1),
-        lambda knob: (knob <= 1) + 2 * (knob < 1) + 4 * (1 < knob),  # noqa: SIM300
+        (lambda knob: getattr(knob, "value", knob), True),
+        (lambda knob: 3 if knob else 5, True),
+        (lambda knob: 3 if not knob else 5, True),
+        (lambda knob: int(knob) + 4 * bool(knob) + 8 * (not knob), TRACES_OPERATORS),
+        (lambda k: (k >= 2) + 2 * (k > 1) + 4 * (k == 2) + 8 * (k != 1), TRACES_OPERATORS),
+        (lambda k: (k <= 1) + 2 * (k < 1) + 4 * (1 < k), TRACES_OPERATORS),  # noqa: SIM300
+        (lambda k: (3 if k >= 2 else 5) + (7 if k == 1 else 0), TRACES_OPERATORS),
     ],
 )
-def test_a_knob_gives_the_changed_result(level, compiled, read):
-    call = compiled(lambda x: x * read(level))
+def test_a_knob_gives_the_changed_result(level, compiled, read, whole):
+    call = compiled(lambda x: x * read(level), fullgraph=whole)
     assert call() == read(0)
     level.value = 1
     assert call() == read(1)
@@ -173,5 +177,21 @@ def test_an_assignment_inside_compiled_code_takes_effect(config, level, compiled
         level.value = 2
         return x * config.unroll + level.value
 
-    assert compiled(function, fullgraph=False)() == 10
-    assert (config.unroll, level.value) == (8, 2)
+    call = compiled(function, fullgraph=False)
+    for _ in range(2):
+        assert call() == 10
+        assert (config.unroll, level.value) == (8, 2)
+        config.unroll, level.value = 1, 1
+
+
+def test_a_knob_assigned_in_compiled_code_reads_back_there(level, compiled):
+    def function(x):
+        before = level.value
+        level.value += 1
+        return x * (10 * before + level.value) + (100 if level else 0)
+
+    call = compiled(function, fullgraph=False)
+    assert [call(), call(), level.value] == [101, 112, 2]
+    with Context(LEVEL=5):
+        assert [call(), level.value] == [156, 6]
+    assert level.value == 2

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,29 @@ def test_choices_literals_and_validators_refuse_bad_values(make):
             setattr(config, name, value)
     config.load_config({"chosen": "b", "literal": "b", "raising": 2, "even": 4})
     assert list(config.get_config_copy().values()) == ["b", "b", 2, 4]
+
+
+CHECKED_ONLY = """
+import os
+if TYPE_CHECKING:
+    import nowhere.inner
+    from nowhere import Policy
+policy: {0}Policy | None{0} = None
+deep: {0}list[nowhere.inner.Thing[int]]{0} = []
+absent: {0}os.nowhere.Thing{0} = 3
+class inner:
+    policy: {0}Optional[Policy]{0} = None
+    size: int = 1
+"""
+WAYS = [("", '"'), (FUTURE, ""), *[("", "")] * (sys.version_info >= (3, 14))]
+
+
+@pytest.mark.parametrize(("first", "quote"), WAYS)
+def test_a_type_that_only_a_checker_imports_allows_any_value(make, first, quote):
+    config = make(CHECKED_ONLY.format(quote), first=first)
+    config.load_config({"policy": abs, "deep": [1], "inner.policy": "x"})
+    config.parse_args(["absent=4"])
+    assert (config.policy, config.deep, config.absent) == (abs, [1], 4)
+    for name in ("deep", "inner.size"):  # The parts that can be read still count.
+        with pytest.raises(TypeError, match="expected"):
+            config.patch(name, "x")

@@ -1,22 +1,50 @@
 """Settings as a plain Python module: typed, hashable, and safe to override in a thread or task."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._compat import pickles as _pickles  # noqa: F401
-from ._compat.tinygrad import Context, ContextVar
-from ._compat.torch import patch_object
-from ._module.attributes import SubConfigProxy
-from ._module.distributed import assert_same_config
+from ._compat.tinygrad import Context, ContextVar, getenv
 from ._module.install import install_config_module
 from ._module.methods import ConfigModule, OptionInfo
-from ._module.source import get_assignments_with_compile_ignored_comments
-from ._sources.environment import getenv
+from ._module.sections import SubConfigProxy
+from ._module.sweep import SweepRun
 from ._state.frames import watch_patches as _watch_patches  # noqa: F401
-from ._state.patch import ConfigPatch, ConfigSnapshot, snapshot
+from ._state.patch import ConfigPatch
 from ._state.registry import declared_settings
-from ._values.data import config_types as _config_types
+from ._state.snapshot import ConfigSnapshot, snapshot
 from ._values.option import Option
 from ._version import __version__ as __version__
+
+# These are rarely used, or need `json` or `pathlib`, so they are imported on first use.
+if TYPE_CHECKING:
+    from ._compat.torch import (
+        CONFIG_TYPES,
+        ContextDecorator,
+        get_assignments_with_compile_ignored_comments,
+        patch_object,
+    )
+    from ._module.distributed import assert_same_config
+    from ._sources.files import diff_config_files
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_MODULES = {
+    "._compat.torch": "CONFIG_TYPES ContextDecorator patch_object "
+    "get_assignments_with_compile_ignored_comments",
+    "._module.distributed": "assert_same_config",
+    "._sources.files": "diff_config_files",
+}
 
 __all__ = [
     "CONFIG_TYPES",
@@ -24,27 +52,18 @@ __all__ = [
     "ConfigPatch",
     "ConfigSnapshot",
     "Context",
+    "ContextDecorator",
     "ContextVar",
     "Option",
     "OptionInfo",
     "SubConfigProxy",
+    "SweepRun",
     "assert_same_config",
     "declared_settings",
+    "diff_config_files",
     "get_assignments_with_compile_ignored_comments",
     "getenv",
     "install_config_module",
     "patch_object",
     "snapshot",
 ]
-
-if TYPE_CHECKING:
-    CONFIG_TYPES: tuple[type, ...]
-    """The types of the values that an option can hold. Containers hold these types in turn."""
-else:
-
-    def __getattr__(name):
-        if name != "CONFIG_TYPES":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from pathlib import Path  # On first use, as it is slow to import.
-
-        return globals().setdefault(name, _config_types(Path))

@@ -23,12 +23,15 @@ from underlay_config import ConfigModule as ConfigModule
 from underlay_config import ConfigPatch as ConfigPatch
 from underlay_config import ConfigSnapshot as ConfigSnapshot
 from underlay_config import Context as Context
+from underlay_config import ContextDecorator as ContextDecorator
 from underlay_config import ContextVar as ContextVar
 from underlay_config import Option as Option
 from underlay_config import OptionInfo as OptionInfo
 from underlay_config import SubConfigProxy as SubConfigProxy
+from underlay_config import SweepRun as SweepRun
 from underlay_config import assert_same_config as assert_same_config
 from underlay_config import declared_settings as declared_settings
+from underlay_config import diff_config_files as diff_config_files
 from underlay_config import get_assignments_with_compile_ignored_comments as get_assignments_with_compile_ignored_comments
 from underlay_config import getenv as getenv
 from underlay_config import install_config_module as install_config_module

@@ -1,17 +1,21 @@
-"""tinygrad's knobs: single flags, on the same cells and frames as the options of a module."""
+"""tinygrad's `getenv` and knobs: single flags, on the same engine as the options of a module."""
 
+import os
 import sys
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from .._module.attributes import new_home
-from .._sources.environment import from_environment
+from .._sources.environment import from_environment, trimmed
 from .._state import registry
-from .._state.cell import Cell, Setting
+from .._state.assignment import DELETE, assign_attribute
+from .._state.cell import Cell
 from .._state.patch import ConfigPatch
-from .._values.data import thaw
-from .._values.messages import suggestion
+from .._values.data import copy_value, holds_function, is_editable
+from .._values.messages import located, suggestion
 from .._values.option import Declaration, Rules
-from .._values.printing import canonical, portable_name
+from .._values.parsing import from_text
+from .._values.printing import portable_name
+from .._values.types import ANY, from_examples
 
 T = TypeVar("T")
 
@@ -31,7 +35,10 @@ class ContextVar(Generic[T]):
     ```
     """
 
-    __slots__ = ("__knob__", "__weakref__", "_declared", "_home")
+    # No `__slots__`: with them, torch.compile 2.4 does not find `__bool__`, and assumes True.
+    __knob__: Cell
+    _home: Any
+    _declared: bool
 
     def __init__(self, key: str, default_value: T) -> None:
         if not isinstance(key, str) or not key:
@@ -46,15 +53,14 @@ class ContextVar(Generic[T]):
             raise RuntimeError(
                 f"the knob {key} is already declared in {cell.module}; import it from there"
             )
-        self._declared = True
-        self._attach(cell, default_value)
+        self._attach(cell, default_value, declared=True)
 
-    def _attach(self, cell: Cell, default: object) -> None:
+    def _attach(self, cell: Cell, default: object, declared: bool) -> None:
         rules = Rules(cell.name, Declaration(default))
         cell.define(rules, True, from_environment(rules, cell.name))
         # torch.compile evaluates and guards an attribute of a module, but would try to trace a
         # property of any other object, and cannot trace a context variable.
-        self.__knob__, self._home = cell, new_home()(cell.name)
+        vars(self).update(__knob__=cell, _home=new_home()(cell.name), _declared=declared)
         cell.show_in(type(self._home), "value")
         _knobs[cell.name], cell.knob = cell, self
         registry.declare(cell, cell.module, self)
@@ -71,14 +77,22 @@ class ContextVar(Generic[T]):
 
     @value.setter
     def value(self, value: T) -> None:
-        self.__knob__.assign(Setting(self.__knob__.rules.check(value), "assignment"))
+        assign_attribute(self.__knob__, value, sys._getframe(1))
 
     @value.deleter
     def value(self) -> None:
-        self.__knob__.delete(sys._getframe(1))
+        assign_attribute(self.__knob__, DELETE, sys._getframe(1))
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            if name != "value":
+                raise AttributeError(f"a knob has no attribute {name!r} to assign; assign `value`")
+            assign_attribute(self.__knob__, value, sys._getframe(1))
 
     def __bool__(self) -> bool:
-        return bool(self._home.value)
+        # `bool()` may give torch.compile a symbolic value, on which 2.10 takes the wrong branch.
+        return True if self._home.value else False  # noqa: SIM210
 
     def __int__(self) -> int:
         return int(self._home.value)
@@ -105,10 +119,15 @@ class ContextVar(Generic[T]):
     __hash__ = None  # type: ignore[assignment]
 
     def __cache_key__(self) -> object:
-        return self.key, canonical(self.value)
+        value = self.value
+        return self.key, self.__knob__.canonical(value), *[value] * holds_function(value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return receive_knob, (self.__knob__.module, self.key, thaw(self.__knob__.rules.default))
+        return receive_knob, (
+            self.__knob__.module,
+            self.key,
+            copy_value(self.__knob__.rules.default),
+        )
 
     def __repr__(self) -> str:
         return f"<ContextVar {self.key}={self.value!r}>"
@@ -117,9 +136,7 @@ class ContextVar(Generic[T]):
 def receive_knob(module: str, key: str, default: object) -> Any:
     cell = registry.find_knob(module, key, default)
     if cell.knob is None:
-        knob = object.__new__(ContextVar)
-        knob._declared = False
-        knob._attach(cell, default)
+        object.__new__(ContextVar)._attach(cell, default, declared=False)
     return cell.knob
 
 
@@ -137,6 +154,7 @@ class Context(ConfigPatch):
 
     def __init__(self, /, **values: object) -> None:
         changes = self._changes = {}
+        self._careful = False
         for key, value in values.items():
             if key not in _knobs:
                 raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _knobs)}")
@@ -144,4 +162,36 @@ class Context(ConfigPatch):
             if type(value) not in cell.unchecked:
                 value = cell.rules.check(value)
                 cell.allow_patches()
+                if is_editable(value):
+                    self._careful = True
             changes[cell] = value
+
+
+@overload
+def getenv(key: str) -> int: ...
+@overload
+def getenv(key: str, default: None) -> str | None: ...
+@overload
+def getenv(key: str, default: T) -> T: ...
+def getenv(key: str, default: Any = 0) -> Any:
+    """The variable `key` as it is now, read as the type of `default`; or `default` if it is unset.
+
+    Spaces are trimmed, and an empty variable is unset unless `default` is a string. Booleans are
+    `1/0`, `true/false`, `yes/no` or `on/off`, in any case. Lists are separated by commas, with
+    items of the type of the default's items. A default of `None` gives the string. Any other text
+    is a `ValueError` that names the variable.
+
+    >>> import os
+    >>> os.environ["EXAMPLE_SIZES"] = "8, 16"
+    >>> getenv("EXAMPLE_SIZES", [1])
+    [8, 16]
+    >>> del os.environ["EXAMPLE_SIZES"]
+    >>> getenv("EXAMPLE_SIZES", [1])
+    [1]
+    """
+    if key not in os.environ:
+        return default
+    with located(f"${key}"):
+        kind = ANY if default is None else from_examples([default])
+        text = trimmed(os.environ[key], kind)
+        return default if text is None else from_text(text, kind)

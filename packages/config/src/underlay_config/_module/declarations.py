@@ -1,16 +1,20 @@
 """Finding the options and sections in a module's namespace."""
 
+import builtins
+import functools
 import sys
 import typing
 from collections import ChainMap, abc
 from collections.abc import Mapping
-from types import ModuleType, UnionType
-from typing import Any
+from enum import Enum
+from types import FunctionType, ModuleType, NoneType, UnionType
+from typing import Any, cast
 
-from .._values.data import config_types
+from .._values.data import FUNCTION, MAX_DEPTH, TOO_DEEP, is_data
 from .._values.option import Declaration
-from .._values.types import Kind, from_annotation
-from .source import get_assignments_with_compile_ignored_comments, imported_and_rebound_names
+from .._values.types import Form, Kind, Unresolved, from_annotation
+from .source import bound_names, marked_names
+from .torch_config import from_torch, is_torch_declaration
 
 
 class Declarations:
@@ -21,11 +25,13 @@ class Declarations:
         self.sections: dict[str, dict[str, Any]] = {}  # With the members that are not options.
         self.generated: set[str] = set()  # The variables that come from the prefix.
         self._module, self._env_prefix = module, env_prefix
-        self._marked = get_assignments_with_compile_ignored_comments(module)
-        imported, rebound = imported_and_rebound_names(module)
+        self._marked = marked_names(module)
+        self._bound, imported, rebound = bound_names(module)
+        self._globals = _types_in(vars(module))
         imported.add("TYPE_CHECKING")
         members = {name: value for name, value in vars(module).items() if name not in imported}
-        self._visit("", members, getattr(module, "__annotations__", {}))
+        names = _Names(self._globals, self._bound)
+        self._visit("", members, {key: (note, names) for key, note in _annotations(module).items()})
         # Such a write would hide the option from readers, unchecked and unseen by the hash.
         if clashes := sorted(rebound & self.options.keys()):
             raise ValueError(
@@ -34,14 +40,25 @@ class Declarations:
             )
 
     def _visit(self, prefix: str, members: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+        """`notes` has each annotation, with the names that it may use."""
         for key, value in members.items():
             name = prefix + key
             if key.startswith("__") or not key.isidentifier():
                 continue
-            if self._is_section(value):
+            if is_torch_declaration(value):
+                value = from_torch(value, self._module.__name__)
+            elif (
+                key in notes
+                and not key.startswith("_")
+                and _is_annotated_callable(value, notes[key])
+            ):
+                value = Declaration(value)
+            if _is_dataclass_instance(value) and not key.startswith("_"):
+                self._add_dataclass(name, value)
+            elif self._is_section(value):
                 self._add_section(name, value)
             elif self._is_option(name, value):
-                kind = self._kind(name, notes[key], members) if key in notes else ()
+                kind = self._kind(name, *notes[key]) if key in notes else ()
                 self.options[name] = (self._declaration(name, value), kind)
             elif prefix:
                 self.sections[prefix[:-1]][key] = value
@@ -52,13 +69,50 @@ class Declarations:
                 f"{self._module.__name__}.{name} is a second name for the section {cls.__name__}; "
                 "declare a class that inherits from it, or use Option(alias_of=...)"
             )
+        self.sections[name] = {"__doc__": cls.__doc__}
+        self._visit(f"{name}.", *self._inherited(cls))
+
+    def _add_dataclass(self, name: str, instance: Any) -> None:
+        """Its fields are options, and its methods and properties read those."""
+        import dataclasses
+
+        if name.count(".") >= MAX_DEPTH:
+            raise ValueError(f"{self._module.__name__}.{name} is {TOO_DEEP}, or contains itself")
+        cls = type(instance)
+        members, notes = self._inherited(cls)
+        fields, nones = {}, []
+        for field in dataclasses.fields(instance):
+            members.pop(field.name, None)
+            value = getattr(instance, field.name, None)
+            if is_data(value) and not isinstance(value, Declaration):
+                marked = any(f"{c.__qualname__}.{field.name}" in self._marked for c in cls.__mro__)
+                value = Declaration(value, doc=field.metadata.get("help", ""), hashed=not marked)
+            fields[field.name] = value
+            nones += [f"{name}.{field.name}"] * (getattr(instance, field.name, None) is None)
+        is_generated = (cls.__doc__ or "").startswith(f"{cls.__name__}(")
+        self.sections[name] = {"__doc__": None if is_generated else cls.__doc__}
+        for key, member in members.items():
+            if isinstance(member, functools.cached_property):
+                member = property(member.func)
+            if not key.startswith("__"):
+                is_method = isinstance(member, FunctionType)
+                self.sections[name][key] = classmethod(member) if is_method else member
+        self._visit(f"{name}.", fields, notes)
+        for key in nones:  # `path: str = None` is usual in a dataclass.
+            self.options[key] = (self.options[key][0], self.options[key][1] + (Form(NoneType),))
+
+    def _inherited(self, cls: type) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The members of a class and of its bases, and their annotations."""
         members: dict[str, Any] = {}
         notes: dict[str, Any] = {}
         for base in reversed(cls.__mro__[:-1]):
             members |= vars(base)
-            notes |= base.__annotations__
-        self.sections[name] = {"__doc__": cls.__doc__}
-        self._visit(f"{name}.", members, notes)
+            home = sys.modules.get(base.__module__, self._module)
+            is_own = home is self._module and "<locals>" not in base.__qualname__
+            around = self._globals if home is self._module else _types_in(vars(home))
+            names = _Names(ChainMap(_types_in(members), around), self._bound if is_own else None)
+            notes |= {key: (note, names) for key, note in _annotations(base).items()}
+        return members, notes
 
     def _is_section(self, value: object) -> bool:
         """Whether this is a plain class of the module's own, with no constructor."""
@@ -71,12 +125,12 @@ class Declarations:
         return own or getattr(home, value.__name__, None) is not value
 
     def _is_option(self, name: str, value: object) -> bool:
-        if isinstance(value, (Declaration, *config_types())):
+        if is_data(value):  # A `Declaration` is a tuple.
             return True
         if (
             callable(value)
             or isinstance(value, (ModuleType, classmethod, UnionType))
-            or hasattr(type(value), "__knob__")
+            or hasattr(value, "__knob__")
             or type(value).__module__ in ("typing", "typing_extensions", "__future__")
             or name.rpartition(".")[2].startswith("_")
         ):
@@ -96,20 +150,67 @@ class Declarations:
             self.generated.add(variable)
         return declared
 
-    def _kind(self, name: str, annotation: object, members: Mapping[str, Any]) -> Kind:
-        def evaluate(text: str) -> object:
-            from pathlib import Path
-
-            # An option named like a type (`bytes: bytes`) is not that type. The last three
-            # namespaces stand in for imports under `if TYPE_CHECKING`.
-            visible = {**vars(self._module), **members}
-            types = {k: v for k, v in visible.items() if not isinstance(v, config_types())}
-            return eval(text, {}, ChainMap(types, {"Path": Path}, vars(abc), vars(typing)))
-
+    def _kind(self, name: str, annotation: object, names: "_Names") -> Kind:
         try:
-            return from_annotation(annotation, evaluate)
-        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+            return from_annotation(annotation, names.evaluate)
+        except (NameError, SyntaxError, TypeError) as error:
             raise TypeError(
                 f"{self._module.__name__}.{name}: cannot read the annotation {annotation!r} "
-                f"({error}); the types that it names must be imported at run time"
+                f"({error}); import the types that it names"
             ) from None
+
+
+def _is_dataclass_instance(value: object) -> bool:
+    return hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Enum)
+
+
+def _is_annotated_callable(value: object, note: tuple[object, "_Names"]) -> bool:
+    """Whether this is `name: Callable = function`, and not a type alias or the like."""
+    if is_data(value) or not callable(value):
+        return False
+    try:
+        kind = from_annotation(note[0], note[1].evaluate)
+    except (NameError, SyntaxError, TypeError):
+        return False
+    return Form(FUNCTION) in kind and Form(object) not in kind
+
+
+def _annotations(owner: Any) -> Mapping[str, Any]:
+    """The annotations of a module or class, with none evaluated here and now."""
+    if sys.version_info >= (3, 14) and getattr(owner, "__annotate__", None):
+        import annotationlib
+
+        return annotationlib.call_annotate_function(owner.__annotate__, annotationlib.Format.STRING)
+    found = owner.__annotations__ if isinstance(owner, type) else vars(owner).get("__annotations__")
+    return found or {}
+
+
+def _types_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """An option named like a type, as in `bytes: bytes`, is not that type."""
+    return {name: value for name, value in namespace.items() if not is_data(value)}
+
+
+class _Names:
+    """What the names in an annotation mean, including those imported only for type checkers."""
+
+    def __init__(self, visible: Mapping[str, Any], bound: set[str] | None) -> None:
+        """`bound` has every name that the code could have bound, where that is known."""
+        self._visible, self._bound = visible, bound
+
+    def __getitem__(self, name: str) -> object:
+        for namespace in (self._visible, vars(builtins), vars(abc), vars(typing)):
+            if name in namespace:
+                return namespace[name]
+        if name == "Path":
+            from pathlib import Path
+
+            return Path
+        if self._bound is None or name in self._bound:
+            return Unresolved
+        raise KeyError(name)
+
+    def evaluate(self, text: str) -> object:
+        try:
+            return eval(text, {}, cast(Any, self))
+        except AttributeError:  # A submodule that only a type checker imports.
+            return Unresolved

@@ -5,18 +5,28 @@ from typing import Any, cast
 
 from .._sources.environment import from_environment
 from .._state import registry
-from .._state.cell import Cell, Setting
+from .._state.cell import BorrowedCell, Cell, Setting
 from .._state.scope import Binding, Scope
 from .._values.messages import suggestion
 from .._values.option import Declaration, Rules
 from .._values.printing import portable_name
-from .attributes import SubConfigProxy, new_home
+from .attributes import new_home
 from .declarations import Declarations
 from .methods import ConfigModule
+from .sections import SubConfigProxy
+
+# The other methods came later than users' options, which hide them.
+_RESERVED = set(dir(ConfigModule)) - {
+    "add_arguments",
+    "as_dict",
+    "parse_args",
+    "save_file",
+    "sweep",
+}
 
 
 def install_config_module(module: ModuleType, *, env_prefix: str | None = None) -> None:
-    """Make the values of `module` options, and its nested classes sections.
+    """Make the values of `module` options, and its classes and dataclass instances sections.
 
     Call it on the module's last line, as `install_config_module(sys.modules[__name__])`. Imports,
     functions and dunder names are left alone. With `env_prefix="MYLIB"`, every option that names
@@ -45,8 +55,12 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
     rules: dict[Cell, Rules] = {}
     for key, (declared, kind) in found.options.items():
         if not declared.alias_of:
-            reused = key in earlier and not earlier[key].declared.alias_of
-            cell = earlier[key].cell if reused else Cell(name, key)
+            if declared.stored_in:
+                cell: Cell = BorrowedCell(name, key, declared.stored_in)
+            elif key in earlier and not earlier[key].declared.alias_of:
+                cell = earlier[key].cell
+            else:
+                cell = Cell(name, key)
             rules[cell] = Rules(f"{name}.{key}", declared, kind)
             bindings[key] = Binding(f"{name}.{key}", cell, declared)
     aliases = {key: declared for key, (declared, _) in found.options.items() if declared.alias_of}
@@ -62,7 +76,7 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
         if cell.initial.source == "default":
             unassigned, cell.initial = cell.shared is cell.initial, setting
             cell.share(setting if unassigned else cell.shared)
-    _build(module, Scope(name, "", bindings), found)
+    _build(module, Scope(name, "", bindings), found.sections)
     type(module).__installed_spec__ = module.__spec__  # type: ignore[attr-defined]
     registry.modules[name] = module
     registry.declare(name, name, module)
@@ -70,8 +84,7 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
 
 def _check_names(module: str, found: Declarations) -> None:
     for name in (*found.options, *found.sections):
-        holder = SubConfigProxy if "." in name else ConfigModule
-        if name.rpartition(".")[2] in dir(holder):
+        if name in _RESERVED:
             raise ValueError(f"{module}.{name} is named like a method of a config; rename it")
     readers: dict[str, str] = {}
     for name, (declared, _) in found.options.items():
@@ -119,31 +132,39 @@ def _read_environment(bindings: list[Binding], rules: dict[Cell, Rules]) -> dict
     return settings
 
 
-def _build(holder: ModuleType, scope: Scope, found: Declarations) -> None:
-    """Give a module or section its options, and the same to each section in it."""
+def _build(holder: ModuleType, scope: Scope, sections: dict[str, dict[str, Any]]) -> None:
+    """Give a module or section its options, and the same to each section in it.
+
+    `sections` has the members that are not options, by the dotted name from `holder`.
+    """
     namespace: dict[str, Any] = vars(holder)
     base = SubConfigProxy if scope.path else ConfigModule
     earlier = getattr(type(holder), "__sections__", {})
     home = new_home(base, scope, has_fallback="__getattr__" in namespace)
     object.__setattr__(holder, "__class__", home)
-    for name, value in found.sections.get(scope.path, {}).items():
-        namespace[name] = (
-            value.__get__(None, holder)  # type: ignore[call-overload]
-            if isinstance(value, (classmethod, staticmethod))
-            else value
-        )
+    for name, value in sections.get("", {}).items():
+        if isinstance(value, property):
+            setattr(home, name, value)
+        elif isinstance(value, (classmethod, staticmethod)):
+            namespace[name] = value.__get__(None, holder)  # type: ignore[call-overload]
+        else:
+            namespace[name] = value
     for name in (*scope.bindings, *earlier):
         namespace.pop(name, None)
-    prefix = f"{scope.path}." if scope.path else ""
-    declared = {name.removeprefix(prefix) for name in found.sections if name.startswith(prefix)}
+    bindings = _by_section({name: b for name, b in scope.bindings.items() if "." in name})
+    inner = _by_section({name: members for name, members in sections.items() if name})
     home.__sections__ = {}
-    for name in sorted(name for name in declared | scope.sections if "." not in name):
-        inside = {
-            key.removeprefix(f"{name}."): binding
-            for key, binding in scope.bindings.items()
-            if key.startswith(f"{name}.")
-        }
+    for name in {**inner, **bindings}:
         # The same object after a reload, for those who imported it by name.
         section = earlier.get(name) or ModuleType(f"{holder.__name__}.{name}")
-        _build(section, Scope(scope.module, prefix + name, inside), found)
+        path = f"{scope.path}.{name}".lstrip(".")
+        _build(section, Scope(scope.module, path, bindings.get(name, {})), inner.get(name, {}))
         namespace[name] = home.__sections__[name] = section
+
+
+def _by_section(items: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = {}
+    for name, item in items.items():
+        section, _, rest = name.partition(".")
+        groups.setdefault(section, {})[rest] = item
+    return groups

@@ -1,20 +1,18 @@
-"""The methods of a config module.
-
-None calls another through `self`, where a function of the user's by that name would hide it.
-"""
+"""The methods of a config module."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from .._state import frames
-from .._state.cell import Source
-from .._state.patch import ConfigPatch, patch_of
+from .._state.cell import Setting, Source
 from .._state.scope import Scope, assign_all
-from .._values.data import thaw
-from .._values.messages import located, warn
+from .._state.snapshot import ConfigSnapshot, snapshot
+from .._values.data import copy_value, holds_function, is_editable
+from .._values.messages import warn
 from .._values.printing import canonical, source_code
-from .attributes import Options
+from .attributes import Options, receive_module
+from .sweep import SweepRun, sweep
 
 
 class OptionInfo(NamedTuple):
@@ -24,18 +22,15 @@ class OptionInfo(NamedTuple):
     value: Any
     default: Any
     source: Source
-    """`"default"`, `"env"`, `"file"`, `"assignment"` or `"patch"`."""
+    """`"default"`, `"env"`, `"file"`, `"command line"`, `"assignment"` or `"patch"`."""
     where: str | None
-    """The variable or file that gave the value."""
+    """The variable, file or flag that gave the value."""
     variable: str | None
     """The environment variable that sets the option, whether or not it did."""
     help: str
     hashed: bool
     changed: bool
     """Whether the value differs from the default."""
-
-
-_ABSENT: Any = object()
 
 
 class ConfigModule(Options):
@@ -47,34 +42,42 @@ class ConfigModule(Options):
 
     __slots__ = ()
 
-    @overload
-    def patch(self, name: str, value: object, /) -> ConfigPatch: ...
-    @overload
-    def patch(self, values: Mapping[str, object] = ..., /, **more: object) -> ConfigPatch: ...
-    def patch(self, first: Any = _ABSENT, value: Any = _ABSENT, /, **values: Any) -> ConfigPatch:
-        """Override options in this thread or task, as a context manager or a decorator.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return receive_module, (self.__scope__.module, "")
 
-        Write `patch("a", 1)`, `patch(a=1, b=2)` or `patch({"section.a": 1})`. An unknown name is a
-        `KeyError`, a wrong type a `TypeError` and a bad value a `ValueError`, raised at once.
+    def parse_args(self, argv: Iterable[str] | None = None) -> ConfigSnapshot:
+        """Assign the options on the command line, and return a snapshot for spawned workers.
+
+        It takes `--a.b value`, `--a.b=value`, `a.b=value`, `--flag`, `--no-flag`, and
+        `--config FILE` any number of times; flags outrank files. `--help` lists the options. A
+        mistake exits with status 2 and changes nothing.
         """
-        if first is not _ABSENT:
-            values = _patch_arguments(first, value, values)
-        patch = ConfigPatch()
-        changes = patch._changes = {}
-        cells = self.__scope__.quiet
-        for name, value in values.items():
-            cell = cells.get(name)
-            if cell is None or cell in changes:  # A mistake, a warning, a section or an alias.
-                return patch_of(self.__scope__.check(values))
-            if type(value) not in cell.unchecked:
-                value = cell.rules.check(value)
-                cell.allow_patches()
-            changes[cell] = value
-        return patch
+        from .._sources.command_line import parse_args
+
+        parse_args(self.__scope__, argv, _docstrings(self))
+        return snapshot()
+
+    def add_arguments(self, parser: Any) -> None:
+        """Make an `argparse.ArgumentParser` take what `parse_args` takes, beside its own arguments.
+
+        Parsing then assigns the options. They are not put in the namespace that it returns.
+        """
+        from .._sources.command_line import add_arguments
+
+        add_arguments(self.__scope__, parser, _docstrings(self))
+
+    def sweep(
+        self, points: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+    ) -> list[SweepRun]:
+        """A run for each combination in a dict of lists, or for each dict in a list.
+
+        The last option of a grid changes fastest. Every value is checked before this returns.
+        """
+        return sweep(self.__scope__, points)
 
     def _make_closure_patcher(self, /, **changes: object) -> Callable[[], Callable[[], None]]:
         """The cheapest override: returns `change()`, which applies it and returns `revert()`."""
-        patch = ConfigModule.patch(self, changes)
+        patch = Options.patch(self, changes)
         enter, revert = patch.__enter__, patch.__exit__
 
         def change() -> Callable[[], None]:
@@ -102,36 +105,52 @@ class ConfigModule(Options):
         frames.restore(set(self.__scope__.cells.values()))
 
     def load_file(self, path: str | os.PathLike[str], *, table: str | None = None) -> None:
-        """Assign the options in a `.toml` or `.json` file, or in its `table` (`"tool.mylib"`).
+        """Assign the options in a YAML, TOML or JSON file, or in its `table` (`"tool.mylib"`).
 
-        Sections are tables or dotted keys. Errors name the file and the key, and change nothing.
+        Sections are tables or dotted keys. It also reads what `save_config` wrote. Errors name the
+        file and the key, and change nothing.
         """
-        from .._sources.files import read_table
+        from .._sources.files import read_file
 
-        where = os.fsdecode(path)
-        with located(where):
-            changes = self.__scope__.check(read_table(where, table), from_file=True)
-        assign_all(changes, "file", where)
+        assign_all(read_file(self.__scope__, os.fsdecode(path), table))
+
+    def save_file(self, path: str | os.PathLike[str], *, changed: bool = False) -> None:
+        """Write the options as YAML, TOML or JSON, which `load_file` reads back to the same hash.
+
+        With `changed=True`, it leaves out those at their default. It always leaves out those in
+        `_save_config_ignore`. It makes the folder, and replaces the file in one step.
+        """
+        from .._sources.files import write_file
+
+        scope, values = self.__scope__, {}
+        for name, value in _savable(scope).items():
+            cell = scope.cells[name]
+            # A function cannot be written, but a default needs no writing. A value that undoes a
+            # variable does, or the variable would win when the file is loaded.
+            if not (changed or holds_function(value)) or any(
+                canonical(value) != canonical(v) for v in (cell.rules.default, cell.initial.value)
+            ):
+                values[name] = (cell.rules, value)
+        write_file(os.fsdecode(path), values)
 
     def save_config(self) -> bytes:
-        """Every option but those listed in `_save_config_ignore`, for `load_config`."""
+        """Every option but those listed in `_save_config_ignore`, for `load_config`.
+
+        An option that holds a function is a `TypeError`.
+        """
         from .._sources.saved import encode
 
         return encode(_savable(self.__scope__))
 
     def load_config(self, saved: bytes | Mapping[str, object]) -> None:
         """Assign the options from `save_config`, or from a dict. Loading runs no code."""
-        from .._sources.saved import decode
+        from .._sources.saved import decode, read_tagged
 
-        scope = self.__scope__
-        values = saved if isinstance(saved, Mapping) else decode(saved, scope)
-        # A saved config lists deprecated options that nobody set, which earns no warning.
-        idle = {
-            name
-            for name in (scope.cells.keys() - scope.quiet) & values.keys()
-            if canonical(thaw(values[name])) == canonical(scope.cells[name].read())
-        }
-        assign_all(scope.check({n: v for n, v in values.items() if n not in idle}), "assignment")
+        if isinstance(saved, Mapping):
+            changes = self.__scope__.check(saved, lambda _, value: value)
+        else:
+            changes = self.__scope__.check(decode(saved), read_tagged)
+        assign_all({cell: Setting(value, "assignment") for cell, value in changes.items()})
 
     def save_config_portable(self) -> dict[str, Any]:
         """A sorted dict, less `_private` names and prefixes in `_cache_config_ignore_prefix`."""
@@ -142,8 +161,8 @@ class ConfigModule(Options):
     def codegen_config(self) -> str:
         """A line `module.name = value` for each changed option; it needs only that import.
 
-        Warns about changed options that are left out: those in `_save_config_ignore`, and members
-        of an enum that was defined inside a function.
+        Warns about changed options that are left out: those in `_save_config_ignore`, functions,
+        and members of an enum that was defined inside a function.
         """
         scope = self.__scope__
         saved, lines, left_out = _savable(scope), [], []
@@ -158,7 +177,7 @@ class ConfigModule(Options):
         return "\n".join(lines)
 
     def shallow_copy_dict(self) -> dict[str, Any]:
-        """Every option by its dotted name. Containers are the read-only ones that options hold."""
+        """Every option by its dotted name. Lists, sets and dicts are the options' own."""
         return self.__scope__.values()
 
     def get_config_copy(self) -> dict[str, Any]:
@@ -171,29 +190,31 @@ class ConfigModule(Options):
         return self.__scope__.copies()
 
 
-def _patch_arguments(first: Any, value: object, more: dict[str, Any]) -> Any:
-    if isinstance(first, str) and value is not _ABSENT and not more:
-        return {first: value}
-    if isinstance(first, (dict, Mapping)) and value is _ABSENT:
-        return dict(**first, **more) if more else first
-    raise TypeError('write patch("name", value), patch(name=value) or patch({"name": value})')
-
-
 def _explain(scope: Scope, name: str) -> OptionInfo:
     binding = scope.find(name)
     cell, declared = binding.cell, binding.declared
     (value, source, where), default = cell.setting(), cell.rules.default
     return OptionInfo(
-        *(name, thaw(value), thaw(default), source, where, declared.env, declared.doc),
+        *(name, copy_value(value), copy_value(default), source, where, declared.env, declared.doc),
         hashed=cell.hashed,
-        changed=canonical(value) != canonical(default),
+        changed=cell.canonical(value) != canonical(default),
     )
+
+
+def _docstrings(holder: Options) -> dict[str, str | None]:
+    found = {holder.__scope__.path: vars(holder).get("__doc__")}
+    for section in holder.__sections__.values():
+        found |= _docstrings(section)
+    return found
 
 
 def _savable(scope: Scope) -> dict[str, Any]:
     """Without the options, or whole sections, that `_save_config_ignore` lists."""
     ignored = tuple(f"{name}." for name in _listed(scope, "_save_config_ignore"))
-    return {n: value for n, value in scope.values().items() if not f"{n}.".startswith(ignored)}
+    kept = {name: cell for name, cell in scope.cells.items() if not f"{name}.".startswith(ignored)}
+    # An edit in place may have left a value that could not be loaded again.
+    values = {name: (cell, cell.read()) for name, cell in kept.items()}
+    return {n: cell.rules.check(v) if is_editable(v) else v for n, (cell, v) in values.items()}
 
 
 def _listed(scope: Scope, name: str) -> tuple[str, ...]:

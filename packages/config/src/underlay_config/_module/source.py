@@ -18,10 +18,11 @@ def _source_of(module: ModuleType) -> str:
     return "".join(linecache.getlines(path, vars(module)))
 
 
-def imported_and_rebound_names(module: ModuleType) -> tuple[set[str], set[str]]:
-    """The names that only `from ... import` binds, and those that may be bound after installing.
+def bound_names(module: ModuleType) -> tuple[set[str], set[str], set[str]]:
+    """Three sets of names, from the bytecode, which every module has.
 
-    Read from bytecode, which every module has.
+    They are those that the code binds anywhere, even under `if TYPE_CHECKING`; those that only
+    `from ... import` binds; and those that may be bound after installing.
     """
     import dis
 
@@ -44,7 +45,7 @@ def imported_and_rebound_names(module: ModuleType) -> tuple[set[str], set[str]]:
     below = [step for step, line in lines if frame and line and line > frame.f_lineno]
     if all(step.argval != "install_config_module" for step in below):  # A second call takes them.
         rebound |= {step.argval for step in below if step.opname == "STORE_NAME"}
-    return imported - assigned, rebound
+    return imported | assigned, imported - assigned, rebound
 
 
 def _exports(name: str, package: str | None) -> set[str]:
@@ -56,16 +57,8 @@ def _exports(name: str, package: str | None) -> set[str]:
     return set(getattr(origin, "__all__", public))
 
 
-def get_assignments_with_compile_ignored_comments(module: ModuleType) -> set[str]:
-    """The dotted names in a module that a `# @compile_ignored` comment marks.
-
-    The comment stands on the line above the assignment, or at the end of one of its lines.
-    PyTorch's `# [@compile_ignored: why]` counts too. A module with no source has none.
-
-    >>> import json
-    >>> get_assignments_with_compile_ignored_comments(json)
-    set()
-    """
+def marked_names(module: ModuleType) -> set[str]:
+    """The dotted names that a `# @compile_ignored` comment marks."""
     source = _source_of(module)
     if _MARKER not in source:
         return set()

@@ -1,54 +1,71 @@
-"""The format of `save_config`: JSON, with a tag on each value that JSON lacks."""
+"""The format of `save_config`: JSON, with a tag on each value that JSON lacks.
+
+A file for people uses the same tags, with `!` in front, for a value that has no plainer form.
+"""
 
 import json
 import math
 from collections.abc import Iterator
 from enum import Enum, Flag
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from .._state.scope import Scope
-from .._values.data import MAX_DEPTH, TOO_DEEP, base_type
+from .._values.data import FUNCTION, MAX_DEPTH, TOO_DEEP, base_type, path_class
 from .._values.messages import located
-from .._values.printing import canonical, enum_name
-from .._values.types import Kind
-from .files import parse_json
+from .._values.option import Rules
+from .._values.printing import brief, canonical, full_name
+from .._values.types import Kind, classes_in
+from .formats import parse_json
 
 FORMAT = "underlay-config"
 VERSION = 1
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_TAGS = (*_COLLECTIONS, "dict", "path", "bytes", "float", "int", "enum", "none", "exact")
 
 
 def encode(values: dict[str, Any]) -> bytes:
-    options = {name: _tagged(value) for name, value in sorted(values.items())}
+    options = {}
+    for name, value in sorted(values.items()):
+        with located(name):
+            options[name] = tagged(value, "")
     return json.dumps({"format": FORMAT, "version": VERSION, "options": options}).encode()
 
 
-def _tagged(value: Any) -> Any:
+def tagged(value: Any, mark: str) -> Any:
     cls = base_type(value)
+    if cls is FUNCTION:
+        raise TypeError(
+            f"a function cannot be saved, and this holds {brief(value)}; "
+            "to leave the option out, list it in _save_config_ignore"
+        )
     if isinstance(value, Enum):
-        return {"enum": [enum_name(cls), value.value if isinstance(value, Flag) else value.name]}
+        member = value.value if isinstance(value, Flag) else value.name
+        return {f"{mark}enum": [full_name(cls), member]}
     if cls is list:
-        return [_tagged(item) for item in value]
+        return [tagged(item, mark) for item in value]
     if cls is dict:
-        return {"dict": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
+        return {f"{mark}dict": [tagged(list(pair), mark) for pair in value.items()]}
     if cls in _COLLECTIONS.values():
-        items = value if cls is tuple else sorted(value, key=canonical)
-        return {cls.__name__: [_tagged(item) for item in items]}
-    if cls is Path:
-        return {"path": value.as_posix()}
+        items = list(value) if cls is tuple else sorted(value, key=canonical)
+        return {mark + cls.__name__: tagged(items, mark)}
+    if cls is path_class():
+        return {f"{mark}path": value.as_posix()}
     if cls is bytes:
-        return {"bytes": value.hex()}
+        return {f"{mark}bytes": value.hex()}
     if cls is float and not math.isfinite(value):
-        return {"float": repr(value)}
+        return {f"{mark}float": repr(value)}
     if cls is int and value.bit_length() > 64:
-        return {"int": hex(value)}
-    return value
+        return {f"{mark}int": hex(value)}
+    return {"!none": True} if mark and value is None else value  # TOML has no null.
 
 
-def decode(saved: object, scope: Scope) -> dict[str, Any]:
-    """The values in a saved config, yet to be checked."""
+def is_tagged(data: object) -> bool:
+    """Whether a value in a file for people is written with a tag."""
+    return isinstance(data, dict) and len(data) == 1 and any(f"!{tag}" in data for tag in _TAGS)
+
+
+def decode(saved: object) -> dict[str, Any]:
+    """The tagged values in the bytes from `save_config`."""
     if not isinstance(saved, (bytes, bytearray, memoryview)):
         raise TypeError(
             f"expected the bytes from save_config() or a dict, got {type(saved).__name__}; "
@@ -58,28 +75,38 @@ def decode(saved: object, scope: Scope) -> dict[str, Any]:
         if saved[:1] == b"\x80":
             raise ValueError("it is a pickle, which could run code; if you trust it, unpickle it")
         document = parse_json(bytes(saved))
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
+        if not is_saved(document):
             raise ValueError(f'it lacks "format": "{FORMAT}"')
+    return saved_options(document)
+
+
+def is_saved(document: object) -> bool:
+    return isinstance(document, dict) and document.get("format") == FORMAT
+
+
+def saved_options(document: Any) -> dict[str, Any]:
     if document.get("version") != VERSION:
         raise ValueError(
             f"the config was saved in format version {document.get('version')!r}, and this "
             f"release reads version {VERSION}; upgrade underlay-config"
         )
-    if not isinstance(document.get("options"), dict):
+    if not isinstance(options := document.get("options"), dict):
         raise ValueError("the saved config is damaged: it has no options")
-    values = {}
-    for name, data in document["options"].items():
-        rules = scope.find(name).cell.rules
-        try:
-            values[name] = _untagged(data, rules.written, 0)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"the saved value of {rules.label} is unreadable: {error}") from None
-    return values
+    return options
 
 
-def _untagged(data: Any, kind: Kind, depth: int) -> Any:
+def read_tagged(rules: Rules, data: object) -> Any:
+    try:
+        return untagged(data, rules.written)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the saved value of {rules.label} is unreadable: {error}") from None
+
+
+def untagged(data: Any, kind: Kind | None, depth: int = 0) -> Any:
+    """The value that `tagged` wrote. With no `kind`, an enum's member stays a name."""
+
     def inner(item: Any) -> Any:
-        return _untagged(item, kind, depth + 1)
+        return untagged(item, kind, depth + 1)
 
     if depth > MAX_DEPTH:
         raise ValueError(f"it is {TOO_DEEP}")
@@ -87,12 +114,14 @@ def _untagged(data: Any, kind: Kind, depth: int) -> Any:
         return [inner(item) for item in data]
     if not isinstance(data, dict):
         return data
-    match list(data.items()):
+    match [(str(tag).removeprefix("!"), item) for tag, item in data.items()]:
         case [(tag, list(items))] if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](map(inner, items))
         case [("dict", list(pairs))]:
             return {inner(key): inner(item) for key, item in pairs}
         case [("path", str(text))]:
+            from pathlib import Path
+
             return Path(text)
         case [("bytes", str(text))]:
             return bytes.fromhex(text)
@@ -101,28 +130,25 @@ def _untagged(data: Any, kind: Kind, depth: int) -> Any:
         case [("int", str(text))]:
             return int(text, 16)
         case [("enum", [str(name), str() | int() as member])]:
-            return _member(name, member, kind)
+            return _member(name, member, kind) if kind else member
+        case [("none", True)]:
+            return None
+        case [("exact", value)]:
+            return inner(value)
     raise ValueError(f"unknown tag {list(data)[:3]}")
 
 
 def _member(name: str, member: str | int, kind: Kind) -> Enum:
     """Looks only among the enums that exist already, as importing one would run code."""
     # A reload leaves older classes of the same name, so the option's own type comes first.
-    for cls in chain(_classes_in(kind), _descendants(Enum)):
-        if issubclass(cls, Enum) and enum_name(cls) == name:
+    for cls in chain(classes_in(kind), _descendants(Enum)):
+        if issubclass(cls, Enum) and full_name(cls) == name:
             if issubclass(cls, Flag) and isinstance(member, int):
                 return cls(member)
             if isinstance(member, str) and member in cls.__members__:
                 return cls[member]
             raise ValueError(f"{name} has no member {member!r}")
     raise ValueError(f"the enum {name} is not defined; import its module first")
-
-
-def _classes_in(kind: Kind) -> Iterator[type]:
-    for form in kind:
-        yield form.cls
-        for items in form.items:
-            yield from _classes_in(items)
 
 
 def _descendants(cls: type) -> Iterator[type]:

@@ -1,15 +1,16 @@
 """The value of one option or knob."""
 
 from collections.abc import Container
-from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from .._values.data import freeze
+from .._values.data import copy_value, is_editable
+from .._values.messages import located
 from .._values.option import Rules
-from .._values.printing import canonical
+from .._values.printing import appearance, canonical
 from . import frames
+from .frames import Changes
 
-Source = Literal["default", "env", "file", "assignment", "patch"]
+Source = Literal["default", "env", "file", "command line", "assignment", "patch"]
 
 
 class Setting(NamedTuple):
@@ -29,7 +30,7 @@ class Cell:
     """
 
     __slots__ = (
-        *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "earlier"),
+        *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "mocks"),
         *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written"),
     )
 
@@ -40,67 +41,67 @@ class Cell:
         self.epochs: list[list[object]] = []  # Of the hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
-        self._written: tuple[object, str] = (None, "None")
+        self.mocks: list[tuple[object, Changes | None, Setting]] = []  # See `assignment.py`.
+        self._written: tuple[object, object, str] = (None, None, "None")
 
     def define(self, rules: Rules, hashed: bool, initial: Setting | None) -> None:
         self.rules, self.hashed, self.unchecked = rules, hashed, ()
-        self.initial = self.shared = initial or Setting(rules.default, "default")
+        self.initial = initial or Setting(rules.default, "default")
         self.share(self.initial)
 
     def read(self) -> Any:
         """The value in this context."""
         return frames.current().get(self, self.value)
 
-    def canonical(self) -> str:
-        """The process-wide value as canonical text."""
-        value, written = self.value, self._written
-        if written[0] is not value:
-            written = self._written = (value, canonical(value))
-        return written[1]
+    def is_volatile(self, value: object) -> bool:
+        """Whether this value of the cell can change with no assignment."""
+        return is_editable(value)
+
+    def canonical(self, value: object) -> str:
+        """A value that was read from this cell as canonical text, with any edits made to it."""
+        look = appearance(value) if is_editable(value) else None
+        written = self._written
+        if written[0] is not value or written[1] != look:
+            if look:
+                with located(f"{self.rules.label} was edited in place"):
+                    copy_value(value, callables=self.rules.takes_callables)
+            written = self._written = (value, look, canonical(copy_value(value)))
+        return written[2]
 
     def setting(self) -> Setting:
-        frame = frames.current()
-        return Setting(frame[self], "patch") if self in frame else self.shared
+        """The value in this context, and where it came from."""
+        shared, value = self.shared, self.read()
+        if self in frames.current():
+            return Setting(value, "patch")
+        if self.is_volatile(value) and self.canonical(value) != canonical(shared.value):
+            return Setting(value, "assignment")
+        return shared
 
     def assign(self, setting: Setting) -> None:
-        if self in frames.current():
-            frames.replace(self, setting.value)
+        if made := frames.holder(self):
+            frames.replace(made, {self: setting.value})
         else:
             self.assigned = True
             self.share(setting)
 
-    def delete(self, caller: FrameType) -> None:
-        """Drop the assignment; or, when `mock.patch` is undoing itself, restore what it replaced.
-
-        mock deletes an attribute that was not in `__dict__`, and puts the old value back only if
-        the name has vanished. Hiding the option for that moment would break other threads, and for
-        good where mock skips the second step (`create=True`, or a name such as `max`).
-        """
-        mock: Any = caller.f_locals.get("self") if caller.f_code.co_name == "__exit__" else None
-        if not hasattr(mock, "temp_original"):
-            self.share(self.initial)
-            return
-        original = mock.temp_original
-        settings = (self.earlier, self.shared, self.initial)
-        known = (s for s in settings if canonical(s.value) == canonical(original))
-        self.assign(next(known, Setting(original, "assignment")))
-
     def share(self, setting: Setting) -> None:
-        self.earlier, self.shared = self.shared, setting
-        published = None
+        self.shared, published = setting, None
         while published is not self.shared:  # Again if another thread assigned meanwhile.
             published = self.shared
-            # A copy, as C code such as `heapq` can edit even a read-only list: the default too.
-            self.value = value = freeze(published.value)
+            # A copy, so that an edit in place can be told, and never reaches the default.
+            self.value = value = copy_value(published.value)
             if not self.patchable:
                 for home, name in self.homes:
-                    setattr(home.__base__, name, value)
+                    setattr(home.__base__, name, _as_attribute(value))
+        self.void_hashes()
+
+    def void_hashes(self) -> None:
         for epoch in self.epochs:
             epoch[0] = object()
 
     def show_in(self, home: type, name: str) -> None:
         self.homes.append((home, name))
-        setattr(home.__base__, name, self.value)
+        setattr(home.__base__, name, _as_attribute(self.value))
         if self.patchable:
             setattr(home, name, self._property())
 
@@ -114,3 +115,28 @@ class Cell:
     def _property(self) -> property:
         current = frames.current
         return property(lambda _: current().get(self, self.value))
+
+
+def _as_attribute(value: Any) -> object:
+    """On a class, a function would be read as a method."""
+    return staticmethod(value) if callable(value) else value
+
+
+class BorrowedCell(Cell):
+    """An option whose process-wide value is an attribute of another library's module."""
+
+    def __init__(self, module: str, name: str, stored_in: tuple[object, str]) -> None:
+        super().__init__(module, name)
+        self._stored_in, self.patchable = stored_in, True
+
+    @property
+    def value(self) -> Any:
+        return getattr(*self._stored_in)
+
+    @value.setter
+    def value(self, value: object) -> None:
+        if appearance(value) != appearance(self.value):
+            setattr(*self._stored_in, value)
+
+    def is_volatile(self, value: object) -> bool:
+        return True

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack
 from typing import Any
 
-from .frames import Layer, Layers, lift, push
+from .frames import Layer, Layers, copied, lift, patchable, push
 
 Function = Callable[..., Any]
 
@@ -52,8 +52,8 @@ class _Resumable:
     """A patch that is put down at each pause, with any that the paused code began on top of it."""
 
     def __init__(self, patch: Layer) -> None:
-        self._changes = patch._changes.copy()  # Apart from other uses of the same patch.
-        self._layers: Layers = [(self._changes, self._changes)]
+        self._changes = patchable(patch._changes).copy()  # Apart from other uses of the same patch.
+        self._layers: Layers = [(self._changes, copied(self._changes))]
 
     def __enter__(self) -> None:
         push(self._layers)

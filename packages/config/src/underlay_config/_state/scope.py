@@ -1,14 +1,15 @@
-"""The options of a module or section by name: finding, changing and hashing them."""
+"""The options of a module or section by name: finding them, and checking a set of changes."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-from .._values.data import thaw
+from .._values.data import copy_value
 from .._values.messages import suggestion, warn
-from .._values.option import Declaration
+from .._values.option import Declaration, Rules
 from .._values.printing import canonical
-from .cell import Cell, Setting, Source
-from .frames import Changes, Frame, current
+from .cell import Cell, Setting
+from .frames import Changes
+from .hashing import Fingerprint
 
 
 class Binding:
@@ -39,9 +40,12 @@ class Scope:
         self.module, self.path, self.bindings = module, path, bindings
         self.label = f"{module}.{path}" if path else module
         self.cells = {name: b.cell for name, b in bindings.items() if not b.declared.alias_of}
-        # The names that a patch may use with no warning.
-        self.quiet = {name: b.cell for name, b in bindings.items() if not b.declared.deprecated}
-        self.sections = {name[:at] for name in bindings for at, c in enumerate(name) if c == "."}
+        # The names that a patch can use with no warning, and that never mean the same option.
+        self.simple = {
+            n: cell for n, cell in self.cells.items() if not bindings[n].declared.deprecated
+        }
+        parents = {name.rpartition(".")[0] + "." for name in bindings if "." in name}
+        self.sections = {name[:at] for name in parents for at, c in enumerate(name) if c == "."}
         # An alias of an option elsewhere counts, or the hash would miss a change to it.
         own = set(self.cells.values())
         foreign = {name: b.cell for name, b in bindings.items() if b.cell not in own}
@@ -61,7 +65,7 @@ class Scope:
         return {name: cell.read() for name, cell in self.cells.items()}
 
     def copies(self) -> dict[str, Any]:
-        return {name: thaw(cell.read()) for name, cell in self.cells.items()}
+        return {name: copy_value(cell.read()) for name, cell in self.cells.items()}
 
     def flatten(self, values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Dotted names and their values, where a section may be given as a dict."""
@@ -73,77 +77,31 @@ class Scope:
             else:
                 yield name, value
 
-    def check(self, values: Mapping[str, Any], *, from_file: bool = False) -> Changes:
-        """Every value as it will be stored, or the first error. Changes nothing."""
+    def check(
+        self, values: Mapping[str, Any], read: Callable[[Rules, Any], object] | None = None
+    ) -> Changes:
+        """Every value as it will be stored, or the first error. Changes nothing.
+
+        `read` gives the meaning of a value that was stored. A stored config lists deprecated
+        options that nobody set, and those earn no warning.
+        """
         changes: Changes = {}
         for name, value in self.flatten(values):
-            cell = self.find(name).use()
-            value = cell.rules.check(cell.rules.from_file(value) if from_file else value)
+            if read and value is None and name in self.sections:  # A heading with nothing under it.
+                continue
+            binding = self.find(name)
+            cell = binding.cell
+            value = cell.rules.check(read(cell.rules, value) if read else value)
+            if binding.declared.deprecated:
+                idle = read and name in self.cells and canonical(value) == canonical(cell.read())
+                if not idle:
+                    binding.use()
             if cell in changes and canonical(changes[cell]) != canonical(value):
                 raise ValueError(f"{cell.rules.label} is given twice, with different values")
             changes[cell] = value
         return changes
 
 
-def assign_all(changes: Changes, source: Source, where: str | None = None) -> None:
-    for cell, value in changes.items():
-        cell.assign(Setting(value, source, where))
-
-
-_REMEMBERED = 64
-
-
-class Hashed(NamedTuple):
-    text: str  # A line `name=value` for each hashed option, in order of name.
-    digest: bytes
-
-
-class _Shared(NamedTuple):
-    """What holds until the next assignment."""
-
-    epoch: object
-    lines: dict[Cell, str]
-    by_patches: dict[frozenset[tuple[Cell, str]], Hashed]
-
-
-class Fingerprint:
-    """Hashes `cells`. Each attribute is replaced whole, so threads need no lock."""
-
-    __slots__ = ("_cells", "_epoch", "_last", "_shared")
-
-    def __init__(self, cells: dict[str, Cell]) -> None:
-        self._cells = sorted(cells.items())
-        self._epoch = [object()]  # Replaced after each change to a process-wide value.
-        for cell in cells.values():
-            cell.epochs.append(self._epoch)
-        self._shared = _Shared(None, {}, {})
-        self._last: tuple[object, object, Hashed] = (None, None, Hashed("", b""))
-
-    def get(self) -> Hashed:
-        epoch, frame, hashed = self._last
-        if epoch is not self._epoch[0] or frame is not current():
-            # Taken before any value is read, so that a racing assignment voids the result.
-            epoch, frame = self._epoch[0], current()
-            hashed = self._look_up(epoch, frame)
-            self._last = (epoch, frame, hashed)
-        return hashed
-
-    def _look_up(self, epoch: object, frame: Frame) -> Hashed:
-        """A set of patches seen before costs its own size, however many options there are."""
-        shared = self._shared
-        if shared.epoch is not epoch:
-            lines = {cell: cell.canonical() for _, cell in self._cells if cell.hashed}
-            shared = self._shared = _Shared(epoch, lines, {})
-        patched = {cell: canonical(frame[cell]) for cell in frame if cell in shared.lines}
-        key = frozenset(patched.items())
-        hashed = shared.by_patches.get(key)
-        if hashed is None:
-            import hashlib
-
-            seen = shared.lines | patched
-            text = "".join([f"{name}={seen[cell]}\n" for name, cell in self._cells if cell in seen])
-            hashed = Hashed(text, hashlib.sha256(text.encode()).digest())
-            if len(shared.by_patches) >= _REMEMBERED:
-                shared.by_patches.clear()
-            shared.by_patches[key] = hashed
-        return hashed
+def assign_all(settings: Mapping[Cell, Setting]) -> None:
+    for cell, setting in settings.items():
+        cell.assign(setting)

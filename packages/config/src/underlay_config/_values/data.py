@@ -1,11 +1,13 @@
-"""The values that an option can hold, and the read-only containers that it holds them in."""
+"""The values that an option can hold: Python's own types, within limits of size and depth."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from enum import Enum
-from typing import Any, NoReturn
+from types import FunctionType
+from typing import Any, cast
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+FUNCTION = cast(type, Callable)  # The "type" of a function, a class or any other callable.
 MAX_DEPTH = 32
 MAX_ITEMS = 1_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -20,125 +22,83 @@ def path_class() -> Any:
     return getattr(sys.modules.get("pathlib"), "Path", _NoPath)
 
 
-def config_types(path: type | None = None) -> tuple[type, ...]:
-    """The types of the values that an option can hold. Containers hold these types in turn."""
+def config_types() -> tuple[type, ...]:
+    """The types of the values that any option can hold. Containers hold these types in turn."""
     scalars = (type(None), bool, int, float, str, bytes)
-    return (*scalars, path or path_class(), Enum, list, tuple, set, frozenset, dict)
+    return (*scalars, path_class(), Enum, list, tuple, set, frozenset, dict)
 
 
-class _LikeList(type):
-    """Makes a class equal to `list`, so that a table keyed by type finds the entry for lists.
+def copy_value(value: object, *, callables: bool = True) -> Any:
+    """A deep copy made of exactly the built-in types. Refuses what no option can hold.
 
-    torch.compile has such a table, and breaks the graph when any other subclass of `list` reaches
-    an operator, as in `x.reshape(config.shape)`. It follows dicts and sets as they are.
+    Without `callables`, the only callables allowed are Python functions. Any other is more likely
+    a mistake, such as a model, than a setting.
     """
-
-    def __eq__(cls, other: object) -> bool:
-        return other is cls or other is list
-
-    def __hash__(cls) -> int:
-        return hash(list)
+    return value if type(value) in SCALARS else _copy(value, callables, 0, [MAX_ITEMS])
 
 
-class _ReadOnly:
-    """Refuses edits, so that a stored value can be shared and its hash remembered.
-
-    These are subclasses of the real containers, so `==`, `isinstance` and `json` treat them alike.
-    Copies and pickles are ordinary containers. `config.names += [...]` builds a new value and
-    assigns it.
-    """
-
-    __slots__ = ()
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError(
-            "an option's value cannot be edited in place; "
-            "assign or patch a new one, as in `config.names = [*config.names, 'new']`"
-        )
-
-    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[object]]:
-        editable = thaw(self)
-        return type(editable), (editable,)
-
-    def __cache_key__(self) -> object:
-        return thaw(self)
+def is_editable(value: Any) -> bool:
+    """Whether a stored value can be changed in place."""
+    cls = type(value)
+    return cls in (list, dict, set) or (cls is tuple and any(map(is_editable, value)))
 
 
-class ReadOnlyList(_ReadOnly, list[Any], metaclass=_LikeList):
-    __slots__ = ()
-    append = clear = extend = insert = pop = remove = reverse = sort = _ReadOnly._refuse
-    __setitem__ = __delitem__ = _ReadOnly._refuse
-
-    def __iadd__(self, other: Iterable[Any]) -> Any:  # type: ignore[misc]
-        return [*self, *other]
-
-    def __imul__(self, count: Any) -> Any:  # type: ignore[misc]
-        return self * count
+def holds_function(value: Any) -> bool:
+    if isinstance(value, (list, tuple, set, frozenset, dict)):
+        items = value.items() if isinstance(value, dict) else value
+        return any(map(holds_function, items))
+    return callable(value) and not isinstance(value, Enum)
 
 
-class ReadOnlyDict(_ReadOnly, dict[Any, Any]):
-    __slots__ = ()
-    clear = pop = popitem = setdefault = update = _ReadOnly._refuse
-    __setitem__ = __delitem__ = _ReadOnly._refuse
-
-    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
-        return self | dict(other)
+def is_data(value: object) -> bool:
+    """Whether the value has a type that any option can hold, whatever its contents."""
+    return isinstance(value, config_types()) or _numpy_type(value) is not None
 
 
-class ReadOnlySet(_ReadOnly, set[Any]):
-    __slots__ = ()
-    add = clear = discard = pop = remove = update = _ReadOnly._refuse
-    difference_update = intersection_update = symmetric_difference_update = _ReadOnly._refuse
-    __ior__, __iand__, __isub__, __ixor__ = set.__or__, set.__and__, set.__sub__, set.__xor__  # type: ignore[assignment]
-
-    def __repr__(self) -> str:
-        return repr(set(self))
-
-
-_READ_ONLY: dict[type, type] = {list: ReadOnlyList, dict: ReadOnlyDict, set: ReadOnlySet}
-
-
-def freeze(value: object) -> Any:
-    """A deep copy that cannot be edited."""
-    return _copy(value, _READ_ONLY, 0, [MAX_ITEMS])
-
-
-def thaw(value: object) -> Any:
-    """A deep copy made of exactly the built-in types. Refuses what no option can hold."""
-    return _copy(value, {}, 0, [MAX_ITEMS])
-
-
-def base_type(value: object) -> type:
+def base_type(value: object, callables: bool = True) -> type:
     """The type under which a value is stored: `list` for any list, `Path` for any path."""
-    if isinstance(value, Enum):
+    if type(value) in SCALARS or isinstance(value, Enum):
         return type(value)
     # A named tuple would silently lose its names.
     if not (isinstance(value, tuple) and hasattr(value, "_fields")):
         for cls in config_types():
             if isinstance(value, cls):
                 return cls
-    # In full, as NumPy's bool is named "bool" too.
+    if number := _numpy_type(value):
+        return number
+    if isinstance(value, FunctionType) or (callables and callable(value)):
+        return FUNCTION
     name = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
     raise TypeError(
         f"an option cannot hold a value of type {name}; it holds None, bool, int, float, str, "
         "bytes, Path, enums, and lists, tuples, sets and dicts of these"
         + ("; convert it with .tolist()" if hasattr(value, "tolist") else "")
+        + ("; to hold it, annotate the option as Callable" if callable(value) else "")
     )
 
 
-def _copy(value: Any, containers: dict[type, type], depth: int, room: list[int]) -> Any:
+def _numpy_type(value: Any) -> type | None:
+    generic: Any = getattr(sys.modules.get("numpy"), "generic", ())
+    if not issubclass(type(value), generic):
+        return None
+    return {"b": bool, "i": int, "u": int, "f": float}.get(value.dtype.kind)
+
+
+def _copy(value: Any, callables: bool, depth: int, room: list[int]) -> Any:
     if type(value) in SCALARS or isinstance(value, (Enum, path_class())):
         return value
-    cls = base_type(value)
-    if cls in SCALARS:  # A subclass, such as numpy.float64.
+    cls = base_type(value, callables)
+    if cls is FUNCTION:
+        return value
+    if cls in SCALARS:  # A subclass, or one of NumPy's numbers.
         return str.__str__(value) if cls is str else cls(value)
     if depth >= MAX_DEPTH:
         raise ValueError(f"the value is {TOO_DEEP}, or contains itself")
     room[0] -= len(value)
     if room[0] < 0:
         raise ValueError(f"the value has more than {MAX_ITEMS:,} items")
-    items: Iterable[Any] = [_copy(item, containers, depth + 1, room) for item in value]
+    items = [_copy(item, callables, depth + 1, room) for item in value]
     if cls is dict:
-        values = [_copy(item, containers, depth + 1, room) for item in value.values()]
-        items = zip(items, values, strict=True)
-    return containers.get(cls, cls)(items)
+        values = [_copy(item, callables, depth + 1, room) for item in value.values()]
+        return dict(zip(items, values, strict=True))
+    return cls(items)

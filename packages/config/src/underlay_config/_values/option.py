@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .data import SCALARS, freeze, thaw
+from .data import FUNCTION, SCALARS, copy_value
 from .messages import located
 from .parsing import from_data
 from .printing import brief, canonical
-from .types import ANY, Kind, conform, from_default, from_examples
+from .types import ANY, UNKNOWN, Kind, classes_in, conform, from_default, from_examples
 
 T = TypeVar("T")
 
@@ -21,6 +21,7 @@ class Declaration(NamedTuple):
     hashed: bool = True
     alias_of: str | None = None
     deprecated: str | bool | None = None
+    stored_in: tuple[object, str] | None = None  # Another library's attribute.
 
 
 def Option(
@@ -71,8 +72,8 @@ class Rules:
         self.validate = declared.validate
         self.none_is_unset = declared.default is None
         with located(label):
-            default = thaw(declared.default)
-            choices = [thaw(choice) for choice in declared.choices or ()]
+            default = copy_value(declared.default)
+            choices = [copy_value(choice) for choice in declared.choices or ()]
             self.kind = annotated or _widened(from_default(default), choices)
             self.choices = None
             if declared.choices is not None:
@@ -80,7 +81,9 @@ class Rules:
                 self.choices = {canonical(choice): choice for choice in fitted}
         # `[1, 2]` accepts any list, but the text "3,4" surely means numbers.
         unsaid = default is None and not choices
-        self.written = annotated or (ANY if unsaid else from_examples([default, *choices]))
+        shown = ANY if unsaid else from_examples([default, *choices])
+        self.written = annotated if annotated and annotated != UNKNOWN else shown
+        self.takes_callables = FUNCTION in classes_in(self.kind + shown)
         # The usual values are recognized at a glance: by type alone, or as one of a few.
         self.always: frozenset[type] = frozenset()
         self._listed: set[tuple[type, object]] = set()
@@ -98,7 +101,7 @@ class Rules:
         if cls in self.always or (cls in _EXACT and (cls, value) in self._listed):
             return value
         with located(self.label):
-            value = freeze(conform(thaw(value), self.kind))
+            value = conform(copy_value(value, callables=self.takes_callables), self.kind)
             if value is None and self.none_is_unset:
                 return None
             if self.choices is not None and canonical(value) not in self.choices:
@@ -111,7 +114,7 @@ class Rules:
             return value
 
     def from_file(self, value: object) -> Any:
-        """A value from TOML or JSON in the option's type, yet to be checked."""
+        """A value from a file in the option's type, yet to be checked."""
         with located(self.label):
             try:
                 return from_data(value, self.written)

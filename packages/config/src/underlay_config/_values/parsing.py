@@ -5,7 +5,7 @@ from enum import Enum, Flag
 from types import NoneType
 from typing import Any
 
-from .data import TOO_DEEP, path_class, thaw
+from .data import TOO_DEEP, copy_value, path_class
 from .printing import brief
 from .types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
 
@@ -15,8 +15,8 @@ _NONE = ("none", "null")
 
 
 def from_data(value: object, kind: Kind) -> Any:
-    """A value from TOML or JSON, which have no paths, enums, bytes, tuples or sets."""
-    return conform(thaw(value), kind, _convert)
+    """A value from a file, which has no paths, enums, bytes, tuples or sets."""
+    return conform(copy_value(value), kind, _convert)
 
 
 def from_text(text: str, kind: Kind) -> Any:

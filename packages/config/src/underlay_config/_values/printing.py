@@ -1,11 +1,14 @@
 """Values written as text: exactly, for hashing and comparing; and as source code that runs."""
 
+import functools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, Flag
+from types import FunctionType, MethodType
 from typing import Any
 
-from .data import path_class, thaw
+from .data import copy_value, path_class
 
 
 def portable_name(module: str) -> str:
@@ -41,6 +44,8 @@ def source_code(value: object, module: str) -> str | None:
             return f"{home}.{name}{member}"
         if isinstance(value, path_class()):
             return f"__import__('pathlib').Path({value.as_posix()!r})"
+        if callable(value):
+            raise LookupError(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f"float('{value}')"
         return _canonical_leaf(value)
@@ -51,8 +56,44 @@ def source_code(value: object, module: str) -> str | None:
         return None
 
 
-def enum_name(cls: type) -> str:
-    return f"{portable_name(cls.__module__)}:{cls.__qualname__}"
+def full_name(definition: Any) -> str:
+    """`module:qualified.name` of a class or function."""
+    module = getattr(definition, "__module__", None) or ""
+    return f"{portable_name(module)}:{definition.__qualname__}"
+
+
+def appearance(value: object) -> object:
+    """Something that differs after any edit of the value, and is quicker to get than its text."""
+    try:
+        return repr(value)
+    except ValueError:  # A very long integer.
+        return object()
+
+
+def _function(value: Any, depth: int) -> str:
+    """A callable's name, and what tells it from others of that name where that is plain data."""
+    named = value if hasattr(value, "__qualname__") else type(value)
+    state: list[object] = [] if named is value else [getattr(value, "__dict__", None)]
+    if isinstance(value, functools.partial):
+        state = [value.func, *value.args, *value.keywords.items()]
+    elif isinstance(value, MethodType):
+        state = [value.__self__, getattr(value.__self__, "__dict__", None)]
+    elif isinstance(value, FunctionType) and "<" in value.__qualname__:
+        code = value.__code__
+        state = [code.co_firstlineno, code.co_code, code.co_names, *code.co_consts]
+        state += [value.__defaults__, value.__kwdefaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # It is empty.
+                state.append(cell.cell_contents)
+    parts = [_if_plain(part, depth + 1) for part in state] if depth < 4 else []
+    return f"<{' '.join([full_name(named), *parts])}>"
+
+
+def _if_plain(value: object, depth: int = 0) -> str:
+    try:
+        return _write(copy_value(value), lambda leaf: _canonical_leaf(leaf, depth))
+    except (TypeError, ValueError):  # The repr of any other object may hold an address.
+        return "..."
 
 
 def _number(value: int) -> str:
@@ -60,17 +101,15 @@ def _number(value: int) -> str:
     return repr(value) if value.bit_length() <= 1024 else hex(value)
 
 
-def _canonical_leaf(value: Any) -> str:
+def _canonical_leaf(value: Any, depth: int = 0) -> str:
     if isinstance(value, Enum):
-        try:
-            meaning = canonical(thaw(value.value))
-        except TypeError:  # The repr of any other object may hold an address.
-            meaning = "..."
-        return f"<{enum_name(type(value))}.{value.name}: {meaning}>"
+        return f"<{full_name(type(value))}.{value.name}: {_if_plain(value.value, depth)}>"
     if isinstance(value, path_class()):
         return f"Path({value.as_posix()!a})"
     if isinstance(value, str):
         return ascii(value)  # What `repr` escapes depends on the version of Unicode.
+    if callable(value):
+        return _function(value, depth)
     return _number(value) if type(value) is int else repr(value)
 
 

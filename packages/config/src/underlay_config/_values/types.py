@@ -4,11 +4,11 @@ import os
 import types
 import typing
 from collections import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from .data import base_type, path_class
+from .data import FUNCTION, base_type, path_class
 from .printing import brief
 
 COLLECTIONS = (list, tuple, set, frozenset)
@@ -25,6 +25,7 @@ class Form(NamedTuple):
 
 Kind = tuple[Form, ...]
 ANY: Kind = (Form(object),)
+UNKNOWN: Kind = (Form(object), Form(FUNCTION))  # Of a type that only a type checker can see.
 Convert = Callable[[Any, Form], Any]
 
 _PREFERENCE = {int: 0, float: 1, bool: 2, types.NoneType: 4, bytes: 7, str: 8, object: 8}
@@ -40,6 +41,20 @@ _ABSTRACT: dict[object, tuple[type, ...]] = {
 }
 
 
+class _Unresolved(type):
+    def __getattr__(cls, name: str) -> type:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return cls
+
+    def __getitem__(cls, _: object) -> type:
+        return cls
+
+
+class Unresolved(metaclass=_Unresolved):
+    """Stands for a name in an annotation that is not there at run time, as in `X.y[int] | None`."""
+
+
 def from_annotation(
     annotation: Any, evaluate: Callable[[str], object], within: tuple[object, ...] = ()
 ) -> Kind:
@@ -50,6 +65,8 @@ def from_annotation(
 
     if annotation is Any or annotation in within:  # A recursive alias is followed once.
         return ANY
+    if annotation is Unresolved:
+        return UNKNOWN
     if annotation is typing.Final or annotation is typing.ClassVar:
         return ()
     if annotation is None:
@@ -79,6 +96,8 @@ def from_annotation(
         return (Form(dict),)
     if not isinstance(origin, type):
         return ANY
+    if any("__call__" in vars(base) for base in origin.__mro__):
+        return (Form(FUNCTION),)
     return tuple(
         Form(cls, tuple(inner(arg) for arg in args if arg is not ...))
         if cls is dict or cls in COLLECTIONS
@@ -107,6 +126,14 @@ def from_examples(values: abc.Iterable[Any]) -> Kind:
     return tuple(forms) or ANY
 
 
+def classes_in(kind: Kind) -> Iterator[type]:
+    """Each class that a kind mentions, at any depth."""
+    for form in kind:
+        yield form.cls
+        for items in form.items:
+            yield from classes_in(items)
+
+
 def name_of(kind: Kind) -> str:
     return " | ".join(dict.fromkeys(map(_form_name, kind)))
 
@@ -123,7 +150,7 @@ def _form_name(form: Form) -> str:
 
 
 def conform(value: Any, kind: Kind, convert: Convert | None = None) -> Any:
-    """A thawed value as `kind` holds it; TypeError or ValueError if it does not fit.
+    """A copied value as `kind` holds it; TypeError or ValueError if it does not fit.
 
     An int becomes a float where only that fits. `convert` may turn a value into a form's class, or
     return it unchanged. A form that fits as it is wins over one that needs either.

@@ -1,0 +1,86 @@
+"""The hash of a set of options as one context sees them, remembered until it may have changed."""
+
+from typing import NamedTuple
+
+from .._values.data import holds_function
+from .._values.printing import appearance
+from . import frames
+from .cell import Cell
+
+_REMEMBERED = 64
+_current = frames.current
+
+
+class Hashed(NamedTuple):
+    text: str  # A line `name=value` for each hashed option, in order of name.
+    digest: bytes
+    with_functions: list[Cell]
+
+
+class _Shared(NamedTuple):
+    """What holds until the next assignment."""
+
+    epoch: object
+    lines: dict[Cell, str]  # Of every hashed cell; empty for a volatile one.
+    volatile: list[Cell]
+    known: dict[frozenset[tuple[Cell, str]], Hashed]  # By the lines that differ from those.
+
+
+class Fingerprint:
+    """Hashes `cells`. Each attribute is replaced whole, so threads need no lock."""
+
+    __slots__ = ("_cells", "_epoch", "_last", "_shared")
+
+    def __init__(self, cells: dict[str, Cell]) -> None:
+        self._cells = sorted(cells.items())
+        self._epoch = [object()]  # Replaced after each change to a process-wide value.
+        for cell in cells.values():
+            cell.epochs.append(self._epoch)
+        self._shared = _Shared(None, {}, [], {})
+        self._last: tuple[object, object, list[Cell], object, Hashed]
+        self._last = (None, None, [], None, Hashed("", b"", []))
+
+    def get(self) -> Hashed:
+        epoch, frame, watched, look, hashed = self._last
+        if epoch is self._epoch[0] and frame is _current():  # noqa: SIM102
+            if not watched or _look(watched) == look:
+                return hashed
+        # Taken before any value is read, so that a racing assignment voids the result.
+        epoch, frame, shared = self._epoch[0], _current(), self._shared
+        if shared.epoch is not epoch:
+            values = {cell: cell.value for _, cell in self._cells if cell.hashed}
+            lines = {c: "" if c.is_volatile(v) else c.canonical(v) for c, v in values.items()}
+            shared = self._shared = _Shared(epoch, lines, [c for c in lines if not lines[c]], {})
+        varying = {cell: cell.read() for cell in (*shared.volatile, *frame) if cell in shared.lines}
+        watched = [cell for cell, value in varying.items() if cell.is_volatile(value)]
+        look = watched and _look(watched)
+        hashed = self._look_up(shared, {cell: cell.canonical(v) for cell, v in varying.items()})
+        self._last = (epoch, frame, watched, look, hashed)
+        return hashed
+
+    def cache_key(self) -> object:
+        """The text, and any functions themselves: a cache follows their code, not their names."""
+        text, _, cells = self.get()
+        return (text, *(cell.read() for cell in cells)) if cells else text
+
+    def _look_up(self, shared: _Shared, lines: dict[Cell, str]) -> Hashed:
+        """A set of patches seen before costs its own size, however many options there are."""
+        key = frozenset(lines.items())
+        hashed = shared.known.get(key)
+        if hashed is None:
+            import hashlib
+
+            seen = shared.lines | lines
+            text = "".join([f"{name}={seen[cell]}\n" for name, cell in self._cells if cell in seen])
+            named = [cell for cell in seen if "<" in seen[cell]] if "<" in text else []
+            cells = [cell for cell in named if holds_function(cell.read())]
+            hashed = Hashed(text, hashlib.sha256(text.encode()).digest(), cells)
+            if len(shared.known) >= _REMEMBERED:
+                shared.known.clear()
+            shared.known[key] = hashed
+        return hashed
+
+
+def _look(cells: list[Cell]) -> object:
+    frame = _current()
+    return appearance([frame.get(cell, cell.value) for cell in cells])
