@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import run_code
-from underlay_bufferview import pack_bits, view
+from underlay_bufferview import pack_bits, summarize, view
 
 from .arrays import STANDARD, arrays, same
 
@@ -38,14 +38,50 @@ def test_offsets_count_at_every_level_of_nested_lists():
     assert view(source).shape == (2, 3, 2) and view(source).tolist() == source.to_pylist()
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations([1, 2, 3])), ids=str)
-def test_a_permuted_tensor_is_shared_both_ways(order):
-    a = np.arange(120).reshape(5, 2, 3, 4).transpose(0, *order)
-    out = view(a).arrow()
-    # The format's definition: logical axis i is stored axis permutation[i].
-    assert out.type.shape == [2, 3, 4]
-    assert (out.type.permutation or [0, 1, 2]) == [axis - 1 for axis in order]
-    assert view(out).address == a.ctypes.data and view(out).tolist() == a.tolist()
+@pytest.mark.parametrize("order", list(itertools.permutations([1, 2, 3, 4])), ids=str)
+def test_a_permuted_tensor_is_shared_only_if_pyarrow_reads_it_rightly(order):
+    a = np.arange(240).reshape(2, 2, 3, 4, 5).transpose(0, *order)
+    out = view(a).arrow(copy=None)
+    assert np.array_equal(out.to_numpy_ndarray(), a) and np.array_equal(out[1].to_numpy(), a[1])
+    assert view(out).tolist() == a.tolist()
+    if order in [(1, 2, 3, 4), (1, 2, 4, 3), (1, 3, 2, 4), (1, 4, 3, 2)]:
+        assert view(view(a).arrow()).address == a.ctypes.data
+    else:
+        with pytest.raises(BufferError, match="pyarrow would read other values"):
+            view(a).arrow()
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+def test_a_permuted_tensor_comes_in_as_the_format_defines_it(order):
+    # Logical axis i is stored axis permutation[i].
+    storage = pa.FixedSizeListArray.from_arrays(pa.array(range(24)), 24)
+    kind = pa.fixed_shape_tensor(pa.int64(), [2, 3, 4], permutation=order)
+    v = view(pa.ExtensionArray.from_storage(kind, storage))
+    assert v[0].tolist() == np.arange(24).reshape(2, 3, 4).transpose(order).tolist()
+
+
+@pytest.mark.parametrize(
+    "rows", [[1, 2, 3], [True, False, True], [[1, 2], [3, 4], [5, 6]]], ids=str
+)
+def test_several_chunks_are_joined_only_if_a_copy_is_allowed(rows):
+    array = pa.array(rows, pa.list_(pa.int8(), 2) if isinstance(rows[0], list) else None)
+    column = pa.chunked_array([array[:1], array[:0], array[1:]])
+    assert view(column, copy=None).tolist() == view(column, copy=True).tolist() == rows
+    assert summarize(column) == summarize(array)
+    assert (
+        view(column[1:]).address == view(column[1:], copy=None).address == view(array[1:]).address
+    )
+    assert view(array, copy=True).address != view(array).address
+    for refuses in (view, lambda x: summarize(x, copy=False)):
+        with pytest.raises(BufferError, match="2 chunks; pass copy=None"):
+            refuses(column)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "I;16", "F"])
+def test_an_image_has_the_shape_and_values_that_numpy_gives_it(mode):
+    image = pytest.importorskip("PIL.Image").new("L", (3, 2), 200).convert(mode)
+    v, wanted = view(image), np.asarray(image)
+    assert (v.dtype, v.tolist(), v.readonly) == (wanted.dtype.name, wanted.tolist(), True)
 
 
 def test_a_requested_nesting_is_met_without_a_copy():

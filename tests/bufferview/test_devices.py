@@ -99,7 +99,7 @@ def test_the_consumers_stream_reaches_the_producer(kind, stream):
     producer = kind(device_type=CUDA)
     part = view(producer)[1:]
     assert producer.streams == [None]  # the one value that every producer takes
-    part.__dlpack__(stream=stream, dl_device=(CUDA, 0))
+    part.__dlpack__(stream=stream, dl_device=(CUDA, 0), max_version=(1, 0))
     assert producer.streams == [None, stream]
 
 

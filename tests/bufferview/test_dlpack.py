@@ -83,6 +83,13 @@ def test_read_only_is_flagged_or_refused():
     assert view(v.__dlpack__(copy=True)).address != v.address
 
 
+def test_memory_from_before_dlpack_had_a_read_only_flag_is_read_only():
+    for source in (LegacyProducer(ADDRESS), Producer(ADDRESS).capsule(versioned=False)):
+        v = view(source)
+        assert v.readonly and not v.numpy().flags.writeable
+    assert not view(Producer(ADDRESS)).readonly
+
+
 def test_a_copy_is_flagged_and_writable():
     managed = contents(view(b"abc").__dlpack__(max_version=(1, 0), copy=True))
     assert managed.flags == 2 and ctypes.string_at(managed.tensor.data, 3) == b"abc"

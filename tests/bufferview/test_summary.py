@@ -44,3 +44,22 @@ def test_texam_walks_containers_and_survives_anything_in_them(capsys):
     ]
     assert lines[3] == "batch['ids']: [0, 1, 2, 3, 4, 5, ...]"
     assert "nulls (1 of them)" in lines[4] and lines[-1] == "uint8[0] cpu" and len(lines) == 8
+
+
+def test_texam_shows_a_models_weights_gradients_and_buffers(capsys):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Linear(2, 1), torch.nn.PReLU())
+    model[0].bias.requires_grad_(False)
+    model.register_buffer("seen", torch.tensor(7))
+    texam(model)
+    assert [line.partition(":")[0] for line in capsys.readouterr().out.splitlines()] == [
+        "0.weight", "0.bias", "1.weight", "seen",
+    ]  # fmt: skip
+    model[0](torch.tensor([3, torch.inf])).backward()
+    texam({"net": model}, "state")
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == f"state['net'].0.weight: {summarize(model[0].weight)}"
+    assert (
+        lines[1] == "state['net'].0.weight.grad: float32[1, 2] cpu min=3 max=3 mean=3 std=0 +inf=1"
+    )
+    assert lines[4] == "state['net'].1.weight.grad: None" and len(lines) == 6

@@ -9,7 +9,8 @@ import pytest
 
 from tests.support import run_code
 from underlay_bufferview import _core, view
-from underlay_bufferview._libraries.torch import _OnDevice
+from underlay_bufferview._libraries import torch_internals
+from underlay_bufferview._libraries.torch import _OnDevice, start_short_cut
 
 from .arrays import FLOAT8, STANDARD, same
 from .producers import Producer, contents
@@ -23,10 +24,14 @@ class Subclass(torch.Tensor):
     """Takes the general path, as any tensor does in a torch without DLPack's C interface."""
 
 
-@pytest.fixture(params=["plain", "subclass"])
+@pytest.fixture(params=["plain", "unknown internals", "subclass"])
 def wrap(request):
     view(torch.ones(1))  # the first tensor teaches the core its short cut
-    return (lambda t: t) if request.param == "plain" else (lambda t: t.as_subclass(Subclass))
+    if request.param == "unknown internals":
+        _core.learn_tensor_type(torch.Tensor, torch.UntypedStorage, None)
+    yield (lambda t: t.as_subclass(Subclass)) if request.param == "subclass" else (lambda t: t)
+    start_short_cut.cache_clear()
+    start_short_cut()
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
@@ -108,14 +113,13 @@ def unusual_tensors():
 
 
 @pytest.mark.parametrize("gradients", [True, False])
-def test_a_tensor_that_is_more_than_its_memory_is_refused_by_name(gradients):
-    view(torch.ones(1))
+def test_a_tensor_that_is_more_than_its_memory_is_refused_by_name(wrap, gradients):
     for tensor, way_out in unusual_tensors():
         with torch.set_grad_enabled(gradients), pytest.raises(BufferError, match=way_out):
             view(tensor)
 
 
-def test_lazy_bits_are_seen_on_a_storage_that_was_viewed_before():
+def test_lazy_bits_are_seen_on_a_storage_that_was_viewed_before(wrap):
     z = torch.tensor([1 + 2j])
     view(z), view(z)
     for lazy in (z.conj(), z.conj().imag):
@@ -176,7 +180,9 @@ def test_without_numpy_a_resize_is_caught_and_torch_still_works():
         sys.modules["numpy"] = None
         import torch
         from underlay_bufferview import view
+        from underlay_bufferview._libraries import torch_internals
 
+        torch_internals.KNOWN.clear()  # which leaves only numpy() to fix a storage's size
         for t in (torch.ones(3), torch.ones(3)):
             v = view(t)
             assert v.torch().data_ptr() == t.data_ptr()
@@ -206,6 +212,43 @@ def test_torchs_stream_reaches_a_device_producer_even_for_read_only_memory(monke
     assert producer.streams == [None, 77] and taken[0].tensor.device_type == 2
     with pytest.raises(BufferError, match=r"negative.*cuda:0"):
         view(producer)[::-1].torch(copy=True)
+
+
+def test_managed_memory_is_given_to_torch_as_cuda_memory(monkeypatch):
+    v, taken = view(Producer(device_type=13)), []
+    if not torch.cuda.is_available():
+        with pytest.raises(BufferError, match="this torch cannot use memory on cuda_managed:0"):
+            v.torch()
+
+    def from_dlpack(source):
+        taken.extend(
+            [source.__dlpack_device__()[0], contents(source.__dlpack__()).tensor.device_type]
+        )
+        return torch.ones(1)
+
+    monkeypatch.setattr(torch, "from_dlpack", from_dlpack)
+    v.torch()
+    assert taken == [2, 2] and v.device == "cuda_managed:0"
+
+
+def test_a_lazy_clone_gets_its_own_memory_before_it_is_viewed(wrap):
+    t = torch.zeros(3)
+    clone = torch._lazy_clone(t)
+    memoryview(view(wrap(clone)))[0] = 1
+    assert (t.tolist(), clone.tolist()) == ([0, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.skipif(
+    not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="needs torch 2.10 or later"
+)
+def test_torchs_internals_are_used_only_if_every_offset_is_right(monkeypatch):
+    right, _ = torch_internals.find(torch)
+    for field, offset in right._asdict().items():
+        monkeypatch.setattr(torch_internals, "KNOWN", [right._replace(**{field: offset - 8})])
+        assert torch_internals.find(torch) is None, field
+    monkeypatch.setattr(torch_internals, "KNOWN", [right])
+    monkeypatch.delattr(torch._C, "_dispatch_keys")
+    assert torch_internals.find(torch) is None
 
 
 def test_the_wrapper_for_device_tensors_passes_options_on():

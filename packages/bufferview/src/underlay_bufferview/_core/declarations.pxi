@@ -75,7 +75,7 @@ cdef extern from "_core/dlpack_abi.h" nogil:
 
 cdef extern from "_kernels/kernels.h" nogil:
     enum:
-        BV_MAX_DIMS
+        BV_MAX_DIMS, BV_PIECE_BYTES
         BV_BIT, BV_BOOL, BV_INT8, BV_INT64, BV_UINT8, BV_UINT64, BV_FLOAT16, BV_BFLOAT16
         BV_COMPLEX32, BV_OPAQUE
 
@@ -97,11 +97,11 @@ cdef extern from "_kernels/kernels.h" nogil:
     void bv_init()
     const char *bv_variant_name(int)
     void bv_use_variant(int)
-    void bv_copy(char *, const ptrdiff_t *, const bv_array *)
+    void bv_copy(char *, const ptrdiff_t *, const bv_array *, int)
     void bv_swap_bytes(char *, ptrdiff_t, int)
     void bv_unpack(char *, const ptrdiff_t *, const bv_array *)
     void bv_pack(char *, const char *, ptrdiff_t)
-    void bv_stats(const bv_array *, bv_summary *)
+    void bv_stats(const bv_array *, bv_summary *, int)
 
 
 # DLPack's device types and flags.

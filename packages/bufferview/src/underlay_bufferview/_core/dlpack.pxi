@@ -66,6 +66,8 @@ def from_capsule(capsule):
     elif PyCapsule_IsValid(capsule, "dltensor"):
         legacy = <DLLegacy *>PyCapsule_GetPointer(capsule, "dltensor")
         v = import_tensor(&legacy.tensor)
+        # It has no flag for this, and only this module is known to refuse read-only memory.
+        v.locked = legacy.deleter != delete_legacy
         claim(capsule, "dltensor", "used_dltensor")
         v.resource, v.release = legacy, release_legacy
     else:

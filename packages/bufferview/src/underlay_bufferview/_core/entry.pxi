@@ -2,8 +2,6 @@
 
 cdef object converters = None
 cdef object ndarray_type = None
-cdef object tensor_type = None
-cdef const DLExchange *tensor_exchange = NULL
 # NumPy dtype -> (that very object, our type): dtypes can be equal and yet mean different things.
 cdef dict numpy_types = {}
 cdef tuple last_numpy_type = (None, None)
@@ -21,17 +19,6 @@ def learn_ndarray_type(cls):
     ndarray_type = cls
 
 
-def learn_tensor_type(cls):
-    """From now on, give torch's tensor type its short cut, if this torch has the C interface."""
-    global tensor_type, tensor_exchange
-    cdef const DLExchange *exchange
-    capsule = getattr(cls, "__dlpack_c_exchange_api__", None)
-    if PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
-        exchange = <DLExchange *>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
-        if exchange.major == 1 and exchange.describe != NULL:
-            tensor_type, tensor_exchange = cls, exchange
-
-
 cdef BufferView import_ndarray(array):
     global last_numpy_type
     cdef tuple known = last_numpy_type
@@ -46,36 +33,7 @@ cdef BufferView import_ndarray(array):
     return import_buffer(array, known[1])
 
 
-cdef BufferView import_plain_tensor(tensor):
-    """An ordinary CPU tensor, or None for any that a converter must look at."""
-    cdef DLTensor t
-    cdef BufferView v
-    try:
-        # The C interface makes none of these checks.
-        if tensor.requires_grad:
-            return None
-        storage = tensor.untyped_storage()
-        tensor_exchange.describe(<void *>tensor, &t)
-        v = import_tensor(&t)
-        if v.device_type != CPU or v.size == 0:
-            return None
-        v.storage_address = storage.data_ptr()
-        if v.storage_address == 0 or not lies_within(v, v.storage_address, storage.nbytes()):
-            return None
-        if storage.resizable():
-            if v.a.kind >= BV_BFLOAT16 and v.a.kind <= BV_COMPLEX32:
-                return None
-            tensor.numpy()  # fixes the storage's size, and refuses both of the lazy bits
-        elif tensor.is_neg() or (v.a.kind >= BV_COMPLEX32 and tensor.is_conj()):
-            return None
-    except Exception:
-        return None
-    # Not the tensor, which can be pointed at another storage.
-    v.storage = storage
-    return v
-
-
-cdef BufferView view_of(source):
+cdef BufferView view_of(source, copy=False):
     cdef BufferView v
     cdef object cls = type(source)
     if cls is ndarray_type:
@@ -88,16 +46,20 @@ cdef BufferView view_of(source):
         return <BufferView>source
     elif cls is bytes or cls is bytearray or cls is memoryview:
         return import_buffer(source, None)
-    return converters.import_any(source)
+    return converters.import_any(source, copy)
 
 
-def view(x, /):
-    """A `BufferView` of the memory of `x`, never a copy.
+def view(x, /, *, copy=False):
+    """A `BufferView` of the memory of `x`.
 
-    `x` is a torch tensor, a NumPy or Arrow array, a DLPack capsule, or any object with the buffer
-    protocol, `__dlpack__`, `__array_interface__`, `__cuda_array_interface__` or
-    `__arrow_c_array__`. If the memory alone does not hold its values (it has a mask, nulls or a
-    lazy sign), or it needs a gradient, `BufferError` names the call that resolves that.
+    `x` is a torch tensor, a NumPy or Arrow array, a pandas or polars Series, a DLPack capsule, or
+    any object with the buffer protocol, `__dlpack__`, `__array_interface__`,
+    `__cuda_array_interface__` or Arrow's C interface. If the memory alone does not hold its values
+    (it has a mask, nulls or a lazy sign), or it needs a gradient, `BufferError` names the call that
+    resolves that.
+
+    An Arrow column of several chunks is refused, unless `copy=None` allows them to be joined in a
+    copy. `copy=True` always copies.
 
     As after `Tensor.numpy()`, the storage of a CPU tensor can no longer grow.
 
@@ -105,4 +67,6 @@ def view(x, /):
     >>> view(array.array("f", [1, 2, 3]))
     <BufferView float32[3] cpu: 1.0, 2.0, 3.0>
     """
-    return view_of(x)
+    if copy is False:
+        return view_of(x)
+    return copied(view_of(x, copy)) if must_copy(copy, None, "") else view_of(x, copy)

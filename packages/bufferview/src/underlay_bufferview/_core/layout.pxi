@@ -165,6 +165,29 @@ cdef BufferView allocate(dtype, ptrdiff_t ndim, const ptrdiff_t *shape):
     return v
 
 
+def empty(dtype, shape):
+    """New, uninitialised memory."""
+    cdef ptrdiff_t lengths[BV_MAX_DIMS]
+    cdef ptrdiff_t d, nbytes = dtype.itemsize
+    if len(shape) > BV_MAX_DIMS:
+        raise BufferError(f"a view has 0 to {<int>BV_MAX_DIMS} dimensions, not {len(shape)}")
+    for d in range(len(shape)):
+        lengths[d] = shape[d]
+        nbytes = bv_product(nbytes, lengths[d] or 1)
+    if nbytes < 0:
+        raise MemoryError(f"cannot allocate {dtype.name} of shape {tuple(shape)}")
+    return allocate(dtype, len(shape), lengths)
+
+
+def window(BufferView raw not None, dtype, shape, strides, offset):
+    """A read-only view of part of `raw`, which is flat bytes."""
+    cdef BufferView v = describe(
+        raw.address, shape, strides, dtype, raw, True, offset=offset, within=(raw.address, raw.size)
+    )
+    v.storage, v.storage_address = raw.storage, raw.storage_address
+    return v
+
+
 def describe(address, shape, strides, dtype, owner, readonly, *, offset=0, within=None):
     """A view from plain facts. `offset` is in the strides' unit; `within` is (address, nbytes)."""
     cdef BufferView v = blank(dtype, len(shape))
@@ -196,8 +219,10 @@ def attach(BufferView v not None, *, device=None, producer=None, storage=None):
         v.device_type, v.device_id = device
     if producer is not None:
         v._producer = producer
-    if storage is not None and v.size:
-        v.storage, v.storage_address = storage, storage.data_ptr()
+    if storage is not None:
+        v.locked = False  # a tensor is writable, whichever DLPack it came through
+        if v.size:
+            v.storage, v.storage_address = storage, storage.data_ptr()
     return v
 
 

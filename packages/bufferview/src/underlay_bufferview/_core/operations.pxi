@@ -14,18 +14,24 @@ cdef inline void enter_python(void *thread) noexcept:
         PyEval_RestoreThread(<PyThreadState *>thread)
 
 
-cdef void transfer(BufferView v, BufferView dest) noexcept:
+cdef inline int threads_for(BufferView v) except -1:
+    return threads.available() if v.size * v.a.itemsize >= 2 * BV_PIECE_BYTES else 1
+
+
+cdef int transfer(BufferView v, BufferView dest) except -1:
     """Copy to a separate view of the same shape; bits arrive as one byte each."""
     if v.size == 0:
-        return
+        return 0
+    cdef int count = threads_for(v)
     cdef void *thread = leave_python(v.size * v.a.itemsize)
     if v.a.kind == BV_BIT:
         bv_unpack(dest.a.data, dest.a.strides, &v.a)
     else:
-        bv_copy(dest.a.data, dest.a.strides, &v.a)
+        bv_copy(dest.a.data, dest.a.strides, &v.a, count)
     if v.a.swap != dest.a.swap:  # only ever with a contiguous destination
         bv_swap_bytes(dest.a.data, v.size * v.a.itemsize, v.a.swap | dest.a.swap)
     enter_python(thread)
+    return 0
 
 
 cdef BufferView copied_as(BufferView v, dtype):
@@ -211,8 +217,9 @@ cdef object measured(BufferView v):
         raise TypeError(f"stats() needs real numbers, not {v.dtype}; cast to one, or use summarize")
     if v.size == 0:
         return _stats.without_finite_values(0, 0, 0)
+    cdef int count = threads_for(v)
     thread = leave_python(v.size * v.a.itemsize)
-    bv_stats(&v.a, &s)
+    bv_stats(&v.a, &s, count)
     enter_python(thread)
     if s.count == 0:
         return _stats.without_finite_values(s.nan, s.posinf, s.neginf)

@@ -15,6 +15,8 @@ class BufferStats:
     BufferStats(count=2, min=0, max=4, mean=2.0, std=2.0, nan=0, posinf=0, neginf=0, zeros=1)
     """
 
+    __module__ = "underlay_bufferview._stats"  # which pickles and cache keys hold
+
     count: int
     min: float
     max: float

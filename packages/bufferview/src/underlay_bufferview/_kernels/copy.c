@@ -55,7 +55,7 @@ static void copy_plane(char *dest, const char *source, bv_axis down, bv_axis acr
     }
 }
 
-void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source) {
+static void copy_all(char *dest, const ptrdiff_t *dest_strides, const bv_array *source) {
     bv_walk walk;
     const bv_axis across = bv_plan(&walk, source, dest_strides);
     int finest = -1;
@@ -75,6 +75,31 @@ void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source) 
     walk.outer[finest].size = 1;
     do copy_plane(dest + walk.to, source->data + walk.from, down, across, source->itemsize);
     while (bv_next(&walk));
+}
+
+typedef struct {
+    char *dest;
+    const ptrdiff_t *strides;
+    const bv_array *source;
+    bv_split split;
+} copy_job;
+
+static void copy_piece(void *shared, int piece) {
+    const copy_job *job = shared;
+    ptrdiff_t shape[BV_MAX_DIMS];
+    bv_array part = *job->source;
+    const ptrdiff_t first = bv_cut(&part, shape, job->split, piece);
+    part.data += first * part.strides[job->split.axis];
+    copy_all(job->dest + first * job->strides[job->split.axis], job->strides, &part);
+}
+
+void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source, int threads) {
+    if (threads == 1) {
+        copy_all(dest, dest_strides, source);
+        return;
+    }
+    copy_job job = {dest, dest_strides, source, bv_plan_split(source, dest_strides)};
+    bv_run_pieces(copy_piece, &job, job.split.pieces, threads);
 }
 
 BV_INLINE void reverse_units(char *data, ptrdiff_t nbytes, int unit) {

@@ -56,6 +56,8 @@ void bv_init(void) {
     }
 #ifdef BV_HAS_AVX2
     if (cpu_has_avx2()) bv_active = usable[1] = &bv_avx2;
+#elif defined(BV_HAS_NEON)
+    bv_active = usable[1] = &bv_neon;
 #endif
 }
 

@@ -9,6 +9,8 @@
 #include "_kernels/scalars.h" /* in full, since Cython compiles a copy of this file elsewhere */
 
 #define BV_MAX_DIMS 64
+/* The least that is worth a thread. */
+#define BV_PIECE_BYTES (1 << 21)
 
 /* A strided array. For BV_BIT, the strides and `bit_offset` count bits. */
 typedef struct {
@@ -34,13 +36,13 @@ const char *bv_variant_name(int index);
 void bv_use_variant(int index);
 
 /* `source` is not empty, and neither is a bit array. Byte order is left as it is. */
-void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source);
+void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source, int threads);
 void bv_swap_bytes(char *data, ptrdiff_t nbytes, int unit);
 /* One byte for each bit of `source`, which is not empty. */
 void bv_unpack(char *dest, const ptrdiff_t *dest_strides, const bv_array *source);
 /* Writes (count + 7) / 8 bytes; the spare bits of the last are zero. */
 void bv_pack(char *dest, const char *bools, ptrdiff_t count);
-/* `source` is not empty, and of a real type. */
-void bv_stats(const bv_array *source, bv_summary *out);
+/* `source` is not empty, and of a real type. The result is the same for any number of threads. */
+void bv_stats(const bv_array *source, bv_summary *out, int threads);
 
 #endif

@@ -2,7 +2,7 @@
 #include "variant.h"
 
 static void unpack(char *bools, const char *bits, ptrdiff_t nbytes) {
-    static const char selectors[8] = {1, 2, 4, 8, 16, 32, 64, -128};
+    static const char selectors[8] = {1, 2, 4, 8, 16, 32, 64, (char)128};
     const uint64_t ones = 0x0101010101010101, selector = bv_uint64(selectors);
     for (ptrdiff_t i = 0; i < nbytes; i++) {
         uint64_t eight = (((bv_uint8(bits + i) * ones) & selector) + 0x7F * ones) >> 7 & ones;
@@ -12,7 +12,7 @@ static void unpack(char *bools, const char *bits, ptrdiff_t nbytes) {
 
 static void pack(char *bits, const char *bools, ptrdiff_t nbytes) {
     /* Multiplying by these gathers a bit from each byte into the top one, in either byte order. */
-    static const char gatherers[8] = {-128, 64, 32, 16, 8, 4, 2, 1};
+    static const char gatherers[8] = {(char)128, 64, 32, 16, 8, 4, 2, 1};
     const uint64_t ones = 0x0101010101010101, low = 0x7F * ones, gatherer = bv_uint64(gatherers);
     for (ptrdiff_t i = 0; i < nbytes; i++) {
         uint64_t eight = bv_uint64(bools + 8 * i);

@@ -6,7 +6,7 @@
 #define RESCALE 600
 
 typedef struct {
-    bv_summary *out;
+    bv_summary out;
     int kind;
     /* All three are times 2^-exponent. The mean is kept relative to the first value seen, so that
      * an offset does not round away the differences between blocks. */
@@ -17,9 +17,7 @@ typedef struct {
     uint64_t origin, least, most;
 } running;
 
-static void rescale(running *r) {
-    double largest = fmax(fabs(r->out->min), fabs(r->out->max));
-    int exponent = largest > EXTREME ? RESCALE : largest && largest < 1 / EXTREME ? -RESCALE : 0;
+static void set_exponent(running *r, int exponent) {
     if (exponent == r->exponent) return;
     r->pivot = ldexp(r->pivot, r->exponent - exponent);
     r->mean = ldexp(r->mean, r->exponent - exponent);
@@ -27,9 +25,27 @@ static void rescale(running *r) {
     r->exponent = exponent;
 }
 
+static void take_extremes(running *r, double min, double max) {
+    if (min < r->out.min) r->out.min = min;
+    if (max > r->out.max) r->out.max = max;
+    if (r->kind != BV_FLOAT64) return;
+    const double largest = fmax(fabs(r->out.min), fabs(r->out.max));
+    set_exponent(r, largest > EXTREME ? RESCALE : largest && largest < 1 / EXTREME ? -RESCALE : 0);
+}
+
+/* The pairwise update of Chan, Golub and LeVeque, for values whose mean is `shift + mean`. */
+static void take_moments(running *r, int64_t count, double shift, double mean, double deviations) {
+    if (!r->out.count) r->pivot = shift;
+    const double before = (double)r->out.count, gap = (shift - r->pivot) + mean - r->mean;
+    const double share = (double)count / (before + (double)count);
+    r->mean += gap * share;
+    r->deviations += deviations + gap * gap * before * share;
+    r->out.count += count;
+}
+
 static void merge(running *r, const bv_variant *variant, int kind, const char *data, ptrdiff_t n) {
     bv_moments_fn *measure = variant->moments[kind - BV_FLOAT16];
-    bv_summary *out = r->out;
+    bv_summary *out = &r->out;
     bv_moments m;
     measure(data, n, &m);
     out->nan += m.nan;
@@ -38,22 +54,14 @@ static void merge(running *r, const bv_variant *variant, int kind, const char *d
     out->zeros += m.zeros;
     const int64_t finite = n - m.nan - m.posinf - m.neginf;
     if (!finite) return;
-    if (m.min < out->min) out->min = m.min;
-    if (m.max > out->max) out->max = m.max;
-    if (kind == BV_FLOAT64) rescale(r);
+    take_extremes(r, m.min, m.max);
     if (r->exponent) {
         double scaled[BV_BLOCK], factor = ldexp(1, -r->exponent);
         for (ptrdiff_t i = 0; i < n; i++) scaled[i] = bv_float64(data + 8 * i) * factor;
         measure((const char *)scaled, n, &m);
     }
-    /* The pairwise update of Chan, Golub and LeVeque. */
-    const double count = (double)finite, before = (double)out->count;
-    if (!out->count) r->pivot = m.shift;
-    const double gap = (m.shift - r->pivot) + m.sum / count - r->mean;
-    const double share = count / (before + count);
-    r->mean += gap * share;
-    r->deviations += (count * m.squares - m.sum * m.sum) / count + gap * gap * before * share;
-    out->count += finite;
+    const double count = (double)finite;
+    take_moments(r, finite, m.shift, m.sum / count, (count * m.squares - m.sum * m.sum) / count);
 }
 
 static void take_floats(running *r, int kind, const char *data, ptrdiff_t n) {
@@ -67,9 +75,8 @@ static uint64_t sign_flip(int kind) { return kind == BV_INT64 ? (uint64_t)1 << 6
 
 static void take_64_bits(running *r, const char *data, ptrdiff_t n) {
     const uint64_t flip = sign_flip(r->kind);
-    if (!r->out->count) r->origin = r->least = r->most = bv_uint64(data) ^ flip;
     uint64_t origin = r->origin, least = r->least, most = r->most;
-    int64_t zeros = r->out->zeros;
+    int64_t zeros = r->out.zeros;
     double wide[BV_BLOCK];
     for (ptrdiff_t i = 0; i < n; i++) {
         uint64_t x = bv_uint64(data + 8 * i) ^ flip;
@@ -87,7 +94,7 @@ static void take_64_bits(running *r, const char *data, ptrdiff_t n) {
     take_floats(r, BV_FLOAT64, (const char *)wide, n);
     r->least = least;
     r->most = most;
-    r->out->zeros = zeros;
+    r->out.zeros = zeros;
 }
 
 static void take_block(running *r, const char *data, ptrdiff_t n) {
@@ -149,7 +156,37 @@ static void take_all(running *r, const bv_array *a, ptrdiff_t start) {
     }
 }
 
-void bv_stats(const bv_array *source, bv_summary *out) {
+typedef struct {
+    const bv_array *source;
+    ptrdiff_t start;
+    bv_split split;
+    running blank, parts[BV_MAX_PIECES];
+} stats_job;
+
+static void take_piece(void *shared, int piece) {
+    stats_job *job = shared;
+    ptrdiff_t shape[BV_MAX_DIMS];
+    bv_array part = *job->source;
+    const ptrdiff_t first = bv_cut(&part, shape, job->split, piece);
+    running r = job->blank; /* local, since neighbours in `parts` share cache lines */
+    take_all(&r, &part, job->start + (first ? first * part.strides[job->split.axis] : 0));
+    job->parts[piece] = r;
+}
+
+static void take_part(running *r, running *part) {
+    r->out.nan += part->out.nan;
+    r->out.posinf += part->out.posinf;
+    r->out.neginf += part->out.neginf;
+    r->out.zeros += part->out.zeros;
+    if (!part->out.count) return;
+    if (part->least < r->least) r->least = part->least;
+    if (part->most > r->most) r->most = part->most;
+    take_extremes(r, part->out.min, part->out.max);
+    set_exponent(part, r->exponent);
+    take_moments(r, part->out.count, part->pivot, part->mean, part->deviations);
+}
+
+void bv_stats(const bv_array *source, bv_summary *out, int threads) {
     /* Order does not matter, so reversed axes are read forwards, and broadcast ones once. */
     ptrdiff_t shape[BV_MAX_DIMS], strides[BV_MAX_DIMS], start = source->bit_offset;
     int64_t repeats = 1;
@@ -163,10 +200,19 @@ void bv_stats(const bv_array *source, bv_summary *out) {
         if (!stride) repeats *= size;
         if (stride < 0) start += (size - 1) * stride;
     }
-    *out = (bv_summary){.min = INFINITY, .max = -INFINITY};
-    running r = {.out = out, .kind = a.kind};
-    take_all(&r, &a, start);
+    running r = {.out = {.min = INFINITY, .max = -INFINITY}, .kind = a.kind};
+    if (a.kind == BV_INT64 || a.kind == BV_UINT64) {
+        char first[8];
+        bv_swap_bytes(memcpy(first, a.data + start, 8), 8, a.swap);
+        r.origin = r.least = r.most = bv_uint64(first) ^ sign_flip(a.kind);
+    }
+    stats_job job;
+    job.source = &a, job.start = start, job.split = bv_plan_split(&a, strides), job.blank = r;
+    bv_run_pieces(take_piece, &job, job.split.pieces, threads);
+    r = job.parts[0];
+    for (int piece = 1; piece < job.split.pieces; piece++) take_part(&r, &job.parts[piece]);
 
+    *out = r.out;
     out->mean = ldexp(r.pivot + r.mean, r.exponent);
     out->std = out->count ? ldexp(sqrt(fmax(r.deviations, 0) / (double)out->count), r.exponent) : 0;
     if (a.kind == BV_INT64 || a.kind == BV_UINT64) {

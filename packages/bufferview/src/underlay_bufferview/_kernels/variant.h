@@ -13,6 +13,8 @@
 #else
 #define BV_AVX2 __attribute__((target("avx2,fma,f16c")))
 #endif
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+#define BV_HAS_NEON 1
 #endif
 
 /* Statistics are taken in blocks that stay in the first-level cache. */
@@ -41,8 +43,24 @@ typedef struct {
     bv_moments_fn *moments[4]; /* for BV_FLOAT16 to BV_BFLOAT16 */
 } bv_variant;
 
-extern const bv_variant bv_portable, bv_avx2, *bv_active;
+extern const bv_variant bv_portable, bv_avx2, bv_neon, *bv_active;
 bv_moments_fn bv_avx2_float16, bv_avx2_float32, bv_avx2_float64, bv_avx2_bfloat16;
+
+/* A large array is cut along one axis, in a way that does not depend on the number of threads. */
+#define BV_MAX_PIECES 64
+typedef struct {
+    int pieces, axis;
+    ptrdiff_t size; /* of a piece, on that axis */
+} bv_split;
+typedef void bv_piece_fn(void *job, int piece);
+
+/* Prefers the axis whose stride in `strides` is the largest. */
+bv_split bv_plan_split(const bv_array *a, const ptrdiff_t *strides);
+/* Gives `part` the shape of a piece, kept in `shape`. Returns the piece's first position. */
+ptrdiff_t bv_cut(bv_array *part, ptrdiff_t *shape, bv_split split, int piece);
+void bv_run_pieces(bv_piece_fn *run, void *job, int pieces, int threads);
+
+BV_INLINE ptrdiff_t bv_abs(ptrdiff_t x) { return x < 0 ? -x : x; }
 
 BV_INLINE double bv_float(int kind, const char *data, ptrdiff_t index) {
     switch (kind) {

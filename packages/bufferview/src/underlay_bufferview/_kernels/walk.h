@@ -15,8 +15,6 @@ typedef struct {
     ptrdiff_t from, to; /* the offsets at which the current run starts */
 } bv_walk;
 
-BV_INLINE ptrdiff_t bv_abs(ptrdiff_t x) { return x < 0 ? -x : x; }
-
 /* Orders the axes by falling destination stride, and joins those that continue one another.
  * Returns the innermost, and leaves the rest to bv_next. */
 static inline bv_axis bv_plan(bv_walk *walk, const bv_array *source, const ptrdiff_t *to) {

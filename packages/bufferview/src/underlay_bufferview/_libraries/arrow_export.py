@@ -21,6 +21,13 @@ def _stored_order(v: _core.BufferView) -> list[int] | None:
     return order if all(shape[axis] == 1 or strides[axis] == step for axis, step in pairs) else None
 
 
+def _pyarrow_reads(order: list[int]) -> bool:
+    """pyarrow (16 to 27) misplaces the strides of a tensor unless its permutation is its own
+    inverse, and those of a single row unless the first axis also stays first.
+    """
+    return order[:1] in ([], [1]) and all(order[to - 1] == at for at, to in enumerate(order, 1))
+
+
 def _obstacle(v: _core.BufferView) -> str | None:
     """What a copy would mend. Raises for what it would not."""
     _core.require_host(v)
@@ -36,8 +43,10 @@ def _obstacle(v: _core.BufferView) -> str | None:
         return "Arrow packs bools as bits"
     if v._type.swap:
         return "the bytes are not in native order"
-    if _stored_order(v) is None:
+    if (order := _stored_order(v)) is None:
         return "the rows are not contiguous"
+    if not _pyarrow_reads(order):
+        return "pyarrow would read other values from a tensor with its axes in this order"
     if v.n_elements and v.data_type != "binary" and v.address % min(v.itemsize, 8):
         return "the address is not aligned to the item size"
     return None

@@ -4,10 +4,15 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import _core
-from . import array_interface, arrow_export, arrow_import, dlpack, numpy, torch
+from . import array_interface, arrow_export, arrow_import, dlpack, numpy, pandas, torch
+from .loaded import is_instance
 
 
-def import_any(source: Any) -> _core.BufferView:
+class NotOneBuffer(BufferError, TypeError):
+    """A table is of the wrong type for `view`, and has memory that it cannot share."""
+
+
+def import_any(source: Any, copy: bool | None) -> _core.BufferView:
     """The richest protocol that the object has comes first."""
     cls = type(source)
     if torch.is_tensor(source):
@@ -16,9 +21,18 @@ def import_any(source: Any) -> _core.BufferView:
         return numpy.import_array(source)
     if cls.__name__ == "PyCapsule":
         return _core.from_capsule(source)
-    # Before DLPack, which drops nulls.
-    if arrow_import.accepts(source):
-        return arrow_import.import_array(source)
+    if pandas.is_series(source):
+        return import_any(pandas.values_of(source), copy)
+    if arrow_import.is_nanoarrow_buffer(source):
+        return arrow_import.import_nanoarrow_buffer(source)
+    if _is_table(source):
+        raise NotOneBuffer(
+            "a table has a buffer for each column; pass x['name'], or use view_table"
+        )
+    # Before DLPack, which drops nulls. But Arrow's arrays are flat, so an object that also has an
+    # array interface, as a Pillow image does, tells its shape only there.
+    if arrow_import.has_arrays(source) and not hasattr(cls, "__array_interface__"):
+        return arrow_import.import_column(source, copy)
     # CuPy's buffer either raises or hides the device and its pending work.
     if _core.has_buffer(source) and not dlpack.has_streams(source):
         try:
@@ -36,13 +50,18 @@ def import_any(source: Any) -> _core.BufferView:
     raise TypeError(f"cannot view an object of type {cls.__name__}: {_advice(source)}")
 
 
+def _is_table(source: Any) -> bool:
+    """Told without opening its stream, which may copy it or use it up."""
+    if hasattr(source, "__arrow_c_stream__") and hasattr(type(source), "columns"):
+        return True
+    return is_instance(source, "pyarrow", "RecordBatchReader")
+
+
 def _advice(source: Any) -> str:
     if isinstance(source, str):
         return "text has no bytes until it is encoded; use x.encode()"
     if hasattr(source, "to_numpy"):
         return "it exports no memory itself; use x.to_numpy()"
-    if hasattr(source, "__arrow_c_stream__"):
-        return "it is a stream or a table; pass one column of one batch"
     return "it exports no memory; make an array of it first, as with BufferBuilder or numpy.array"
 
 

@@ -1,17 +1,35 @@
-"""torch tensors, in and out. Plain CPU tensors take a short cut in _core/entry.pxi."""
+"""torch tensors, in and out. Plain CPU tensors take a short cut in _core/tensor.pxi."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from .. import _core
 from .._core import devices, dtypes, must_copy
+from . import torch_internals
 from .dlpack import import_dlpack
 from .loaded import is_instance
 
 
 def is_tensor(source: object) -> bool:
     return is_instance(source, "torch", "Tensor")
+
+
+def is_module(source: object) -> bool:
+    return is_instance(source, "torch.nn", "Module")
+
+
+def weights_and_gradients(module: Any) -> Iterator[tuple[str, Any]]:
+    """After a backward pass, a gradient that should be there and is not is given as None."""
+    parameters = list(module.named_parameters())
+    after_backward = any(parameter.grad is not None for _, parameter in parameters)
+    for name, parameter in parameters:
+        yield name, parameter
+        if parameter.grad is not None or (after_backward and parameter.requires_grad):
+            yield f"{name}.grad", parameter.grad
+    yield from module.named_buffers()
 
 
 def has_own_memory(tensor: Any) -> bool:
@@ -65,9 +83,16 @@ def borrow(tensor: Any) -> _core.BufferView:
     return _core.attach(v, storage=storage)
 
 
+@cache
+def start_short_cut() -> None:
+    torch = sys.modules["torch"]
+    if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        _core.learn_tensor_type(torch.Tensor, torch.UntypedStorage, torch_internals.find(torch))
+
+
 def import_tensor(tensor: Any) -> _core.BufferView:
     torch = sys.modules["torch"]
-    _core.learn_tensor_type(torch.Tensor)
+    start_short_cut()
     if refusal := _refusal(tensor):
         raise BufferError(f"cannot view this tensor: {refusal}")
     storage = tensor.untyped_storage()
@@ -116,10 +141,20 @@ def export(v: _core.BufferView, copy: bool | None, allow_readonly: bool) -> Any:
         v, copying = _core.unpacked_copy(v), False
     if v._type.code >= dtypes.FLOAT8:  # which older releases do not take through DLPack
         v = v.cast("uint8")
-    tensor = torch.from_dlpack(_core.to_capsule(v, False) if v.device == "cpu" else _Writable(v))
+    tensor = torch.from_dlpack(_core.to_capsule(v, False)) if v.device == "cpu" else _on_device(v)
     if tensor.dtype is not dtype:
         tensor = tensor.view(dtype)
     return tensor.clone() if copying else tensor
+
+
+def _on_device(v: _core.BufferView) -> Any:
+    device, (kind, number) = v.device, v.__dlpack_device__()
+    if kind == devices.CUDA_MANAGED:  # torch has no such device, but CUDA reads it as its own
+        v = _core.attach(v[...], device=(devices.CUDA, number))
+    try:
+        return sys.modules["torch"].from_dlpack(_Writable(v))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise BufferError(f"this torch cannot use memory on {device}: {error}") from error
 
 
 class _Writable:

@@ -1,4 +1,4 @@
 """Summaries of tensors, for debugging."""
 
-# Pickles written by version 0.1 look for the class here.
+# Pickles look for the class here.
 from .._core.stats import BufferStats as BufferStats

@@ -20,6 +20,8 @@ class TensorSummary:
     `None` is a length that varies, as in a nested tensor.
     """
 
+    __module__ = "underlay_bufferview._summary"  # which pickles and cache keys hold
+
     shape: tuple[int | None, ...]
     dtype: str
     device: str
@@ -51,10 +53,11 @@ class TensorSummary:
     __repr__ = __str__
 
 
-def summarize(x: Any) -> TensorSummary:
+def summarize(x: Any, *, copy: bool | None = None) -> TensorSummary:
     """The shape, type, device and statistics of any torch tensor, or of whatever `view` takes.
 
     It never refuses a tensor and never changes one. On a GPU it waits for torch's reductions.
+    The chunks of an Arrow column are joined in a copy, unless `copy` is `False`.
 
     >>> import array
     >>> print(summarize(array.array("f", [0, 1, 2, float("nan")])))
@@ -65,7 +68,7 @@ def summarize(x: Any) -> TensorSummary:
         facts = torch_stats.shape_of(x), dtype, str(x.device), x.requires_grad
         stats = torch_stats.stats_of(x)
     else:
-        v = _core.view(x.compressed() if numpy.is_masked(x) else x)
+        v = _core.view(x.compressed() if numpy.is_masked(x) else x, copy=copy)
         facts = x.shape if numpy.is_masked(x) else v.shape, v.dtype, v.device, False
         stats = _view_stats(v)
     if stats is None:
@@ -84,6 +87,8 @@ def _view_stats(v: _core.BufferView) -> BufferStats | None:
 def texam(x: Any, name: str | None = None) -> None:
     """Print the summary of `x`, or a line for each value in its dicts, lists and tuples.
 
+    For a torch module, it prints each parameter, then that parameter's gradient, and each buffer.
+
     >>> texam({"ids": bytes([1, 3]), "steps": [7]}, "batch")
     batch['ids']: uint8[2] cpu min=1 max=3 mean=2 std=1
     batch['steps']: [7]
@@ -94,25 +99,29 @@ def texam(x: Any, name: str | None = None) -> None:
 
 def _lines(x: Any, path: str, parents: tuple[int, ...]) -> Iterator[str]:
     children = [] if id(x) in parents else _children(x)
-    for key, child in children:
-        yield from _lines(child, f"{path}[{key!r}]", (*parents, id(x)))
+    for step, child in children:
+        inside = path + step if path else step.removeprefix(".")
+        yield from _lines(child, inside, (*parents, id(x)))
     if not children:
         yield f"{path}: {_describe(x)}" if path else _describe(x)
 
 
-def _children(x: Any) -> list[tuple[object, object]]:
+def _children(x: Any) -> list[tuple[str, object]]:
+    """Each value inside `x`, after the text that reaches it."""
+    if torch.is_module(x):
+        return [(f".{name}", tensor) for name, tensor in torch.weights_and_gradients(x)]
     if isinstance(x, Mapping):
-        return list(x.items())
+        return [(f"[{key!r}]", value) for key, value in x.items()]
     # A list of token ids is one value, not a thousand lines.
     if isinstance(x, list | tuple) and not all(isinstance(i, int | float | str | None) for i in x):
-        return list(enumerate(x))
+        return [(f"[{i}]", value) for i, value in enumerate(x)]
     return []
 
 
 def _describe(x: Any) -> str:
     try:
         return str(summarize(x))
-    except TypeError:
-        return reprlib.repr(x)
     except BufferError as error:
         return f"{type(x).__name__} ({error})"
+    except TypeError:
+        return reprlib.repr(x)
