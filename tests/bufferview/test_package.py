@@ -37,6 +37,7 @@ def test_the_stubs_match_the_native_module(tmp_path):
     options = "--mypy-config-file", ROOT / "pyproject.toml"
     allowed = "--allowlist", write(tmp_path / "allowed", hidden)
     stubtest = "-m", "mypy.stubtest", "underlay_bufferview._core.native"
+    stubtest += ("underlay_bufferview._tables.gather",)
     run_python(*stubtest, *options, *allowed, cwd=ROOT, env={"MYPY_CACHE_DIR": tmp_path})
 
 
@@ -49,6 +50,25 @@ def test_what_the_first_release_pickled_still_loads():
         b"aI1\naba."
     )
     assert pickle.loads(pickled) == [view(bytes([0, 4])).stats(), summarize(bytes([0, 4]))]
+
+
+def test_results_are_pickled_and_keyed_under_the_names_of_the_first_release():
+    results = view(b"a").stats(), summarize(b"a"), view(b"a")
+    modules = [type(x).__module__.removeprefix("underlay_bufferview.") for x in results]
+    assert modules == ["_stats", "_summary", "_core"]
+    assert pickle.loads(pickle.dumps(results[:2])) == results[:2]
+
+
+def test_it_works_when_the_environment_is_a_plain_dict():
+    code = """
+        import os
+        os.environ = {"OMP_NUM_THREADS": "2"}
+        from underlay_bufferview import view, view_table
+
+        assert view(bytes(1 << 23)).copy().stats().zeros == 1 << 23
+        assert view_table({"x": b"abc"}).take([2])["x"].tolist() == [99]
+    """
+    run_code(code)
 
 
 def test_a_long_chain_of_views_is_freed_without_overflowing_the_stack():

@@ -7,7 +7,7 @@ from ._core.native import BufferBuilder, BufferView, pack_bits, view
 from ._libraries import registry as _registry  # noqa: F401  (gives the core its converters)
 from ._version import __version__ as __version__
 
-# These need `ctypes` or `dataclasses`, which are slow to load, so they are imported on first use.
+# These are slow to load, or need `ctypes` or `dataclasses`, so they are imported on first use.
 if TYPE_CHECKING:
     from ._compat.nanoarrow import CBufferView
     from ._compat.tinygrad import (
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     )
     from ._core.stats import BufferStats
     from ._stats.summary import TensorSummary, summarize, texam
+    from ._tables.batch import TableBatch
+    from ._tables.column import ColumnView
+    from ._tables.table import TableDataset, TableView, view_table
 else:
 
     def __getattr__(name: str) -> object:
@@ -39,6 +42,9 @@ _MODULES = {
     "._compat.tinygrad": "flat_mv from_mv init_c_struct_t init_c_var mv_address to_char_p_p to_mv",
     "._core.stats": "BufferStats",
     "._stats.summary": "TensorSummary summarize texam",
+    "._tables.batch": "TableBatch",
+    "._tables.column": "ColumnView",
+    "._tables.table": "TableDataset TableView view_table",
 }
 
 __all__ = [
@@ -46,6 +52,10 @@ __all__ = [
     "BufferStats",
     "BufferView",
     "CBufferView",
+    "ColumnView",
+    "TableBatch",
+    "TableDataset",
+    "TableView",
     "TensorSummary",
     "flat_mv",
     "from_mv",
@@ -58,4 +68,5 @@ __all__ = [
     "to_char_p_p",
     "to_mv",
     "view",
+    "view_table",
 ]

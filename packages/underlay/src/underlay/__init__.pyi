@@ -6,6 +6,10 @@ from underlay_bufferview import BufferBuilder as BufferBuilder
 from underlay_bufferview import BufferStats as BufferStats
 from underlay_bufferview import BufferView as BufferView
 from underlay_bufferview import CBufferView as CBufferView
+from underlay_bufferview import ColumnView as ColumnView
+from underlay_bufferview import TableBatch as TableBatch
+from underlay_bufferview import TableDataset as TableDataset
+from underlay_bufferview import TableView as TableView
 from underlay_bufferview import TensorSummary as TensorSummary
 from underlay_bufferview import flat_mv as flat_mv
 from underlay_bufferview import from_mv as from_mv
@@ -18,6 +22,7 @@ from underlay_bufferview import texam as texam
 from underlay_bufferview import to_char_p_p as to_char_p_p
 from underlay_bufferview import to_mv as to_mv
 from underlay_bufferview import view as view
+from underlay_bufferview import view_table as view_table
 from underlay_config import CONFIG_TYPES as CONFIG_TYPES
 from underlay_config import ConfigModule as ConfigModule
 from underlay_config import ConfigPatch as ConfigPatch

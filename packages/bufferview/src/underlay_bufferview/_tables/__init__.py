@@ -1,0 +1,1 @@
+"""Tables: their columns, and batches gathered from them."""
