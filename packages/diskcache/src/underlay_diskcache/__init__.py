@@ -1,5 +1,6 @@
 """A disk cache keyed by code and data, which returns tensors as memory maps."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,10 @@ _MODULES = {
     "._runtime.errors": "StoreError",
     "._tiers.statistics": "CacheEntry CacheStats FunctionStats",
 }
+
+# Pickles from version 0.1 look for public names in these modules, which have gone.
+_FORMER = "_default _errors _familiar _fetch.error _keys.promises _memoize.decorator _mode _records"
+sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in _FORMER.split()})
 
 __all__ = [
     "Cache",

@@ -18,6 +18,7 @@ from .plain_keys import key_digest
 
 if TYPE_CHECKING:
     from .._memoize.memoized import Decorator, Memoized
+    from .._memoize.method_types import ClassMethod, Method, TakesCls, TakesSelf
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -161,6 +162,10 @@ class Cache:
         return True  # so that `cache or default_cache()` does not pass over an empty one
 
     @overload
+    def memoize(self, fn: "TakesSelf[P, R]", **options: Any) -> "Method[P, R]": ...
+    @overload
+    def memoize(self, fn: "TakesCls[P, R]", **options: Any) -> "ClassMethod[P, R]": ...
+    @overload
     def memoize(self, fn: Callable[P, R], **options: Any) -> "Memoized[P, R]": ...
     @overload
     def memoize(self, fn: None = None, **options: Any) -> "Decorator": ...
@@ -220,8 +225,8 @@ class Cache:
         """Remove every entry and count, or those of one function. Return how many entries went.
 
         `function` is a name from `stats()`, or its end after a dot: `"embed"` matches
-        `"search.embed"`. Values in use stay valid. The remote, downloads and any other files in
-        the folder are left alone.
+        `"search.embed"`, and `"train.main"` the `main` of `train.py`. Values in use stay valid. The
+        remote, downloads and any other files in the folder are left alone.
         """
         return management.clear(self._store, _function_name(function), exact=False)
 

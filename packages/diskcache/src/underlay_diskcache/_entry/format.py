@@ -57,6 +57,7 @@ class Entry:
     expires: float  # 0 for never
     size: int
     chunks: Sequence[Chunk]
+    summary: tuple[bytes, str] | None = None  # Its call's key and arguments, for the index alone.
 
 
 class Header(NamedTuple):

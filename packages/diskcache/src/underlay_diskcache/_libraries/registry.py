@@ -11,10 +11,13 @@ from .._runtime.forks import forks_held_off
 # Each file, and the top-level packages that it knows. Stored entries hold the names of the files.
 LIBRARIES = {
     "arrow": "pyarrow",
+    "ipython": "IPython",
+    "jax": "jax",
     "numpy": "numpy",
     "pandas": "pandas",
+    "pydantic": "pydantic",
     "sklearn": "sklearn scipy",
-    "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel IPython loguru tqdm"]),
+    "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel loguru tqdm"]),
     "torch": "torch",
     "transformers": "transformers tokenizers",
 }

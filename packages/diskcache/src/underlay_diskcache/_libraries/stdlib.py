@@ -10,7 +10,7 @@ _LEFT_OUT = """
     logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger
     _thread.lock _thread.RLock threading._RLock threading.Condition threading.Semaphore
     asyncio.Lock asyncio.Condition asyncio.Semaphore multiprocessing.SemLock
-    multiprocessing.Condition filelock.BaseFileLock IPython.InteractiveShell ipykernel.OutStream
+    multiprocessing.Condition filelock.BaseFileLock ipykernel.OutStream
 """
 
 

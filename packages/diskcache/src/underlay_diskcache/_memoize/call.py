@@ -2,8 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,17 +14,20 @@ from .._runtime.errors import AutogradError, StoreError
 from .._runtime.forks import forks_held_off
 from .._runtime.mode import Mode
 from .._runtime.warnings import warn_caller
+from .._tiers.statistics import split_name
 from .._tiers.store import Store
 from .claims import off_loop
 from .explain import CacheExplanation, CacheMissError, differences, nearest
 from .manifest import manifest_of
 from .options import Options
 from .scope import CallScope
+from .summary import summarize_call
 
 T = TypeVar("T")
 Step = TypeVar("Step", bound=Callable[..., Any])
 
 _MANIFESTS = 16
+_SUMMARY_LENGTH = 1000
 _NO_SPAN = nullcontext()
 
 
@@ -78,6 +81,7 @@ class Call:
     kwargs: dict[str, Any]
     mode: Mode
     unpatched: set[str] = field(default_factory=set)  # Options that its threads saw unpatched.
+    _summaries: dict[str, str] | None = field(default=None, init=False)
 
     async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
         """Do something with the store, without making the event loop wait for a remote tier."""
@@ -159,7 +163,10 @@ class Call:
 
     def changes(self, key: Key) -> list[str] | None:
         """Tell how `key` differs from the nearest stored one; `None` if there is none."""
-        return nearest(manifest_of(key), self.store.manifests(self.function.name, _MANIFESTS))
+        name, stored = self.function.name, self.store.manifests
+        # Version 0.1 kept the functions of all scripts together.
+        manifests = stored(name, _MANIFESTS) or stored(split_name(name)[0], _MANIFESTS)
+        return nearest(manifest_of(key), manifests)
 
     def explain_miss(self, key: Key) -> CacheExplanation:
         """Say why there is no entry for `key`."""
@@ -225,23 +232,16 @@ class Call:
             "function, or on a copy.",
         )
 
-    @settling
-    def save(
-        self, digests: Sequence[bytes], values: Sequence[Any], seconds: float, manifest: bytes
-    ) -> None:
-        """Store results, or warn that they cannot be. `seconds` is the time that one took."""
-        name, ttl = self.function.name, self.options.ttl
-        try:
-            self.store.save_many(
-                digests, values, function=name, seconds=seconds, ttl=ttl, manifest=manifest
-            )
-        except StoreError as error:
-            self.warn_unstored(error)
-
-    def forget(self, digest: bytes) -> None:
-        """Take back an entry that should not have been stored."""
-        with suppress(StoreError):  # Then it was not stored either.
-            self.store.delete(digest)
+    def summary(self, rows: int = 0) -> str:
+        """Describe the arguments in a line. With `each`, the items count as `rows` of them."""
+        if self._summaries is None:
+            signature, ignore = self.function.keyer.signature(), self.options.ignore
+            self._summaries = summarize_call(signature, ignore, self.args, self.kwargs)
+        named = self._summaries
+        if self.options.each in named:
+            named[self.options.each] = f"<{rows:,} {'item' if rows == 1 else 'items'}>"
+        line = ", ".join(f"{name}={text}" for name, text in named.items())
+        return line[:_SUMMARY_LENGTH].encode(errors="backslashreplace").decode()
 
     def warn_unstored(self, error: StoreError) -> None:
         """Warn that a result is returned uncached."""

@@ -65,21 +65,9 @@ def _only_waits(holder: int) -> bool:
     return holder in frames and all(f.f_globals is vars(threading) for f in working)
 
 
-@contextmanager
-def claimed(store: Store, digest: bytes) -> Iterator[None]:
-    """Hold the claim on `digest`. Whoever held it before may have stored the entry."""
-    claim = store.lock(digest)
-    try:
-        wait_for(claim, digest)
-        with holding(digest):
-            yield
-    finally:
-        claim.release()
-
-
 @asynccontextmanager
 async def claimed_async(store: Store, digest: bytes) -> AsyncIterator[None]:
-    """Do as `claimed` does, and let other tasks run meanwhile."""
+    """Hold the claim on `digest`, and let other tasks run while waiting for it."""
     import asyncio
 
     claim, in_turn, is_over = store.lock(digest), threading.Lock(), False

@@ -39,13 +39,16 @@ class CacheExplanation:
     >>> area({"width": 2, "height": 3})
     6
     >>> print(area.explain({"width": 2, "height": 4}))
-    miss: `shape['height']` changed
+    miss: `shape['height']` changed from 3 to 4
     """
 
     hit: bool
     reasons: list[str]
     inputs: list[str] = field(default_factory=list)
     note: str = ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"inputs": [], **state})  # Version 0.1 pickled none.
 
     def __str__(self) -> str:
         verdict = "hit" if self.hit else f"miss: {'; '.join(self.reasons)}"
@@ -99,7 +102,12 @@ def nearest(manifest: Manifest, stored: Iterable[bytes]) -> list[str] | None:
 
 
 def _digest(node: Any) -> Any:
-    return node[0] if isinstance(node, list) else node
+    return node[0] if isinstance(node, list) else node and node.partition("=")[0]
+
+
+def _change(now: Any, before: Any) -> str:
+    new, old = (node.partition("=")[2] if isinstance(node, str) else "" for node in (now, before))
+    return f"changed from {old} to {new}" if old and new else "changed"
 
 
 def differences(new: Manifest, old: Manifest) -> list[str]:
@@ -117,10 +125,10 @@ def differences(new: Manifest, old: Manifest) -> list[str]:
             changed.append(f"{phrase.format(name)} {'is new' if now else 'was undone'}")
         elif kind in ("mode", "version", "ttl", "policy") or (now and before):
             lines = [
-                f"`{name}{path}` changed"
+                f"`{name}{path}` {change}"
                 if path and kind == "argument"
-                else f"{phrase.format(name + path, kind)} changed"
-                for path in dict.fromkeys(_paths(now, before))
+                else f"{phrase.format(name + path, kind)} {change}"
+                for path, change in dict.fromkeys(_paths(now, before))
             ]
             if len(lines) > _LISTED:
                 lines[_LISTED - 1 :] = [
@@ -135,17 +143,17 @@ def differences(new: Manifest, old: Manifest) -> list[str]:
     return changed or appeared
 
 
-def _paths(now: Any, before: Any) -> Iterator[str]:
-    """Yield the paths to the innermost parts that differ."""
+def _paths(now: Any, before: Any) -> Iterator[tuple[str, str]]:
+    """Yield the paths to the innermost parts that differ, and how they do."""
     if not (isinstance(now, list) and isinstance(before, list)):
-        yield ""
+        yield "", _change(now, before)
         return
     ways = [
         w for w in {**now[1], **before[1]} if _digest(now[1].get(w)) != _digest(before[1].get(w))
     ]
     if not ways or "<class>" in ways:
-        yield ""
+        yield "", "changed"
         return
     for way in ways:
-        for rest in _paths(now[1].get(way), before[1].get(way)):
-            yield ("" if way.startswith("<") else way) + rest
+        for rest, change in _paths(now[1].get(way), before[1].get(way)):
+            yield ("" if way.startswith("<") else way) + rest, change

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import (
     TYPE_CHECKING,
     Any,
-    Concatenate,
     Generic,
     ParamSpec,
     Protocol,
@@ -20,11 +19,12 @@ from typing import (
 from .._entry._builders import Replay
 from .._inputs import InputIndex, resolve
 from .._keys import Keyer, Transparent, name_of, walking
+from .._libraries.registry import loaded
 from .._runtime.errors import MISSING
 from .._runtime.forks import forks_held_off, watch
 from .._runtime.mode import Mode, mode
 from .._tiers import management
-from .._tiers.statistics import FunctionStats
+from .._tiers.statistics import CacheEntry, FunctionStats, join_name
 from . import generators, whole
 from .call import Call, Function
 from .claims import holding, wait_for
@@ -36,10 +36,10 @@ from .pickling import Portable
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from .method_types import ClassMethod, Method, TakesCls, TakesSelf
+
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
-S = TypeVar("S")
 
 _modules = sys.modules
 
@@ -55,7 +55,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
     >>> square(3), square.explain(3).hit
     (9, True)
     >>> square.explain(4).reasons
-    ['argument `x` changed']
+    ['argument `x` changed from 3 to 4']
     >>> square.forget(3), square.explain(3).hit
     (True, False)
     """
@@ -89,7 +89,8 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if module.partition(".")[0] == options.package:  # Installed or not, this is its own code.
             self._scope |= {walking(options.package)}
         self._keyer = Keyer(self, options.each)
-        self._function = Function(self, f"{module}.{qualname}", qualname, self._keyer)
+        name = join_name(f"{module}.{qualname}", options.script)
+        self._function = Function(self, name, qualname, self._keyer)
         super()._set_up(fn, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -217,24 +218,20 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         """Delete this function's results from the local cache, for all its versions; count them."""
         return management.clear(self._cache._store, self._function.name, exact=True)
 
+    def entries(self) -> list[CacheEntry]:
+        """Return this function's local entries, newest first. Each has `arguments` and `load()`."""
+        return management.entries(self._cache._store, self._function.name, exact=True)
+
     def cache_info(self) -> FunctionStats:
         """Return this function's hits, misses, entries, size and time saved, in all processes."""
         return management.function_stats(self._cache._store, self._function.name)
 
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: "Memoized[Concatenate[S, Q], R]", instance: S, owner: type | None = None
-    ) -> "Memoized[Q, R]": ...
-    @overload
-    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
         binds = hasattr(type(self.__wrapped__), "__get__")
-        return _Bound(self, instance) if binds and instance is not None else self
+        return _Bound(self, instance) if binds and instance is not None else self  # type: ignore[return-value]
 
     def __repr__(self) -> str:
-        return f"<memoized function {self._function.name}>"
+        return f"<memoized function {'.'.join(name_of(self.__wrapped__))}>"
 
 
 def _is_recording(profiling: Any) -> bool:
@@ -320,6 +317,11 @@ class _Bound(functools.partial[Any]):
 class Decorator(Protocol):
     """What `memoize` returns when it is given options and no function."""
 
+    @overload
+    def __call__(self, fn: "TakesSelf[P, R]", /) -> "Method[P, R]": ...
+    @overload
+    def __call__(self, fn: "TakesCls[P, R]", /) -> "ClassMethod[P, R]": ...
+    @overload
     def __call__(self, fn: Callable[P, R], /) -> Memoized[P, R]: ...
 
 
@@ -335,6 +337,17 @@ def decorate(fn: Any, cache: HasStore, **given: Any) -> Any:
 def memoized(fn: Any, options: Options) -> Memoized[..., Any]:
     """Wrap a function whose options have been checked."""
     watch()  # Now, as a fork that began before it is hooked cannot be held off.
+    for on_reload in loaded("on_reload", "IPython"):
+        on_reload(Memoized, _renew)
     wrapper = _KINDS[kind_of(fn)]()
     wrapper._set_up(fn, options)
     return wrapper
+
+
+def _renew(old: Memoized[..., Any], new: Memoized[..., Any]) -> None:
+    """Give `old` the options of `new`, once a reloader has given its function the new code."""
+    plain = old.__wrapped__
+    vars(old).clear()
+    vars(old).update(vars(new))
+    old.__class__ = type(new)
+    old._set_up(plain, new._options)

@@ -2,13 +2,15 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from .._inputs import Policy
-from .._keys import Ignore, signature_of, unwrapped
+from .._keys import Ignore, name_of, signature_of, unwrapped
 from .._runtime.units import Duration, parse_duration
 from .._runtime.warnings import caller
 from .._tiers.store import Store
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 Ignored: TypeAlias = str | os.PathLike[str]
+
+_SCRIPTS = ("__main__", "__mp_main__")
 
 
 class HasStore(Protocol):
@@ -39,10 +43,16 @@ class Options:
     progress: bool
     package: str  # Whose code applied the decorator.
     policy: Policy  # Which of its inputs are recorded.
+    script: str | None = None  # The function's file, if its module is `__main__`.
     workers: int | None = None
     executor: "Executor | None" = None
     cache_if: Callable[[Any], object] | None = None
     code: bool = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 pickled no policy, and `None` for the default cache."""
+        cache = state["cache"] or resolve_name("underlay_diskcache._cache.default:DefaultCache")()
+        vars(self).update({"policy": Policy(), **state, "cache": cache})
 
     def __post_init__(self) -> None:
         if "_store" not in dir(self.cache):  # Not `hasattr`, which would open the default cache.
@@ -123,11 +133,23 @@ def check_options(
         batch_size=batch_size,
         progress=progress,
         package=str(caller()[0].f_globals.get("__name__")).partition(".")[0],
+        script=_script_of(fn),
         workers=workers,
         cache_if=cache_if,
         code=code,
         policy=replace(policy, code=code),
     )
+
+
+def _script_of(fn: Any) -> str | None:
+    """Return the script or the notebook that defines `fn`, if that is its module."""
+    if name_of(fn)[0] != "__main__":
+        return None
+    names = vars(sys.modules["__main__"])
+    if (own := getattr(inspect.unwrap(fn), "__globals__", {})).get("__name__") in _SCRIPTS:
+        names = own
+    path = next(filter(None, map(names.get, ("__file__", "__vsc_ipynb_file__", "__session__"))), 0)
+    return os.path.realpath(path) if isinstance(path, str) and os.path.isfile(path) else None
 
 
 def _check_function(fn: Any) -> None:

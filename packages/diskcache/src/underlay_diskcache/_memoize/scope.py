@@ -15,7 +15,7 @@ from .._runtime.scope import Scope, current_scope
 Stream = io.BytesIO | io.StringIO
 
 
-class CallScope:
+class CallScope(Scope):
     """The objects in one key. Inside `with scope:`, entries are stored and loaded against them.
 
     An object is named by its token, which every call with this key shares.

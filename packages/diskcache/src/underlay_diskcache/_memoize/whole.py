@@ -100,17 +100,22 @@ class WholeCall:
         record = self._recording.finish(call.store)
         if outcome is None:
             return
+        is_bare = not self.yields and list(outcome.positions) == self._starts
         try:
             if record.refusal:
                 raise StoreError(record.refusal)
-            digest = inputs.place(call.store, self.key.digest, record)
+            with self.scope:
+                call.store.save_many(
+                    [inputs.place(call.store, self.key.digest, record)],
+                    [outcome.result if is_bare else outcome],
+                    function=self.function.name,
+                    seconds=self.seconds,
+                    ttl=call.options.ttl,
+                    manifest=encode(manifest_of(self.key)),
+                    summary=(self.key.digest, call.summary()),
+                )
         except StoreError as error:
             call.warn_unstored(error)
-            return
-        is_bare = not self.yields and list(outcome.positions) == self._starts
-        with self.scope:
-            value = outcome.result if is_bare else outcome
-            call.save([digest], [value], self.seconds, encode(manifest_of(self.key)))
 
     def _seek(self, positions: Any) -> None:
         for stream, position in zip(self.scope.streams, positions, strict=True):

@@ -103,6 +103,7 @@ class Store:
         seconds: float = 0.0,
         ttl: float | None = None,
         manifest: bytes | None = None,
+        summary: tuple[bytes, str] | None = None,
     ) -> None:
         """Count misses, and store their results in one transaction unless the cache is read-only.
 
@@ -116,6 +117,7 @@ class Store:
                 pack(digest, value, function, seconds, expires, self.local.signer, RECORDED_MAGIC)
                 for digest, value in zip(digests, values, strict=True)
             ]
+            entries[0].summary = summary
             self.put(entries, manifest)
 
     def put(

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from .output import (
     format_duration,
     format_size,
     json_option,
+    printable,
     show_json,
     show_table,
     tell,
@@ -70,10 +72,25 @@ def _show_entries(entries: list[CacheEntry], as_json: bool) -> None:
         show_json([fields(entry, "age") for entry in entries])
     elif entries:
         rows = (
-            [e.function or NO_FUNCTION, format_size(e.size), format_duration(e.age), e.digest]
+            [_name(e), format_size(e.size), format_duration(e.age), e.digest, _brief(e.arguments)]
             for e in entries
         )
-        show_table(["function", ">size", ">age", "key"], rows)
+        show_table(["function", ">size", ">age", "key", "arguments"], rows)
+
+
+def _name(each: CacheEntry | FunctionStats) -> str:
+    return (each.function or NO_FUNCTION) + (f" ({Path(each.script).name})" if each.script else "")
+
+
+def _brief(arguments: str | None) -> str:
+    return f"{arguments[:57]}..." if arguments and len(arguments) > 60 else arguments or ""
+
+
+def _moment(seconds: float | None) -> str:
+    try:
+        return "never" if seconds is None else time.strftime("%F %T", time.localtime(seconds))
+    except (OverflowError, OSError, ValueError):  # A ttl of infinity.
+        return "never"
 
 
 def _entries_of(opened: Cache, function: str | None) -> list[CacheEntry]:
@@ -105,7 +122,7 @@ def stats(as_json: bool) -> None:
         show_json({name: totals[name] for name in totals if name not in ("size_limit", "remote")})
         return
     tell(f"Cache in {found.directory}")
-    rows = [_usage_row(usage.function or NO_FUNCTION, usage) for usage in found.functions]
+    rows = [_usage_row(_name(usage), usage) for usage in found.functions]
     show_table(
         ["function", ">size", ">entries", ">hits", ">misses", ">hit rate", ">time saved"],
         [*rows, _usage_row("total", found)],
@@ -145,6 +162,45 @@ def list_entries(function: str | None, sort: str, limit: int | None, as_json: bo
         tell(f"No entries in {opened.directory}")
     elif len(shown) < len(entries):
         tell(f"Showing {len(shown):,} of {_count(len(entries))}; --limit shows more")
+
+
+@cache.command()
+@click.argument("key")
+@dir_option
+@json_option
+def show(key: str, as_json: bool) -> None:
+    """One entry, with its call's arguments. KEY is from `list` or `f.key()`; its start will do."""
+    start = key.strip().lower()
+    with _opened() as opened, working("Reading the index"):
+        entries = opened.entries() if start else []
+    found = [e for e in entries if e.digest.startswith(start) or (e.key or "").startswith(start)]
+    if not found:
+        raise click.ClickException(
+            f"no entry in {opened.directory} has the key {key!r}; `underlay cache list` shows keys"
+        )
+    # One call has an entry for each version of its files. Other keys that start alike are a doubt.
+    if len({entry.key or entry.digest for entry in found}) > 1:
+        raise click.ClickException(f"{len(found):,} keys start with {key!r}; give more of it")
+    entry = found[0]
+    if as_json:
+        show_json(fields(entry, "age"))
+    else:
+        unknown = "not known, as it was not computed by a memoized call on this machine"
+        lines = {
+            "key": entry.digest,
+            "function": entry.function or NO_FUNCTION,
+            "script": entry.script,
+            "arguments": unknown if entry.arguments is None else entry.arguments or "none",
+            "size": format_size(entry.size),
+            "created": _moment(entry.created),
+            "last used": _moment(entry.last_used),
+            "expires": _moment(entry.expires),
+        }
+        for label, text in lines.items():
+            if text:
+                click.echo(f"{label:<11}{printable(text)}")
+    if len(found) > 1:
+        tell(f"This is the newest of {_count(len(found))} with that key; `list` shows them all")
 
 
 @cache.command()

@@ -23,7 +23,5 @@ def compiling() -> Literal["break", "inline"] | None:
     return "break"
 
 
-@torch.compiler.disable
-def uncompiled(work: Callable[[], Any]) -> Any:
-    """Do `work` with the compiler off."""
-    return work()
+uncompiled: Callable[[Callable[[], Any]], Any] = torch.compiler.disable(lambda work: work())
+"""Does some work with the compiler off."""

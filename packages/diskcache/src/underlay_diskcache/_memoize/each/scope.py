@@ -112,6 +112,11 @@ class Scope:
         self.packs_used += len(saved)
         return saved
 
+    def _entry(self, pack: Pack, rows: Any, seconds: float) -> Entry:
+        entry = self.packs.entry(pack, rows, seconds)
+        entry.summary = pack.scope, self.call.summary(pack.rows)
+        return entry
+
     def _packed(
         self, line: Pack, digests: list[bytes], result: Any, seconds: float, made: list[Pack]
     ) -> Iterator[tuple[Pack, Entry]]:
@@ -121,7 +126,7 @@ class Scope:
             span = range(start, min(start + self._rows_in_pack, len(digests)))
             pack = line._replace(items=b"".join(digests[span.start : span.stop]))
             some = result if len(span) == len(digests) else rows.take(result, span)
-            entry = self.packs.entry(pack, some, seconds)
+            entry = self._entry(pack, some, seconds)
             fitting = len(span) * _PACK_SIZE // entry.size
             self._rows_in_pack = max(1, min(_PACK_ROWS, fitting))
             if entry.size <= _PACK_SIZE * 1.5 or len(span) == 1:
@@ -148,7 +153,7 @@ class Scope:
             output.put(loaded[0], range(start, start := start + pack.rows))
         seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / len(digests)
         merged = group[0]._replace(items=b"".join(digests), listing=None)
-        self.packs.replace(group, merged, self.packs.entry(merged, output.join((), ()), seconds))
+        self.packs.replace(group, merged, self._entry(merged, output.join((), ()), seconds))
 
     def forget(self, doomed: set[bytes]) -> bool:
         """Delete rows, for every version of their inputs. Their packs are written without them."""
@@ -164,7 +169,7 @@ class Scope:
                 if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
                     items = b"".join(digests[at] for at in kept)
                     rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
-                    entry = self.packs.entry(rest, rows.take(result, kept), seconds)
+                    entry = self._entry(rest, rows.take(result, kept), seconds)
                     self.packs.save([(rest, entry)])
         self.packs.delete(packs)
         digests = tuple(doomed)

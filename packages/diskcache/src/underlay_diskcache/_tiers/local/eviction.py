@@ -24,6 +24,8 @@ def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any
     for id, token in db.execute(query, bindings).fetchall():
         files.remove(id, token)
     more = catalog.remove(db, where, bindings)
+    doomed = f"SELECT id FROM entries WHERE {where}"
+    db.execute(f"DELETE FROM summaries WHERE id IN ({doomed})", bindings)
     db.execute(f"DELETE FROM entries WHERE {where}", bindings)
     return db.changes() + more
 

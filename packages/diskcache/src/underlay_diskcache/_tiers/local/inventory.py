@@ -3,10 +3,12 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from ..._entry.format import INPUTS
 from ..._runtime.errors import StoreError
-from ..statistics import CacheEntry, FunctionStats
+from ..statistics import CacheEntry, FunctionStats, split_name
 from .tier import LocalTier, join_digest
 from .usage import read_uses
 
@@ -29,9 +31,11 @@ FROM (
 
 
 def entry_record(row: Any, last_hit: float = 0.0) -> CacheEntry:
-    id, tail, function, size, created, used, expires = row
-    digest = join_digest(id, tail).hex()
-    return CacheEntry(digest, function, size, created, max(used, last_hit), expires)
+    id, tail, name, size, created, used, expires = row[:7]
+    key, arguments = row[7:] or (None, None)
+    digest, (function, script) = join_digest(id, tail).hex(), split_name(name)
+    used = max(used, last_hit)
+    return CacheEntry(digest, function, size, created, used, expires, script, arguments, key)
 
 
 def functions(local: LocalTier) -> list[FunctionStats]:
@@ -42,12 +46,16 @@ def functions(local: LocalTier) -> list[FunctionStats]:
     for name, (hits, misses, saved) in unwritten.items():
         row = rows.get(name, (0, 0, 0, 0, 0.0))
         rows[name] = *row[:2], row[2] + hits, row[3] + misses, row[4] + saved
-    functions = [FunctionStats(name, *row) for name, row in rows.items() if any(row)]
+    if INPUTS in rows:  # records of inputs take room, but are nobody's entries
+        rows[INPUTS] = 0, *rows[INPUTS][1:]
+    named = ((split_name(name), row) for name, row in rows.items() if any(row))
+    functions = [replace(FunctionStats(name, *row), script=at) for (name, at), row in named]
     return sorted(functions, key=lambda function: (-function.size, function.function))
 
 
 def count(local: LocalTier) -> int:
-    return max(0, sum(row[1] for row in local.index.rows(_FUNCTIONS, (time.time(),))))
+    rows = local.index.rows(_FUNCTIONS, (time.time(),))
+    return max(0, sum(row[1] for row in rows if row[0] != INPUTS))
 
 
 def counters(local: LocalTier) -> Counter[str]:
@@ -62,8 +70,10 @@ def entries(local: LocalTier) -> list[CacheEntry]:
     with suppress(StoreError):
         uses = local.index.read(read_uses) or {}
     rows = local.index.rows(
-        f"SELECT {ENTRY_COLUMNS} FROM entries WHERE expires IS NULL OR expires > ?",
-        (time.time(),),
+        f"SELECT {ENTRY_COLUMNS}, nullif(lower(hex(key)), ''), arguments "
+        "FROM entries LEFT JOIN summaries USING (id) "
+        "WHERE function != ? AND (expires IS NULL OR expires > ?)",
+        (INPUTS, time.time()),
     )
     rows.sort(key=lambda row: -row[4])
     return [entry_record(row, uses.get(row[0], 0.0)) for row in rows]

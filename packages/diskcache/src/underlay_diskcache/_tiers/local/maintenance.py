@@ -7,7 +7,7 @@ from typing import Any
 
 import apsw
 
-from ..._entry.format import check
+from ..._entry.format import INPUTS, check
 from ..._entry.reading import check_file
 from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from ..statistics import CacheEntry
@@ -46,6 +46,7 @@ def clear(local: LocalTier, wanted: Callable[[str], bool] | None) -> int:
     def work(db: apsw.Connection) -> int:
         if wanted is None:
             db.execute("DELETE FROM items; UPDATE packs SET indexed = 0 WHERE indexed")
+            remove(db, local.files, "function = ?", (INPUTS,))  # which are not counted
             removed = remove(db, local.files, "true")
             for table in TABLES + CATALOG_TABLES:
                 db.execute(f"DELETE FROM {table}")

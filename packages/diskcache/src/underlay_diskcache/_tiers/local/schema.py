@@ -41,7 +41,7 @@ END""",
 )
 
 # The catalog of packs. Version 0.1 ignores these tables, and would refuse a trigger for their sake.
-CATALOG_TABLES = ("packs", "items")
+CATALOG_TABLES = ("packs", "items", "summaries")
 CATALOG = (
     """CREATE TABLE packs (
   seq INTEGER PRIMARY KEY AUTOINCREMENT, id INTEGER NOT NULL UNIQUE, scope BLOB NOT NULL,
@@ -54,6 +54,7 @@ CATALOG = (
     """CREATE TABLE items (
   id INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (id, seq)
 ) STRICT, WITHOUT ROWID""",
+    "CREATE TABLE summaries (id INTEGER PRIMARY KEY, key BLOB, arguments TEXT) STRICT",
 )
 
 TOTAL_SIZE = "SELECT total(size) FROM functions"

@@ -215,6 +215,8 @@ class LocalTier:
             for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
                 self.files.remove(id, token)
             db.executemany(_PUT, rows)
+            if summaries := [(*_id_of(e.digest), *e.summary) for e in entries if e.summary]:
+                db.executemany("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", summaries)
             if packs:
                 catalog.add(db, list(packs.values()))
             if manifest is not None and len(manifest) <= _MANIFEST_SIZE:
@@ -267,6 +269,8 @@ def _row(
     id, tail = split_digest(entry.digest)
     token, content = (draft.token, None) if draft else (None, entry.chunks[0])
     size = footprint(entry.size) + (pack.footprint if pack else 0)
+    if entry.summary:
+        size += len(entry.summary[1].encode()) * 3 // 2 + 48
     return id, tail, entry.function, size, now, entry.expires or None, token, content, limit
 
 
