@@ -163,7 +163,7 @@ def test_explain_key_and_forget_cover_the_items(monkeypatch):
     run(["a", "bb"])
     assert run.explain(["bb", "a"]).hit
     assert run.explain(["a", "new"]).reasons == ["no entry for 1 of 2 items in `items`"]
-    assert run.explain(["a"], scale=2).reasons == ["argument `scale` changed"]
+    assert run.explain(["a"], scale=2).reasons == ["argument `scale` changed from 1 to 2"]
     assert run.key(["a"]) == run.key(["a"]) != run.key(["bb"])
     assert run.forget(["a"])
     monkeypatch.setenv("UNDERLAY_CACHE", "require")

@@ -47,7 +47,7 @@ def test_an_option_is_named_as_the_code_names_it(load):
     with config.patch(size=2, names=["b"]):
         assert work.explain().reasons == [
             "option `config.names` changed",
-            "option `config.size` changed",
+            "option `config.size` changed from 1 to 2",
         ]
         assert work() == (2, ["b"], True)
 

@@ -36,13 +36,13 @@ SOURCE = """
 @pytest.mark.parametrize(
     ("number", "reason"),
     [
-        ("10,", "global `LIMITS['words']` changed"),
-        ("30", "attribute `Model.bias` changed"),
-        ("50", "`model.layers[1]['size']` changed"),
+        ("10,", "global `LIMITS['words']` changed from 10 to 910"),
+        ("30", "attribute `Model.bias` changed from 30 to 930"),
+        ("50", "`model.layers[1]['size']` changed from 50 to 950"),
         ("60", "method `Model.run` changed"),
-        ("70", "default `clean(width)` changed"),
+        ("70", "default `clean(width)` changed from 70 to 970"),
         ("80", "helper `clean` changed"),
-        ("90", "the version= of `embed` changed"),
+        ("90", "the version= of `embed` changed from 90 to 990"),
         ("100", "the code of `embed` changed"),
     ],
 )
@@ -67,7 +67,7 @@ def test_many_changes_are_summed_up():
     total = memoize(lambda table: 0)
     total(dict.fromkeys(range(50), 0))
     reasons = total.explain(dict.fromkeys(range(50), 1)).reasons
-    assert reasons[3:] == ["`table[3]` changed", "46 more parts of `table` changed"]
+    assert reasons[3:] == ["`table[3]` changed from 0 to 1", "46 more parts of `table` changed"]
 
 
 def test_a_patch_is_named_when_it_comes_and_when_it_goes():

@@ -125,7 +125,7 @@ def test_require_makes_a_miss_raise_with_its_reasons(monkeypatch, runs):
     assert add(1) == 2
     with pytest.raises(CacheMissError, match=r"`add` missed .*: argument `b` changed") as caught:
         add(1, 2)
-    assert (caught.value.reasons, runs()) == (["argument `b` changed"], 1)
+    assert (caught.value.reasons, runs()) == (["argument `b` changed from 1 to 2"], 1)
 
 
 class Scaler:
@@ -157,7 +157,7 @@ def test_a_method_is_keyed_by_the_state_of_its_instance(runs):
     scaler = Scaler(2)
     assert [scaler.scale(3), Scaler(2).scale(3), Scaler.scale(scaler, 3), runs()] == [6, 6, 6, 1]
     scaler.factor = 3
-    assert scaler.scale.explain(3).reasons == ["`self.factor` changed"]
+    assert scaler.scale.explain(3).reasons == ["`self.factor` changed from 2 to 3"]
     assert scaler.scale(3) == 9
     assert scaler.scale.key(3) == Scaler.scale.key(scaler, 3)
     assert (scaler.scale.forget(3), scaler.scale.__wrapped__(1)) == (True, 3)
