@@ -10,7 +10,7 @@ from .._state import registry
 from .._state.assignment import DELETE, assign_attribute
 from .._state.cell import Cell
 from .._state.patch import ConfigPatch
-from .._values.data import copy_value, holds_function, is_editable
+from .._values.data import copy_value, holds_function
 from .._values.messages import located, suggestion
 from .._values.option import Declaration, Rules
 from .._values.parsing import from_text
@@ -155,15 +155,12 @@ class Context(ConfigPatch):
     def __init__(self, /, **values: object) -> None:
         changes = self._changes = {}
         self._careful = False
-        for key, value in values.items():
-            if key not in _knobs:
+        for key in values:
+            value, cell = values[key], _knobs.get(key)
+            if cell is None:
                 raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _knobs)}")
-            cell = _knobs[key]
             if type(value) not in cell.unchecked:
-                value = cell.rules.check(value)
-                cell.allow_patches()
-                if is_editable(value):
-                    self._careful = True
+                value = cell.for_patch(value, self)
             changes[cell] = value
 
 

@@ -10,7 +10,7 @@ from .._state import registry
 from .._state.assignment import DELETE, assign_attribute
 from .._state.patch import ConfigPatch, patch_of
 from .._state.scope import Scope
-from .._values.data import SCALARS, copy_value
+from .._values.data import copy_value
 
 _ABSENT: Any = object()
 _BOOKKEEPING = ("_save_config_ignore", "_cache_config_ignore_prefix")
@@ -38,17 +38,16 @@ class Options(ModuleType):
         """
         if first is not _ABSENT:
             values = _patch_arguments(first, value, values)
-        changes, cells = {}, self.__scope__.simple
+        patch, cells = ConfigPatch(), self.__scope__.simple
+        changes = patch._changes = {}
+        patch._careful = False
         for name in values:
-            if name not in cells or type(value := values[name]) not in SCALARS:
+            value, cell = values[name], cells.get(name)
+            if cell is None:  # A mistake, a warning, a section or an alias.
                 return patch_of(self.__scope__.check(values))
-            cell = cells[name]
             if type(value) not in cell.unchecked:
-                value = cell.rules.check(value)
-                cell.allow_patches()
+                value = cell.for_patch(value, patch)
             changes[cell] = value
-        patch = ConfigPatch()
-        patch._changes, patch._careful = changes, False
         return patch
 
     def as_dict(self) -> dict[str, Any]:

@@ -152,7 +152,7 @@ class Declarations:
 
     def _kind(self, name: str, annotation: object, names: "_Names") -> Kind:
         try:
-            return from_annotation(annotation, names.evaluate)
+            return names.kind(annotation)
         except (NameError, SyntaxError, TypeError) as error:
             raise TypeError(
                 f"{self._module.__name__}.{name}: cannot read the annotation {annotation!r} "
@@ -169,7 +169,7 @@ def _is_annotated_callable(value: object, note: tuple[object, "_Names"]) -> bool
     if is_data(value) or not callable(value):
         return False
     try:
-        kind = from_annotation(note[0], note[1].evaluate)
+        kind = note[1].kind(note[0])
     except (NameError, SyntaxError, TypeError):
         return False
     return Form(FUNCTION) in kind and Form(object) not in kind
@@ -196,6 +196,7 @@ class _Names:
     def __init__(self, visible: Mapping[str, Any], bound: set[str] | None) -> None:
         """`bound` has every name that the code could have bound, where that is known."""
         self._visible, self._bound = visible, bound
+        self._kinds: dict[str, Kind] = {}  # Most annotations repeat.
 
     def __getitem__(self, name: str) -> object:
         for namespace in (self._visible, vars(builtins), vars(abc), vars(typing)):
@@ -209,7 +210,14 @@ class _Names:
             return Unresolved
         raise KeyError(name)
 
-    def evaluate(self, text: str) -> object:
+    def kind(self, annotation: object) -> Kind:
+        if not isinstance(annotation, str):
+            return from_annotation(annotation, self._evaluate)
+        if annotation not in self._kinds:
+            self._kinds[annotation] = from_annotation(annotation, self._evaluate)
+        return self._kinds[annotation]
+
+    def _evaluate(self, text: str) -> object:
         try:
             return eval(text, {}, cast(Any, self))
         except AttributeError:  # A submodule that only a type checker imports.

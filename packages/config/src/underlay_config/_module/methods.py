@@ -77,14 +77,7 @@ class ConfigModule(Options):
 
     def _make_closure_patcher(self, /, **changes: object) -> Callable[[], Callable[[], None]]:
         """The cheapest override: returns `change()`, which applies it and returns `revert()`."""
-        patch = Options.patch(self, changes)
-        enter, revert = patch.__enter__, patch.__exit__
-
-        def change() -> Callable[[], None]:
-            enter()
-            return revert
-
-        return change
+        return frames.closure(Options.patch(self, changes))
 
     def get_hash(self) -> bytes:
         """A digest of the hashed options as this context sees them, the same in every process."""

@@ -30,22 +30,29 @@ def bound_names(module: ModuleType) -> tuple[set[str], set[str], set[str]]:
     while frame and not (frame.f_globals is vars(module) and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
     code: CodeType = frame.f_code if frame else compile(_source_of(module), "", "exec")
+    here = frame.f_lineno if frame else sys.maxsize  # Read once, as it scans the code each time.
     imported: set[str] = set()
     assigned: set[str] = set()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for at, step in enumerate(steps):
+    rebound: set[str] = set()
+    later: set[str] = set()
+    installs_again = False
+    before: Any = None
+    last: Any = None
+    for step in dis.get_instructions(code):
+        # By line and not by offset: from Python 3.12, `except` blocks are compiled to the end.
+        is_later = ((step.positions and step.positions.lineno) or 0) > here
+        installs_again |= is_later and step.argval == "install_config_module"
         if step.opname in ("STORE_NAME", "STORE_GLOBAL"):
-            (imported if steps[at - 1].opname == "IMPORT_FROM" else assigned).add(step.argval)
-        elif step.opname == "IMPORT_NAME" and steps[at - 1].argval == ("*",):
-            imported |= _exports("." * steps[at - 2].argval + step.argval, module.__package__)
-    # The module's own code uses STORE_GLOBAL for a name that any function declares `global`.
-    rebound = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-    # By line and not by offset: from Python 3.12, `except` blocks are compiled to the end.
-    lines = ((step, step.positions and step.positions.lineno) for step in steps)
-    below = [step for step, line in lines if frame and line and line > frame.f_lineno]
-    if all(step.argval != "install_config_module" for step in below):  # A second call takes them.
-        rebound |= {step.argval for step in below if step.opname == "STORE_NAME"}
-    return imported | assigned, imported - assigned, rebound
+            (imported if last.opname == "IMPORT_FROM" else assigned).add(step.argval)
+            if step.opname == "STORE_GLOBAL":  # A name that some function declares `global`.
+                rebound.add(step.argval)
+            elif is_later:
+                later.add(step.argval)
+        elif step.opname == "IMPORT_NAME" and last.argval == ("*",):
+            imported |= _exports("." * before.argval + step.argval, module.__package__)
+        if step.opname != "EXTENDED_ARG":
+            before, last = last, step
+    return imported | assigned, imported - assigned, rebound if installs_again else rebound | later
 
 
 def _exports(name: str, package: str | None) -> set[str]:

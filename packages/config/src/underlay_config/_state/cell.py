@@ -3,12 +3,12 @@
 from collections.abc import Container
 from typing import Any, Literal, NamedTuple
 
-from .._values.data import copy_value, is_editable
+from .._values.data import SCALARS, copy_value, is_editable
 from .._values.messages import located
 from .._values.option import Rules
 from .._values.printing import appearance, canonical
 from . import frames
-from .frames import Changes
+from .frames import Changes, Layer
 
 Source = Literal["default", "env", "file", "command line", "assignment", "patch"]
 
@@ -31,7 +31,7 @@ class Cell:
 
     __slots__ = (
         *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "mocks"),
-        *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written"),
+        *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written", "_stable"),
     )
 
     def __init__(self, module: str, name: str, *, is_knob: bool = False) -> None:
@@ -42,6 +42,7 @@ class Cell:
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
         self.mocks: list[tuple[object, Changes | None, Setting]] = []  # See `assignment.py`.
+        self._stable: tuple[object, str] = (self, "")
         self._written: tuple[object, object, str] = (None, None, "None")
 
     def define(self, rules: Rules, hashed: bool, initial: Setting | None) -> None:
@@ -59,14 +60,21 @@ class Cell:
 
     def canonical(self, value: object) -> str:
         """A value that was read from this cell as canonical text, with any edits made to it."""
-        look = appearance(value) if is_editable(value) else None
-        written = self._written
+        if type(value) in SCALARS:
+            return canonical(value)
+        look, written = appearance(value), self._written
         if written[0] is not value or written[1] != look:
-            if look:
-                with located(f"{self.rules.label} was edited in place"):
-                    copy_value(value, callables=self.rules.takes_callables)
-            written = self._written = (value, look, canonical(copy_value(value)))
+            with located(f"{self.rules.label} was edited in place"):
+                copy = copy_value(value, callables=self.rules.takes_callables)
+            written = self._written = (value, look, canonical(copy))
         return written[2]
+
+    def stable_text(self) -> str:
+        """The process-wide value as canonical text; empty if it is volatile."""
+        value, stable = self.value, self._stable
+        if stable[0] is not value:
+            stable = self._stable = (value, "" if self.is_volatile(value) else canonical(value))
+        return stable[1]
 
     def setting(self) -> Setting:
         """The value in this context, and where it came from."""
@@ -104,6 +112,15 @@ class Cell:
         setattr(home.__base__, name, _as_attribute(self.value))
         if self.patchable:
             setattr(home, name, self._property())
+
+    def for_patch(self, value: object, patch: Layer) -> Any:
+        """Check a value that is not of an `unchecked` type, and get ready for its patch."""
+        if not (self.patchable and type(value) is str and (str, value) in self.rules.listed):
+            value = self.rules.check(value)
+            self.allow_patches()
+            if type(value) not in SCALARS:
+                patch._careful = patch._careful or is_editable(value)
+        return value
 
     def allow_patches(self) -> None:
         if not self.patchable:

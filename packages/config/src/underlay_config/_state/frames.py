@@ -33,15 +33,17 @@ _GENERATORS = 0x20 | 0x200  # CO_GENERATOR and CO_ASYNC_GENERATOR; `inspect` is 
 _BOTTOM: Frame = {}
 _frame = contextvars.ContextVar("underlay_config", default=_BOTTOM)
 current: Callable[[], Frame] = _frame.get
-_set = _frame.set
+_set, _reset = _frame.set, _frame.reset
 _getframe = sys._getframe
 _ENTER_CONTEXT = ExitStack.enter_context.__code__
 
 
 class Layer:
-    """Changes that hold inside `with`. It keeps no state of its own, so anyone can share it."""
+    """Changes that hold inside `with`. Any threads and tasks can share it, even at once."""
 
-    __slots__ = ()
+    # The token of its latest use as an outermost patch. Resetting with it is quicker than setting,
+    # which pays for the look at the caller. Any such token that is accepted leads to `_BOTTOM`.
+    __slots__ = ("_token",)
     _changes: Changes
     _careful: bool  # Whether it needs `begin`, as when each use must have its own copy of a list.
 
@@ -50,7 +52,7 @@ class Layer:
         if code.co_flags & _GENERATORS or self._careful or code is _ENTER_CONTEXT:
             begin(self, _getframe(1))
         elif (below := current()) is _BOTTOM:
-            _set(self._changes)
+            self._token = _set(self._changes)
         elif type(below) is dict:
             changes = self._changes
             frame = below | changes
@@ -63,7 +65,10 @@ class Layer:
         if _held and (mine := _held.get((self, id(_outside_contextlib(_getframe(1)))))):
             mine[-1].end()
         elif (frame := current()) is self._changes:
-            _set(_BOTTOM)
+            try:
+                _reset(self._token)
+            except (ValueError, RuntimeError):  # Another context has used the patch since.
+                _set(_BOTTOM)
         elif (link := frame.get(None)) and link[0] is self._changes:
             _set(link[2])
         elif layers := lift(self._changes):  # Out of order.
@@ -74,6 +79,20 @@ class Layer:
             raise RuntimeError(
                 "this patch is not active here; end it once, in the thread or task that began it"
             )
+
+
+def closure(layer: Layer) -> Callable[[], Callable[[], None]]:
+    """`change()`, which begins a patch and returns what ends it. No generator holds it."""
+    changes, careful, revert = layer._changes, layer._careful, layer.__exit__
+
+    def change() -> Callable[[], None]:
+        if current() is _BOTTOM and not careful:
+            layer._token = _set(changes)
+        else:
+            push([(changes, copied(changes))])
+        return revert
+
+    return change
 
 
 class _Held(dict[Any, Any]):

@@ -37,25 +37,30 @@ class Fingerprint:
         for cell in cells.values():
             cell.epochs.append(self._epoch)
         self._shared = _Shared(None, {}, [], {})
-        self._last: tuple[object, object, list[Cell], object, Hashed]
-        self._last = (None, None, [], None, Hashed("", b"", []))
+        self._last: tuple[object, object, list[tuple[Cell, object]], Hashed]
+        self._last = (None, None, [], Hashed("", b"", []))
 
     def get(self) -> Hashed:
-        epoch, frame, watched, look, hashed = self._last
-        if epoch is self._epoch[0] and frame is _current():  # noqa: SIM102
-            if not watched or _look(watched) == look:
-                return hashed
+        epoch, frame, watched, hashed = self._last
+        if epoch is self._epoch[0] and frame is _current() and not (watched and _edited(watched)):
+            return hashed
+        return self._refresh()
+
+    def _refresh(self) -> Hashed:
         # Taken before any value is read, so that a racing assignment voids the result.
         epoch, frame, shared = self._epoch[0], _current(), self._shared
         if shared.epoch is not epoch:
-            values = {cell: cell.value for _, cell in self._cells if cell.hashed}
-            lines = {c: "" if c.is_volatile(v) else c.canonical(v) for c, v in values.items()}
+            lines = {cell: cell.stable_text() for _, cell in self._cells if cell.hashed}
             shared = self._shared = _Shared(epoch, lines, [c for c in lines if not lines[c]], {})
-        varying = {cell: cell.read() for cell in (*shared.volatile, *frame) if cell in shared.lines}
-        watched = [cell for cell, value in varying.items() if cell.is_volatile(value)]
-        look = watched and _look(watched)
-        hashed = self._look_up(shared, {cell: cell.canonical(v) for cell, v in varying.items()})
-        self._last = (epoch, frame, watched, look, hashed)
+        lines, watched = {}, []
+        for cell in (*shared.volatile, *frame):
+            if cell in shared.lines:
+                value = frame.get(cell, cell.value)
+                if cell.is_volatile(value):
+                    watched.append((cell, appearance(value)))
+                lines[cell] = cell.canonical(value)
+        hashed = self._look_up(shared, lines)
+        self._last = (epoch, frame, watched, hashed)
         return hashed
 
     def cache_key(self) -> object:
@@ -81,6 +86,5 @@ class Fingerprint:
         return hashed
 
 
-def _look(cells: list[Cell]) -> object:
-    frame = _current()
-    return appearance([frame.get(cell, cell.value) for cell in cells])
+def _edited(watched: list[tuple[Cell, object]]) -> bool:
+    return any(appearance(cell.read()) != look for cell, look in watched)

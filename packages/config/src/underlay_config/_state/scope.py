@@ -15,6 +15,8 @@ from .hashing import Fingerprint
 class Binding:
     """One name of a cell. A cell has several when it has aliases."""
 
+    __slots__ = ("_warned", "cell", "declared", "label")
+
     def __init__(self, label: str, cell: Cell, declared: Declaration) -> None:
         self.label, self.cell, self.declared = label, cell, declared
         self._warned = False

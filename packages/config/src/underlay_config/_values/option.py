@@ -1,13 +1,14 @@
 """How an option is declared, and what it accepts."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .data import FUNCTION, SCALARS, copy_value
 from .messages import located
 from .parsing import from_data
 from .printing import brief, canonical
-from .types import ANY, UNKNOWN, Kind, classes_in, conform, from_default, from_examples
+from .types import UNKNOWN, Kind, classes_in, conform, from_default, from_examples
 
 T = TypeVar("T")
 
@@ -67,6 +68,11 @@ _EXACT = SCALARS - {float}  # Types whose equal values are the same value; 0.0 =
 class Rules:
     """The type, choices and validator of one option, and its checked default."""
 
+    __slots__ = (
+        *("label", "validate", "none_is_unset", "kind", "choices", "written", "takes_callables"),
+        *("always", "listed", "default"),
+    )
+
     def __init__(self, label: str, declared: Declaration, annotated: Kind = ()) -> None:
         self.label = label
         self.validate = declared.validate
@@ -80,25 +86,25 @@ class Rules:
                 fitted = [conform(choice, self.kind) for choice in choices]
                 self.choices = {canonical(choice): choice for choice in fitted}
         # `[1, 2]` accepts any list, but the text "3,4" surely means numbers.
-        unsaid = default is None and not choices
-        shown = ANY if unsaid else from_examples([default, *choices])
+        is_scalar = type(default) in SCALARS and not choices
+        shown = from_default(default) if is_scalar else from_examples([default, *choices])
         self.written = annotated if annotated and annotated != UNKNOWN else shown
         self.takes_callables = FUNCTION in classes_in(self.kind + shown)
         # The usual values are recognized at a glance: by type alone, or as one of a few.
-        self.always: frozenset[type] = frozenset()
-        self._listed: set[tuple[type, object]] = set()
+        self.always: Container[type] = ()
+        self.listed: Container[tuple[type, object]] = ()
         if self.validate is None and self.choices is None:
             classes = {form.cls for form in self.kind if not form.only}
-            self.always = SCALARS if object in classes else SCALARS & classes
-            self._listed = {(form.cls, value) for form in self.kind for value in form.only}
+            self.always = SCALARS if object in classes else _shared(SCALARS & classes)
+            self.listed = {(form.cls, value) for form in self.kind for value in form.only} or ()
         elif self.validate is None and self.choices:
-            self._listed = {(type(c), c) for c in self.choices.values() if type(c) in _EXACT}
+            self.listed = {(type(c), c) for c in self.choices.values() if type(c) in _EXACT}
         self.default = self.check(default)
 
     def check(self, value: object) -> Any:
         """The value as it is stored; TypeError or ValueError if it is not acceptable."""
         cls = type(value)
-        if cls in self.always or (cls in _EXACT and (cls, value) in self._listed):
+        if cls in self.always or (cls in _EXACT and (cls, value) in self.listed):
             return value
         with located(self.label):
             value = conform(copy_value(value, callables=self.takes_callables), self.kind)
@@ -130,3 +136,9 @@ def _widened(kind: Kind, choices: list[Any]) -> Kind:
         except TypeError:
             kind += (from_examples([choice])[0]._replace(items=()),)
     return kind
+
+
+@functools.cache
+def _shared(classes: frozenset[type]) -> frozenset[type]:
+    """One set for all the options of a type, as a module may have thousands."""
+    return classes

@@ -21,7 +21,7 @@ def canonical(value: object) -> str:
 
     The order of a dict counts, as a program can depend on it. The order of a set does not.
     """
-    return _write(value, _canonical_leaf)
+    return _number(value) if type(value) is int else _write(value, _canonical_leaf)
 
 
 def brief(value: object) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from .data import FUNCTION, base_type, path_class
+from .data import FUNCTION, SCALARS, base_type, path_class
 from .printing import brief
 
 COLLECTIONS = (list, tuple, set, frozenset)
@@ -26,6 +26,7 @@ class Form(NamedTuple):
 Kind = tuple[Form, ...]
 ANY: Kind = (Form(object),)
 UNKNOWN: Kind = (Form(object), Form(FUNCTION))  # Of a type that only a type checker can see.
+_SCALAR_KINDS = {cls: ANY if cls is types.NoneType else (Form(cls),) for cls in SCALARS}
 Convert = Callable[[Any, Form], Any]
 
 _PREFERENCE = {int: 0, float: 1, bool: 2, types.NoneType: 4, bytes: 7, str: 8, object: 8}
@@ -108,7 +109,7 @@ def from_annotation(
 
 def from_default(default: object) -> Kind:
     """The kind of an option that has no annotation."""
-    return ANY if default is None else (Form(base_type(default)),)
+    return _SCALAR_KINDS.get(type(default)) or (Form(base_type(default)),)
 
 
 def from_examples(values: abc.Iterable[Any]) -> Kind:
