@@ -55,13 +55,43 @@ def test_run_prints_the_table_saves_it_and_passes_on_the_status(underlay, progra
 
 
 def test_run_leaves_the_commands_own_options_alone(underlay):
-    result = underlay("profile", "run", sys.executable, "-c", "import sys; print(sys.argv)", "-o")
+    command = sys.executable, "-c", "import sys; print(sys.argv)", "-o"
+    result = underlay("profile", "run", "--spans-only", *command)
     assert result.stdout == "['-c', '-o']\n" and "recorded no spans" in result.stderr
 
 
 def test_run_with_json_prints_nothing_else_on_stdout(underlay):
     result = underlay("profile", "run", "--json", "--", sys.executable, "-c", "print('epoch 1')")
-    assert json.loads(result.stdout) == [] and "epoch 1" in result.stderr
+    assert json.loads(result.stdout)[-1]["name"] == "(no span)" and "epoch 1" in result.stderr
+
+
+def test_run_profiles_a_program_that_knows_nothing_of_it_and_keeps_the_records(underlay, tmp_path):
+    write(tmp_path / "site" / "sitecustomize.py", "THEIRS = True")
+    code = """
+        import sitecustomize, sys, time
+        assert sitecustomize.THEIRS and not any("startup" in folder for folder in sys.path)
+        def nap(): time.sleep(1)
+        nap()
+    """
+    args = (
+        "profile",
+        "run",
+        "--records",
+        "kept",
+        "--",
+        sys.executable,
+        write(tmp_path / "a.py", code),
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
+    result = underlay(*args, env={"PYTHONPATH": path})
+    assert "nap (a.py:4)" in result.stdout and result.stderr == ""
+    assert underlay("profile", "status", "kept").stdout.startswith("main: exited, pid")
+    assert "holds records already" in underlay(*args, env={"PYTHONPATH": path}).stderr
+
+
+def test_run_says_why_a_python_was_not_recorded(underlay, mistake):
+    assert "-I" in underlay("profile", "run", "--", sys.executable, "-I", "-c", "pass").stderr
+    assert "no record files" in mistake("profile", "status", ".")
 
 
 def test_run_refuses_mistakes_before_it_starts(mistake):

@@ -1,6 +1,7 @@
 """CUDA spans: against a simulated stream, and against a real one where there is a GPU."""
 
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,18 @@ class Gpu:
 
     def __init__(self, clock):
         self.clock, self.busy_until, self.waits, self.capturing = clock, 0, 0, False
+
+        self.captured_elsewhere = False
+        gpu = self
+
+        class CUDAGraph:
+            def capture_begin(self):
+                gpu.captured_elsewhere = True
+
+            def capture_end(self):
+                gpu.captured_elsewhere = False
+
+        self.CUDAGraph = CUDAGraph
 
     def launch(self, seconds):
         self.busy_until = max(self.busy_until, self.clock()) + round(seconds * 1e9)
@@ -47,7 +60,7 @@ class Event:
         self.time = max(self.gpu.busy_until, self.gpu.clock())
 
     def query(self):
-        assert not self.gpu.capturing
+        assert not self.gpu.capturing and not self.gpu.captured_elsewhere
         return self.time <= self.gpu.clock()
 
     def synchronize(self):
@@ -100,6 +113,23 @@ def test_a_span_during_graph_capture_is_skipped(gpu):
             assert list(report) == []
         gpu.capturing = False
     assert list(report) == ["before"]
+
+
+def test_no_event_is_queried_while_another_thread_captures(gpu, clock, monkeypatch):
+    monkeypatch.setattr(_cuda, "MAX_PENDING", 2)
+    graph = gpu.CUDAGraph()
+    with ProfileSession(quiet=True) as report:
+        with span("step", device="cuda"):
+            gpu.launch(1)
+        thread = threading.Thread(target=graph.capture_begin)
+        thread.start()
+        thread.join()
+        for _ in range(5):
+            with span("step", device="cuda"):
+                gpu.launch(1)
+        assert list(report) == []
+        graph.capture_end()
+    assert report["step"] == [1] * 6
 
 
 def test_unread_events_are_bounded(gpu, monkeypatch):

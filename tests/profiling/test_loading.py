@@ -103,11 +103,11 @@ def test_one_bad_file_does_not_hide_the_rest_of_its_folder(tmp_path):
 
 def test_a_later_version_is_refused_by_name(tmp_path):
     data = MAIN.read_bytes()
-    (tmp_path / "new.uprof").write_bytes(data[:8] + b"\2" + data[9:])
+    (tmp_path / "new.uprof").write_bytes(data[:8] + b"\3" + data[9:])
     text = (FIXTURE / "trace.json").read_text()
-    (tmp_path / "new.json").write_text(text.replace('"version":1', '"version":2'))
+    (tmp_path / "new.json").write_text(text.replace('"version":1', '"version":3'))
     for name in "new.uprof", "new.json":
-        with pytest.raises(ProfileFileError, match=r"version 2.*upgrade"):
+        with pytest.raises(ProfileFileError, match=r"version 3.*upgrade"):
             load_report(tmp_path / name)
 
 

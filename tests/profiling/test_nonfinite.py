@@ -137,3 +137,43 @@ def test_the_error_can_be_sent_from_a_worker():
 def test_only_a_module_is_accepted():
     with pytest.raises(TypeError, match=r"find_nonfinite\(\) takes a torch.nn.Module, got dict"):
         find_nonfinite({})
+
+
+def test_the_error_has_the_step_the_inputs_and_summaries():
+    class Log(nn.Linear):
+        def forward(self, x, *, extra):
+            return x.log_() + extra["shift"]
+
+    model = Log(2, 2)
+    optimizers = [torch.optim.SGD([each], 0.1) for each in model.parameters()]
+    with pytest.raises(NonFiniteError) as caught, find_nonfinite(model):
+        for step in range(5):
+            for _ in range(2):
+                model(torch.tensor([2.5 - step, 4]), extra={"shift": torch.ones(1), "by": object()})
+            for optimizer in optimizers:
+                optimizer.step()
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.step, error.inputs[0].tolist()) == (3, [-0.5, 4])  # as before `log_`
+    assert error.kwargs == {"extra": {"shift": torch.ones(1), "by": "<object>"}}
+    assert list(error.summaries) == ["input 0", "input extra", "weight", "bias"]
+    assert error.summaries["input 0"].endswith("from -0.5 to 4, mean 1.75")
+    assert f"At step 3:\n  input 0: {error.summaries['input 0']}" in error.__notes__[0]
+
+
+def test_a_backward_error_has_the_inputs_of_its_forward_call_and_counts_calls_as_steps():
+    class Root(nn.Module):
+        def forward(self, x):
+            return x.sqrt()
+
+    model = nn.Sequential(Root())
+    with pytest.raises(NonFiniteError) as caught, find_nonfinite(model):
+        for value in 2.0, 1.0, 0.0:
+            model(torch.tensor([value], requires_grad=True)).backward()
+    error = caught.value
+    assert (error.phase, error.step, error.inputs[0].tolist()) == ("backward", 2, [0])
+
+
+def test_a_torch_without_the_private_numbers_is_refused(monkeypatch):
+    monkeypatch.delattr(torch.autograd, "_get_sequence_nr")
+    with pytest.raises(RuntimeError, match="cannot follow autograd on torch"):
+        find_nonfinite(nn.Linear(1, 1))

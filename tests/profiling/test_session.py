@@ -237,3 +237,37 @@ def test_spans_that_are_loaded_twice_are_noted(tmp_path):
     with ProfileSession(tmp_path, quiet=True), ProfileSession(tmp_path, quiet=True), span("step"):
         pass
     assert "counted twice" in load_report(tmp_path).notes[0]
+
+
+def test_a_pause_is_not_the_enclosing_spans_self_time(clock):
+    session = ProfileSession(quiet=True)
+    with ProfileSession(quiet=True) as outer, session as report, span("run"):
+        with span("epoch"):
+            clock.advance(1)
+            session.pause()
+            work(clock, "validate", 10)
+            clock.advance(20)
+            session.unpause()
+            clock.advance(2)
+            with span("save"):
+                clock.advance(4)
+                session.pause()
+                clock.advance(40)
+            clock.advance(80)
+        clock.advance(160)
+        session.unpause()
+        clock.advance(8)
+    assert tree(report, "self_time") == {"run": 8, "run/epoch": 3, "run/epoch/save": 4}
+    assert (outer.stats["epoch"].self_time, outer.stats["run"].self_time) == (103, 168)
+
+
+def test_it_works_when_the_environment_is_a_plain_dict(tmp_path):
+    code = """
+        import os
+        os.environ = dict(os.environ)
+        from underlay_profiling import ProfileSession, ctimed
+        with ProfileSession(quiet=True, auto=True) as report, ctimed("step"):
+            pass
+        assert report.stats["step"].count == 1
+    """
+    run_code(code, env={"UNDERLAY_PROFILE": tmp_path})

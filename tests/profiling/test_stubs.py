@@ -3,7 +3,7 @@ import pytest
 from tests.support import ROOT, run_python, write
 
 # What Cython adds to a module, and what the recorder imports.
-NOT_IN_STUBS = r"underlay_profiling\.\w+\.\w+\.(__test__|MAX_TEXT|OTHER_SPANS|modules)"
+NOT_IN_STUBS = r"underlay_profiling\.\w+\.\w+\.(__test__|MAX_TEXT|OTHER_SPANS|PAUSED|modules)"
 CONFIG = """
     [mypy]
     follow_imports = silent

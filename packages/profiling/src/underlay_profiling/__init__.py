@@ -1,4 +1,4 @@
-"""Timing cheap enough to leave in, across threads, tasks, workers and ranks."""
+"""Find out why a training script is slow or stuck, with no edits, across workers and ranks."""
 
 import sys
 from importlib import import_module
@@ -10,7 +10,10 @@ from ._version import __version__ as __version__
 # Most processes only run spans, so the rest is imported on first use.
 if TYPE_CHECKING:
     from ._analysis.comparison import ProfileComparison, SpanChange
+    from ._analysis.findings import Finding
+    from ._analysis.hotspots import Hotspot
     from ._analysis.statistics import SpanStats
+    from ._analysis.status import JobStatus, ProcessStatus
     from ._analysis.stragglers import Straggler
     from ._compat.cprofile import Profiling
     from ._compat.debug import fdebug, first_param, print_first_param
@@ -37,8 +40,8 @@ if TYPE_CHECKING:
     from ._libraries.instrument import instrument
     from ._libraries.nonfinite import NonFiniteError, find_nonfinite
     from ._session.compare import compare
-    from ._session.report import ProfileReport, load_report
-    from ._session.session import ProfileSession, profile_report
+    from ._session.report import ProfileReport, load_report, profile_status
+    from ._session.session import ProfileSession, profile_environment, profile_report
 else:
 
     def __getattr__(name: str) -> object:
@@ -54,6 +57,9 @@ else:
 
 _MODULES = {
     "._analysis.comparison": "ProfileComparison SpanChange",
+    "._analysis.findings": "Finding",
+    "._analysis.hotspots": "Hotspot",
+    "._analysis.status": "JobStatus ProcessStatus",
     "._analysis.statistics": "SpanStats",
     "._analysis.stragglers": "Straggler",
     "._compat.cprofile": "Profiling",
@@ -67,8 +73,8 @@ _MODULES = {
     "._libraries.instrument": "instrument",
     "._libraries.nonfinite": "NonFiniteError find_nonfinite",
     "._session.compare": "compare",
-    "._session.report": "ProfileReport load_report report_from_text",
-    "._session.session": "ProfileSession profile_report",
+    "._session.report": "ProfileReport load_report profile_status report_from_text",
+    "._session.session": "ProfileSession profile_environment profile_report",
     "._recording.recorder": "make_span",
 }
 
@@ -81,9 +87,13 @@ _familiar._event_log _familiar._global_counters _familiar._labels _familiar._sta
 sys.modules.update({f"{__name__}.{old}": sys.modules[__name__] for old in _MOVED.split()})
 
 __all__ = [
+    "Finding",
     "GlobalCounters",
+    "Hotspot",
+    "JobStatus",
     "Metadata",
     "NonFiniteError",
+    "ProcessStatus",
     "ProfileComparison",
     "ProfileEvent",
     "ProfileFileError",
@@ -117,8 +127,10 @@ __all__ = [
     "print_first_param",
     "print_gpu_memory",
     "printable",
+    "profile_environment",
     "profile_marker",
     "profile_report",
+    "profile_status",
     "set_print_timings",
     "span",
 ]

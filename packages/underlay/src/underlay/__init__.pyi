@@ -152,9 +152,13 @@ from underlay_patching import raise_error as raise_error
 from underlay_patching import removed_flags as removed_flags
 from underlay_patching import restore_multiple as restore_multiple
 from underlay_patching import restore_original as restore_original
+from underlay_profiling import Finding as Finding
 from underlay_profiling import GlobalCounters as GlobalCounters
+from underlay_profiling import Hotspot as Hotspot
+from underlay_profiling import JobStatus as JobStatus
 from underlay_profiling import Metadata as Metadata
 from underlay_profiling import NonFiniteError as NonFiniteError
+from underlay_profiling import ProcessStatus as ProcessStatus
 from underlay_profiling import ProfileComparison as ProfileComparison
 from underlay_profiling import ProfileEvent as ProfileEvent
 from underlay_profiling import ProfileFileError as ProfileFileError
@@ -188,8 +192,10 @@ from underlay_profiling import perf_counter_us as perf_counter_us
 from underlay_profiling import print_first_param as print_first_param
 from underlay_profiling import print_gpu_memory as print_gpu_memory
 from underlay_profiling import printable as printable
+from underlay_profiling import profile_environment as profile_environment
 from underlay_profiling import profile_marker as profile_marker
 from underlay_profiling import profile_report as profile_report
+from underlay_profiling import profile_status as profile_status
 from underlay_profiling import set_print_timings as set_print_timings
 from underlay_profiling import span as span
 

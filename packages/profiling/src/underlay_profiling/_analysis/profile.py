@@ -6,13 +6,15 @@ from itertools import pairwise
 from .._formats.model import Recording, Timeline, cached
 from .._recording.layout import OTHER_SPANS
 from .clocks import Alignment, align
-from .sections import Section, find_workers, make_section
+from .sections import Section, drop_idle, find_workers, make_section
 from .statistics import Groups, SpanStats
 from .timeline import make_timeline
+from .window import Window, find_windows
 
 
 class Profile:
     def __init__(self, recordings: list[Recording], notes: list[str]) -> None:
+        recordings = drop_idle(recordings)
         self.workers = find_workers(recordings)
         # A child that only asked whether to record is of no interest.
         self.recordings = sorted(
@@ -57,6 +59,10 @@ class Profile:
         return [make_section(members, *key) for key, members in groups.items()]
 
     @cached
+    def windows(self) -> list[Window]:
+        return find_windows(self.recordings, self.workers)
+
+    @cached
     def alignment(self) -> Alignment:
         return align(self.recordings, self.workers)
 
@@ -66,7 +72,10 @@ class Profile:
 
     @cached
     def notes(self) -> list[str]:
-        notes = [*self.source_notes, *(note for each in self.recordings for note in each.notes)]
+        notes = [
+            *self.source_notes,
+            *dict.fromkeys(note for each in self.recordings for note in each.notes),
+        ]
         if left_out := sum(tally.calls for each in self.recordings for tally in each.tallies):
             notes.append(
                 f"The timeline was cut at the limit on records, and lacks {left_out:,} spans. "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .._formats.model import Recording
+from .._libraries.names import GC, IMPORT
 from .statistics import Groups, SpanStats
 
 NO_SPAN = "(no span)"
@@ -35,6 +36,17 @@ class Section:
     @property
     def uncovered_share(self) -> float:
         return self.uncovered / self.wall if self.wall else 0.0
+
+
+def drop_idle(recordings: list[Recording]) -> list[Recording]:
+    """Less the launchers and helpers, which were recorded only for being Python processes."""
+
+    def is_busy(each: Recording) -> bool:
+        names = {name for _, name in each.paths.values()} - {GC, IMPORT}
+        users = (not line.library for _, line in each.stacks.values())
+        return not each.automatic or each.loader or bool(names) or any(users)
+
+    return list(filter(is_busy, recordings)) or recordings
 
 
 def find_workers(recordings: list[Recording]) -> set[Recording]:

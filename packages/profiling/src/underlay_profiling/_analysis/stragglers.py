@@ -7,6 +7,7 @@ waiting, it has spent in some other span.
 from collections import Counter
 from dataclasses import dataclass
 
+from .._libraries.names import COLLECTIVE as AUTOMATIC_COLLECTIVE
 from .clocks import COLLECTIVE, calls_of, median
 from .profile import Profile
 from .sections import NO_SPAN, Section
@@ -48,20 +49,28 @@ def find_stragglers(profile: Profile) -> tuple[list[Straggler], str | None]:
                 "and read it with load_report(directory)"
             )
         return [], None
-    times = {rank: _self_times(section) for rank, section in ranks.items()}
-    collectives = _collectives(profile, ranks, times)
+    # Automatic spans name the collectives, and tell the steady part of the run from its start.
+    windows = {w.recording.rank: w for w in profile.windows if w.recording.rank is not None}
+    names = {name for window in windows.values() for name in window.by_name}
+    collectives = sorted(name for name in names if name.startswith(AUTOMATIC_COLLECTIVE))
+    if collectives and len(windows) > 1:
+        times = {rank: window.by_name for rank, window in windows.items()}
+        busy = {rank: float(window.wall) for rank, window in windows.items()}
+    else:
+        times = {rank: _self_times(section) for rank, section in ranks.items()}
+        busy = {rank: (section.wall - section.uncovered) * 1e9 for rank, section in ranks.items()}
+        collectives = _collectives(profile, ranks, times)
     if not collectives:
         return [], (
             "no span was found in which the ranks wait for each other; put one around the "
             "collective, and name it 'all_reduce' or 'barrier'"
         )
-    waits = {rank: sum(times[rank][name] for name in collectives) for rank in ranks}
+    waits = {rank: sum(times[rank][name] for name in collectives) for rank in times}
     patient = max(waits, key=waits.__getitem__)
     saved = {rank: waits[patient] - wait for rank, wait in waits.items()}
-    busy = (ranks[patient].wall - ranks[patient].uncovered) * 1e9
-    least = max(max(saved.values()) / 2, busy * _LEAST_SHARE)
-    slow = sorted((rank for rank in ranks if saved[rank] > least), key=lambda rank: -saved[rank])
-    prompt = [rank for rank in ranks if rank not in slow]
+    least = max(max(saved.values()) / 2, busy[patient] * _LEAST_SHARE)
+    slow = sorted((rank for rank in times if saved[rank] > least), key=lambda rank: -saved[rank])
+    prompt = [rank for rank in times if rank not in slow]
     found = []
     for rank in slow:
         excess = {

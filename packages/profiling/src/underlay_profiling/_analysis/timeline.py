@@ -20,7 +20,7 @@ def make_timeline(
 ) -> Timeline:
     """`corrections` has the nanoseconds to add to each host's clock."""
     offsets = [each.epoch_offset + corrections.get(each.host, 0) for each in recordings]
-    details = [each.read_details() for each in recordings]
+    details = [each.details for each in recordings]
     bounds = []
     for each, offset, (_, found) in zip(recordings, offsets, details, strict=True):
         times = [each.start, each.end, *(extent(each.spans) or ()), *(p.time for p in found)]

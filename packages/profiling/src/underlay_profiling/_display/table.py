@@ -3,15 +3,18 @@
 import textwrap
 from collections import Counter
 
+from .._analysis.findings import describe_warm_up, find_findings
+from .._analysis.hotspots import find_hotspots
 from .._analysis.profile import Profile
 from .._analysis.sections import NO_SPAN, Row, Section, pool_ranks
 from .._analysis.stragglers import find_stragglers
 from .._analysis.text import format_seconds, printable_name, shorten, width_of
+from .._libraries.names import GC, IMPORT
 
 _HEADINGS = ["calls", "total", "self", "mean", "p50", "p99", "share", "errors"]
 _DROP_ORDER = ["mean", "p50", "p99", "self", "calls", "errors", "share"]
-_MOST_SIBLINGS, _MOST_RANKS = 100, 16
-_NARROWEST_NAME = 18
+_MOST_SIBLINGS, _MOST_RANKS, _MOST_HOTSPOTS = 100, 16, 5
+_NARROWEST_NAME, _LEAST_SHARE = 18, 0.005
 
 _BOLD, _DIM, _RED, _YELLOW = "1", "2", "31", "33"
 
@@ -34,22 +37,67 @@ def render(profile: Profile, width: int, color: bool) -> str:
         headings = [name for name in _HEADINGS if any(name in b[1] for k in blocks for b in k[1:])]
         parts = [_grid(blocks, headings, width, color)]
         parts += [_grid([block], list(block[0][1]), width, color) for block in by_rank]
-    remarks = [f"Straggler: {straggler}." for straggler in stragglers[:_MOST_RANKS]]
+    findings = find_findings(profile)
+    if findings:
+        styled = [(each.text, "" if each.kind == "compute" else _BOLD) for each in findings]
+        parts.insert(
+            0,
+            "\n".join(
+                _wrap(*each, width, color)
+                for each in [*styled, (describe_warm_up(profile), _DIM)]
+                if each[0]
+            ),
+        )
+    if hot := _hotspots(profile):
+        parts.append(_grid([hot], ["total"], width, color))
+    said = any(finding.kind == "straggler" for finding in findings)
+    remarks = [f"Straggler: {straggler}." for straggler in stragglers[:_MOST_RANKS] if not said]
     if any(len(ranks) > _MOST_RANKS for _, ranks in trees):
         remarks.append(f"Only {_MOST_RANKS} ranks have a column, stragglers first.")
     if remarks := remarks + profile.notes:
-        lines = [line for text in remarks for line in textwrap.wrap(printable_name(text), width)]
-        parts.append("\n".join(_paint(line, _YELLOW, color) for line in lines))
+        parts.append("\n".join(_wrap(text, _YELLOW, width, color) for text in remarks))
     return "\n\n".join(parts)
+
+
+def _wrap(text: str, style: str, width: int, color: bool) -> str:
+    lines = textwrap.wrap(printable_name(text), width, break_on_hyphens=False)
+    return "\n".join(_paint(line, style, color) for line in lines)
+
+
+def _hotspots(profile: Profile) -> list[Line]:
+    spots, total = find_hotspots(profile, profile.recordings)
+    spots = [spot for spot in spots if not spot.library] or spots
+    lines: list[Line] = [
+        (
+            printable_name(f"  {spot} in {spot.span}".replace("`", "")),
+            {"total": format_seconds(spot.seconds)},
+            "",
+        )
+        for spot in spots[:_MOST_HOTSPOTS]
+        if spot.seconds >= total / 100
+    ]
+    return lines and [("hottest lines", {"total": "total"}, _BOLD), *lines]
 
 
 def _shown(section: Section) -> list[Row | tuple[int, int]]:
     """Its rows, with a (depth, count) in place of the smallest of very many siblings."""
-    siblings = Counter(row.path[:-1] for row in section.rows)
+    # Collections and imports turn up everywhere, and the brief ones say nothing.
+    parents = {
+        row.path[:depth]
+        for row in section.rows
+        if row.path[-1] not in (GC, IMPORT)
+        for depth in range(len(row.path))
+    }
+    rows = [
+        row
+        for row in section.rows
+        if row.share >= _LEAST_SHARE or row.path[-1] not in (GC, IMPORT) or row.path in parents
+    ]
+    siblings = Counter(row.path[:-1] for row in rows)
     seen: Counter[tuple[str, ...]] = Counter()
     shown: list[Row | tuple[int, int]] = []
     hidden_depth = None
-    for row in section.rows:
+    for row in rows:
         parent = row.path[:-1]
         if hidden_depth is not None and len(parent) >= hidden_depth:
             continue

@@ -4,7 +4,7 @@
 A span record whose path is 0 is void, and each loop passes over it.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memset
 
@@ -51,8 +51,8 @@ def void_invalid(unsigned char[::1] chunk, paths, lanes):
     return invalid
 
 
-def add_up(list chunks, Py_ssize_t last_path):
-    """A row like a tally's for each path that has spans."""
+def add_up(list chunks, Py_ssize_t last_path, int64_t since=INT64_MIN, int64_t until=INT64_MAX):
+    """A row like a tally's for each path that has spans between those times."""
     cdef const SpanRecord* spans = NULL
     cdef const SpanRecord* span
     cdef TallyRecord* sums
@@ -61,7 +61,7 @@ def add_up(list chunks, Py_ssize_t last_path):
     for chunk in chunks:
         for index in range(records_of(chunk, &spans)):
             span = &spans[index]
-            if 0 < span.path <= last_path:
+            if 0 < span.path <= last_path and since <= span.start <= until - span.duration:
                 sums = <TallyRecord*>&table[8 * span.path]
                 sums.shortest = min(sums.shortest, span.duration) if sums.calls else span.duration
                 sums.longest = max(sums.longest, span.duration)

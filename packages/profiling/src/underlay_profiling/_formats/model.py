@@ -28,6 +28,14 @@ class cached(Generic[T]):
         return value
 
 
+def _chain(links: dict[int, tuple[int, T]], key: int) -> tuple[T, ...]:
+    found = []
+    while key in links:
+        key, value = links[key]
+        found.append(value)
+    return tuple(reversed(found))
+
+
 class Tally(NamedTuple):
     """Spans of one path, within about 3% of one length, that came after the timeline was cut."""
 
@@ -56,6 +64,36 @@ class Details(NamedTuple):
     points: list[Point]
 
 
+class Line(NamedTuple):
+    """A line of Python that was running."""
+
+    function: str
+    file: str
+    line: int
+    library: bool  # whether it is in the standard library or an installed package
+
+
+class Sample(NamedTuple):
+    """All the samples of one stack within one path. Either may be 0, for none."""
+
+    path: int
+    stack: int
+    time: int
+    growth: int  # bytes of resident memory
+
+
+class State(NamedTuple):
+    """What a process was doing when it last wrote."""
+
+    heartbeat: int
+    resident: int
+    gpu: int
+    stack: int
+    stack_time: int
+    exited: int
+    spans: list[tuple[int, int, int]]  # the start, path and lane of each open one
+
+
 @dataclass(eq=False)
 class Recording:
     """All that one process recorded in one session, on that process's `perf_counter_ns` clock."""
@@ -70,6 +108,8 @@ class Recording:
     loader: bool  # whether it is a DataLoader's worker
     epoch_offset: int  # add it to a time to get nanoseconds since 1970, by this host's clock
     start: int
+    automatic: bool = False
+    birth: int = 0  # with the pid, it names one process of its host
     end: int = 0
     paused: int = 0
     covered: int = 0  # how long at least one span was open
@@ -79,6 +119,25 @@ class Recording:
     read_details: Callable[[], Details] = lambda: Details({}, [])  # the table never needs them
     tallies: list[Tally] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    stacks: dict[int, tuple[int, Line]] = field(default_factory=dict)  # the caller's, and one line
+    samples: list[Sample] = field(default_factory=list)
+    state: State | None = None
+
+    def names(self, path: int) -> tuple[str, ...]:
+        """The spans from the top of the tree down to `path`."""
+        return _chain(self.paths, path)
+
+    def lines(self, stack: int) -> tuple[Line, ...]:
+        """From the outermost call to the innermost."""
+        return _chain(self.stacks, stack)
+
+    @cached
+    def details(self) -> Details:
+        return self.read_details()
+
+    def counter(self, name: str) -> list[tuple[int, float]]:
+        points = (point for point in self.details.points if point.name == name)
+        return [(point.time, point.value) for point in points if isinstance(point.value, float)]
 
     @cached
     def retained(self) -> list[Tally]:

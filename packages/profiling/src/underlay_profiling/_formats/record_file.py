@@ -12,8 +12,8 @@ from .._recording import layout
 from .._recording.layout import CHUNK_HEADER, FILE_HEADER
 from .._recording.storage import Storage
 from .columns import void_damaged
-from .model import Details, Point, Recording, Tally, Value
-from .validation import ProfileFileError, check_version, drop_invalid, new_recording
+from .model import Details, Line, Point, Recording, Sample, State, Tally, Value
+from .validation import FIELDS, ProfileFileError, check_version, drop_invalid, new_recording
 
 
 def read_files(paths: Iterable[Path]) -> tuple[list[Recording], list[str]]:
@@ -65,10 +65,14 @@ class _Reader:
             [chunk[: len(chunk) // 32 * 32] for chunk in found] for found in chunks.values()
         )
         self._damaged += sum(map(void_damaged, recording.spans + details))
-        for chunk in self._chunks(layout.TALLIES):
-            whole = bytes(chunk[: len(chunk) // layout.TALLY.size * layout.TALLY.size])
-            rows = map(Tally._make, layout.TALLY.iter_unpack(whole))
-            recording.tallies += [tally for tally in rows if tally.calls]
+        tallies = map(Tally._make, self._rows(layout.TALLIES, layout.TALLY))
+        recording.tallies = [tally for tally in tallies if tally.calls]
+        recording.samples = list(map(Sample._make, self._rows(layout.SAMPLES, layout.SAMPLE)))
+        for chunk in map(bytes, self._chunks(layout.STATE)):
+            size = layout.STATE_HEADER.size
+            if len(chunk) > size and not len(chunk) % layout.OPEN_SPAN.size:
+                spans = sorted(row for row in layout.OPEN_SPAN.iter_unpack(chunk[size:]) if row[1])
+                recording.state = State._make((*layout.STATE_HEADER.unpack_from(chunk), spans))
         strings = self._definitions(recording)
         recording.read_details = functools.partial(_details, details, strings, recording.lanes)
         self._damaged += drop_invalid(recording)
@@ -103,6 +107,10 @@ class _Reader:
             recording.notes.append(f"{who} could not extend its file, and lost {lost:,} records.")
         return recording
 
+    def _rows(self, kind: int, row: struct.Struct) -> Iterator[tuple[int, ...]]:
+        for chunk in self._chunks(kind):
+            yield from row.iter_unpack(bytes(chunk[: len(chunk) // row.size * row.size]))
+
     def _chunks(self, wanted: int) -> Iterator[memoryview]:
         offset = self._first_chunk if isinstance(self._first_chunk, int) else 4096
         length = FILE_HEADER.unpack(self._read(0, FILE_HEADER.size))[2]
@@ -112,7 +120,7 @@ class _Reader:
             whole = len(head) == CHUNK_HEADER.size
             kind, size, used, unused = CHUNK_HEADER.unpack(head) if whole else (0, 0, 0, 0)
             if (
-                not layout.SPANS <= kind <= layout.TEXT
+                not layout.SPANS <= kind <= layout.STATE
                 or size % 4096
                 or used ^ unused != 0xFFFFFFFF
                 or used + CHUNK_HEADER.size > size
@@ -127,7 +135,7 @@ class _Reader:
         self._cut_short |= offset > length
 
     def _definitions(self, recording: Recording) -> dict[int, str]:
-        strings = {}
+        strings, files = {}, {}
         for chunk in self._chunks(layout.TEXT):
             for line in bytes(chunk).splitlines():
                 match _decode(line):
@@ -137,6 +145,24 @@ class _Reader:
                         recording.lanes[key] = kind, name
                     case ["string", int(key), str(text)]:
                         strings[key] = text
+                    case ["file", int(key), str(file), bool(library)]:
+                        files[key] = file, library
+                    case [
+                        "stack",
+                        int(key),
+                        int(caller),
+                        str(function),
+                        int(key_of_file),
+                        int(number),
+                    ]:
+                        file, library = files.get(key_of_file, ("?", True))
+                        recording.stacks[key] = caller, Line(function, file, number, library)
+                    case ["process", dict(fields)]:
+                        for name in "name", "parent_pid", "child", "loader", "rank", "world_size":
+                            if type(fields.get(name, ...)) in FIELDS[name]:
+                                setattr(recording, name, fields[name])
+                    case ["note", str(text)]:
+                        recording.notes.append(text)
                     case _:
                         self._damaged += 1
         return strings

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._recording.layout import SPAN
-from .model import Details, Point, Recording, Tally, Value
+from .model import Details, Line, Point, Recording, Sample, Tally, Value
 from .validation import TIME_LIMIT, ProfileFileError, check_version, drop_invalid, new_recording
 
 
@@ -97,6 +97,10 @@ class _Collector:
             recording.lanes = {int(key): (kind, str(name)) for key, kind, name in fields["lanes"]}
             recording.tallies = [Tally._make(map(int, row)) for row in fields["tallies"]]
             recording.notes = [str(note) for note in fields["notes"]]
+            recording.samples = [Sample._make(map(int, row)) for row in fields.get("samples", ())]
+            for key, caller, function, file, number, library in fields.get("stacks", ()):
+                line = Line(str(function), str(file), int(number), bool(library))
+                recording.stacks[int(key)] = int(caller), line
             process = self._processes.pop(index, _Process())
             _restore(recording, process, int(fields["shift"]))
             found = len(process.spans) // SPAN.size - drop_invalid(recording)

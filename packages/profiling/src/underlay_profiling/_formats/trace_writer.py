@@ -68,6 +68,8 @@ def _describe(process: Process, spans: int, delay: int) -> dict[str, Any]:
         "lanes": [[key, *lane] for key, lane in recording.lanes.items()],
         "tallies": recording.tallies,
         "notes": recording.notes,
+        "stacks": [[key, caller, *line] for key, (caller, line) in recording.stacks.items()],
+        "samples": recording.samples,
     }
 
 

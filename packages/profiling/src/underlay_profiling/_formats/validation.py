@@ -5,16 +5,16 @@ from typing import Any, get_args
 
 from .._recording.layout import ID_COUNT, VERSION
 from .columns import void_invalid
-from .model import LaneKind, Recording
+from .model import LaneKind, Line, Recording
 
 TIME_LIMIT = 2**61
 
 FIELDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(["pid", "parent_pid", "epoch_offset", "start", "end"], (int,)),
-    **dict.fromkeys(["paused", "covered"], (int,)),
+    **dict.fromkeys(["paused", "covered", "birth"], (int,)),
     **dict.fromkeys(["host", "name"], (str,)),
     **dict.fromkeys(["rank", "world_size"], (int, type(None))),
-    **dict.fromkeys(["child", "loader"], (bool,)),
+    **dict.fromkeys(["child", "loader", "automatic"], (bool,)),
 }
 
 
@@ -31,14 +31,15 @@ class ProfileFileError(ValueError):
 
 
 def check_version(version: object, source: str) -> None:
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise ProfileFileError(
-            f"{source} has format version {version!r}, but this release reads version {VERSION}; "
+            f"{source} has format version {version!r}, but this release reads up to {VERSION}; "
             "upgrade underlay-profiling, unless the file is damaged"
         )
 
 
 def new_recording(fields: Mapping[str, Any], source: str) -> Recording:
+    fields = {"automatic": False, "birth": 0, **fields}  # which version 1 lacks
     for name, types in FIELDS.items():
         if type(fields.get(name, ...)) not in types:
             raise ProfileFileError(f"{source} is damaged: a process's {name} is missing or wrong")
@@ -64,7 +65,20 @@ def drop_invalid(recording: Recording) -> int:
             has_lane[key] = True
         else:
             del recording.lanes[key]
-    count = len(recording.tallies)
+    stacks: dict[int, tuple[int, Line]] = {}
+    for key, (caller, line) in sorted(recording.stacks.items()):
+        if key > 0:
+            stacks[key] = caller if caller in stacks else 0, line
+    recording.stacks = stacks
+    count = len(recording.tallies) + len(recording.samples)
+    recording.samples = [
+        sample
+        for sample in recording.samples
+        if (not sample.path or sample.path in paths)
+        and (not sample.stack or sample.stack in stacks)
+        and 0 <= sample.time < TIME_LIMIT
+        and abs(sample.growth) < TIME_LIMIT
+    ]
     recording.tallies = [
         tally
         for tally in recording.tallies
@@ -74,4 +88,4 @@ def drop_invalid(recording: Recording) -> int:
         and tally.shortest <= tally.longest < TIME_LIMIT
     ]
     voided = sum(void_invalid(chunk, has_path, has_lane) for chunk in recording.spans)
-    return voided + count - len(recording.tallies)
+    return voided + count - len(recording.tallies) - len(recording.samples)

@@ -1,6 +1,11 @@
-"""Timing a span on a GPU, with a pair of events that are read once the GPU has passed them."""
+"""Timing a span on a GPU, with a pair of events that are read once the GPU has passed them.
+
+Its one private call, `_is_in_bad_fork`, is in torch 2.4 to 2.14. Without it, a GPU span in a forked
+child raises the error that any use of CUDA does there.
+"""
 
 import atexit
+import functools
 import os
 import re
 import sys
@@ -16,6 +21,46 @@ MAX_PENDING = 50_000
 _streams: dict[tuple[int, Any], "_Stream"] = {}  # by pid too: a fork cannot read its parent's
 
 
+class _Captures:
+    """The CUDA graphs that any thread is capturing. Even asking about an event would spoil them.
+
+    torch tells a thread only about its own stream, so `CUDAGraph`'s methods are wrapped to count.
+    """
+
+    def __init__(self, cuda: Any) -> None:
+        self.lock = threading.RLock()  # held while events are read, which keeps a capture waiting
+        self.count = 0
+        graph = getattr(cuda, "CUDAGraph", None)
+        self.counted = graph is not None
+        if graph is None:
+            return
+        begin, end = graph.capture_begin, graph.capture_end
+
+        @functools.wraps(begin)
+        def capture_begin(*args: Any, **kwargs: Any) -> None:
+            with self.lock:
+                begin(*args, **kwargs)
+                self.count += 1
+
+        @functools.wraps(end)
+        def capture_end(*args: Any, **kwargs: Any) -> None:
+            with self.lock:
+                self.count = max(self.count - 1, 0)
+                end(*args, **kwargs)
+
+        with self.lock:
+            graph.capture_begin, graph.capture_end = capture_begin, capture_end
+            # One may be under way already, on the stream that `torch.cuda.graph` uses.
+            if side := getattr(getattr(cuda, "graph", None), "default_capture_stream", None):
+                with cuda.stream(side):
+                    self.count += cuda.is_current_stream_capturing()
+
+
+@functools.cache
+def _captures(cuda: Any) -> _Captures:
+    return _Captures(cuda)
+
+
 def parse_device(device: object) -> str | None:
     """None for the host."""
     text = str(device)
@@ -29,7 +74,7 @@ def parse_device(device: object) -> str | None:
 def make_timer(device: str) -> "_Timer | Literal[False] | None":
     """None if the host must be timed instead, and False if nothing may be."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    if cuda is None or cuda._is_in_bad_fork() or not cuda.is_available():
+    if cuda is None or getattr(cuda, "_is_in_bad_fork", bool)() or not cuda.is_available():
         return None
     if cuda.is_current_stream_capturing():
         return False
@@ -55,7 +100,7 @@ class _Stream:
         self.open: list[_Timer] = []
         self.pending: deque[_Timer] = deque()
         self._anchor: tuple[Any, int] | None = None
-        self._lock = threading.RLock()
+        self._captures = _captures(cuda)
 
     def mark(self) -> Any:
         event = self.cuda.Event(enable_timing=True)
@@ -63,10 +108,13 @@ class _Stream:
         return event
 
     def resolve(self, keep: int) -> None:
-        # Even asking about an event would spoil a graph's capture.
-        if not self.pending or self.cuda.is_current_stream_capturing():
+        captures = self._captures
+        # If captures cannot be counted, events are read only when they must be.
+        if len(self.pending) <= (0 if captures.counted else keep):
             return
-        with self._lock:
+        with captures.lock:
+            if captures.count or self.cuda.is_current_stream_capturing():
+                return
             while self.pending and (len(self.pending) > keep or self.pending[0].last.query()):
                 timer = self.pending.popleft()
                 timer.last.synchronize()

@@ -7,6 +7,9 @@ number, and hooks go on the nodes themselves.
 
 The forward hooks are torch's global ones, which look the module up by identity. Hooks on the model
 would go into every copy and pickle made of it, and turn off the fused path of transformer layers.
+
+The numbers of nodes and of backward passes are private, and tested on torch 2.4 to 2.14. Without
+them, `instrument` and `find_nonfinite` refuse to start.
 """
 
 import bisect
@@ -64,7 +67,7 @@ def _submodules(module: Any, prefix: str, depth: float, nn: Any) -> Iterator[tup
             yield from _submodules(child, f"{prefix}{name}.", depth - 1, nn)
 
 
-def _is_running(frame: FrameType) -> bool:
+def is_running(frame: FrameType) -> bool:
     caller: FrameType | None = sys._getframe()
     while caller is not None and caller is not frame:
         caller = caller.f_back
@@ -76,6 +79,16 @@ class ModuleWatcher(Generic[State]):
 
     def __init__(self, model: Any, depth: int | None, caller: str) -> None:
         self.torch = require_module(model, caller)
+        autograd = self.torch.autograd
+        if not (
+            hasattr(autograd, "_get_sequence_nr")
+            and hasattr(self.torch._C, "_current_graph_task_id")
+            and hasattr(autograd.Variable, "_execution_engine")
+        ):
+            raise RuntimeError(
+                f"{caller}() cannot follow autograd on torch {self.torch.__version__}, "
+                "which lacks a private function that 2.4 to 2.14 have; upgrade underlay-profiling"
+            )
         self.model = model
         self._caller = caller
         self._depth = float("inf") if depth is None else depth
@@ -132,7 +145,7 @@ class ModuleWatcher(Generic[State]):
             return
         thread = self._thread
         # torch calls no hook when KeyboardInterrupt ends a call.
-        while thread.stack and not _is_running(thread.stack[-1][1]):
+        while thread.stack and not is_running(thread.stack[-1][1]):
             self._unwind(len(thread.stack) - 1)
         parent = thread.stack[-1][0] if thread.stack else None
         number = self.torch.autograd._get_sequence_nr()

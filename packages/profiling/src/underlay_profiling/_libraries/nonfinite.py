@@ -1,16 +1,29 @@
 """Finding the submodule that first makes a NaN or an infinity."""
 
 import contextlib
+import copy
+import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
 from .module_calls import Call, Graph, ModuleWatcher
-from .tensors import tensors_in
+from .tensors import describe_array, tensors_in
 
 # "masked" inputs are finite but for an additive attention mask, whose -inf is meant.
-Inputs = Literal["finite", "masked", "nonfinite"]
+Verdict = Literal["finite", "masked", "nonfinite"]
+_MOST_SUMMARIES_SHOWN, _DEEPEST = 12, 8
+
+
+class Inputs(NamedTuple):
+    """What a call was given."""
+
+    verdict: Verdict
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 class NonFiniteError(FloatingPointError):
@@ -18,7 +31,17 @@ class NonFiniteError(FloatingPointError):
 
     `module` is the submodule's name in the model, `phase` is `"forward"` or `"backward"`, and
     `nan` and `inf` count the values of each kind that it made.
+
+    `step` counts from 0: it is the number of optimizer steps so far in the `with` block, or if
+    there were none, of earlier calls of the model. `inputs` and `kwargs` are copies of the
+    arguments of the submodule's forward call, as they were before it. `summaries` has a line of
+    text for each tensor among those, and for each of its parameters and buffers.
     """
+
+    step: int = 0
+    inputs: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = MappingProxyType({})
+    summaries: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, message: str, module: str, phase: str, nan: int, inf: int) -> None:
         super().__init__(message, module, phase, nan, inf)
@@ -67,7 +90,7 @@ def _count(tensors: Iterable[Any], *, masked: bool = False) -> _Counts:
     return _Counts(nan, inf, size)
 
 
-def _judge(inputs: object) -> Inputs:
+def _judge(inputs: object) -> Verdict:
     tensors = list(_floats(inputs))
     others = [tensor for tensor in tensors if not tensor.isfinite().all()]
     if not others:
@@ -76,15 +99,68 @@ def _judge(inputs: object) -> Inputs:
     return "masked" if len(others) < len(tensors) and all(masks) else "nonfinite"
 
 
-def _error(call: Call[Inputs], phase: str, counts: _Counts, detail: str = "") -> NonFiniteError:
-    kind = type(call.module).__name__
+def _copy(value: Any, depth: int = _DEEPEST) -> Any:
+    """Detached copies of its tensors. An unknown object may hold the graph, so it becomes text."""
+    if isinstance(value, sys.modules["torch"].Tensor):
+        with contextlib.suppress(RuntimeError, ValueError):  # a lazy parameter
+            return value.detach().clone()
+    elif value is None or isinstance(value, int | float | complex | str | bytes | slice):
+        return value
+    elif depth and isinstance(value, Mapping):
+        return {key: _copy(item, depth - 1) for key, item in value.items()}
+    elif depth and isinstance(value, tuple | list):
+        items = [_copy(item, depth - 1) for item in value]
+        return getattr(value, "_make", list if isinstance(value, list) else tuple)(items)
+    elif depth and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(
+                value, field.name, _copy(getattr(value, field.name, None), depth - 1)
+            )
+        return value
+    return f"<{type(value).__name__}>"
+
+
+def _take_inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
+    return Inputs(_judge((args, kwargs)), _copy(args), _copy(kwargs))
+
+
+def _summary(tensor: Any) -> str:
+    text = describe_array(tensor, most=0)
+    for values in (each for each in [*_floats(tensor)][:1] if not each.is_complex()):
+        if (finite := values[values.isfinite()].float()).numel():
+            text += f", from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean():.4g}"
+        if counts := _count([values]):
+            text += f", {counts.nan} NaN and {counts.inf} inf"
+    return text
+
+
+def _error(
+    call: Call[Inputs], step: int, phase: str, counts: _Counts, detail: str = ""
+) -> NonFiniteError:
+    kind, (_, args, kwargs) = type(call.module).__name__, call.state
     who = kind if call.name == kind else f"{call.name!r} ({kind})"
     message = f"the {phase} pass of {who} made {counts} from finite inputs{detail}"
-    for name, tensor in (*call.module.named_parameters(), *call.module.named_buffers()):
+    weights = [*call.module.named_parameters(), *call.module.named_buffers()]
+    for name, tensor in weights:
         if held := _count(_floats(tensor), masked=True):
             message += f"; its {name!r} already holds {held}"
             break
-    return NonFiniteError(message, call.name, phase, counts.nan, counts.inf)
+    error = NonFiniteError(message, call.name, phase, counts.nan, counts.inf)
+    given = [
+        *((f"input {place}", arg) for place, arg in enumerate(args)),
+        *((f"input {key}", arg) for key, arg in kwargs.items()),
+    ]
+    summaries = {
+        name + f", tensor {place}" * (len(tensors) > 1): _summary(tensor)
+        for name, value in given + weights
+        for tensors in [list(tensors_in(value))[::-1]]
+        for place, tensor in enumerate(tensors)
+    }
+    error.step, error.inputs, error.kwargs, error.summaries = step, args, kwargs, summaries
+    lines = [f"  {name}: {text}" for name, text in summaries.items()][:_MOST_SUMMARIES_SHOWN]
+    error.add_note("\n".join([f"At step {step}{':' if lines else '.'}", *lines]))
+    return error
 
 
 class _Gradients(Graph[Inputs]):
@@ -93,8 +169,9 @@ class _Gradients(Graph[Inputs]):
     One that stays inside is no finding: `relu(x).sqrt()` makes an infinity and then drops it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, step: int) -> None:
         super().__init__()
+        self.step = step
         self.blame: dict[int, tuple[Call[Inputs], str]] = {}
 
     def check(
@@ -110,12 +187,12 @@ class _Gradients(Graph[Inputs]):
         for target, gradient in zip(targets, made, strict=False):
             if target is None or not (counts := _count(_floats(gradient))):
                 continue
-            if call.state != "nonfinite" and not _count(_floats(received)):
+            if call.state.verdict != "nonfinite" and not _count(_floats(received)):
                 blamed = call, operation
             if blamed is None:
                 return
             if not blamed[0].made(target):
-                raise _error(blamed[0], "backward", counts, f", starting in {blamed[1]}")
+                raise _error(blamed[0], self.step, "backward", counts, f", starting in {blamed[1]}")
             self.blame.setdefault(target, blamed)
 
 
@@ -127,13 +204,16 @@ def _see_keywords(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     # so that a model can still be copied and pickled.
     for finder in _finders:
         if kwargs and finder.watches(module) and (call := finder.current(module)):
-            call.state = _judge((args, kwargs))
+            call.state = _take_inputs(args, kwargs)
 
 
 class _Finder(ModuleWatcher[Inputs]):
     def __enter__(self) -> Self:
         super().__enter__()
         _finders.append(self)
+        self._step = self._calls = self._updates = self._calls_at_update = 0
+        optimizers = sys.modules["torch.optim.optimizer"]
+        self.handles.append(optimizers.register_optimizer_step_post_hook(self._updated))
         for _, module in self.modules.values():
             with contextlib.suppress(RuntimeError):  # TorchScript modules take no hooks.
                 self.handles.append(
@@ -146,16 +226,28 @@ class _Finder(ModuleWatcher[Inputs]):
         super().__exit__()
 
     def began(self, call: Call[Inputs], args: tuple[Any, ...]) -> None:
-        call.state = _judge(args)  # Now, as the module may change its inputs in place.
+        call.state = _take_inputs(args, {})  # Now, as the module may change them in place.
+        if call.module is self.model and call.parent is None:
+            self._calls += 1
+        self._step = self._updates or max(self._calls - 1, 0)
+
+    def ended(self, call: Call[Inputs]) -> None:
+        if not self.torch.is_grad_enabled():  # No backward pass will need them.
+            call.state = Inputs(call.state.verdict, (), {})
+
+    def _updated(self, *args: object) -> None:
+        # Several optimizers may share a step.
+        self._updates += self._calls > self._calls_at_update
+        self._calls_at_update = self._calls
 
     def gave(self, call: Call[Inputs], output: object) -> None:
-        if call.state != "nonfinite" and (
-            counts := _count(_floats(output), masked=call.state == "masked")
+        if call.state.verdict != "nonfinite" and (
+            counts := _count(_floats(output), masked=call.state.verdict == "masked")
         ):
-            raise _error(call, "forward", counts)
+            raise _error(call, self._step, "forward", counts)
 
     def hook_nodes(self, nodes: list[tuple[Any, Call[Inputs]]]) -> Graph[Inputs]:
-        graph = _Gradients()
+        graph = _Gradients(self._step)
         for node, call in nodes:
             targets = [None if n is None else n._sequence_nr() for n, _ in node.next_functions]
             check = functools.partial(graph.check, call, node.name(), node._sequence_nr(), targets)
@@ -167,9 +259,10 @@ def find_nonfinite(model: Any) -> AbstractContextManager[object]:
     """Raise `NonFiniteError` at the first submodule to make NaN or infinity from finite inputs.
 
     Both passes are checked, as long as they run inside the `with` block. The error gives the
-    submodule's name and the counts, for a backward pass the operation, and any parameter that is
-    already bad. A module that is only handed bad values is not blamed, and neither is the `-inf`
-    of an attention mask that it receives. Every tensor is read, so the model runs slower.
+    submodule's name, the counts, the step and the inputs, for a backward pass the operation, and
+    any parameter that is already bad. A module that is only handed bad values is not blamed, and
+    neither is the `-inf` of an attention mask that it receives. Every tensor is read and every
+    input is copied, so the model runs slower and needs more memory.
 
     ```python
     with find_nonfinite(model):

@@ -29,13 +29,21 @@ cdef call_is_recording(PyObject* self, PyObject** values, size_t flagged_count, 
     return recording()
 
 
+cdef call_is_automatic(PyObject* self, PyObject** values, size_t flagged_count, PyObject* keywords):
+    return recording_automatically()
+
+
 cdef class Native:
-    """The base of `span` and `is_recording`, whose calls go to C, past a subclass's `__call__`."""
+    """The base of `span` and its like, whose calls go to C, past a subclass's `__call__`."""
 
     cdef void* call
 
     def __init__(self, str name):
-        self.call = <void*>call_span if name == "span" else <void*>call_is_recording
+        self.call = (
+            <void*>call_span if name == "span"
+            else <void*>call_is_recording if name == "is_recording"
+            else <void*>call_is_automatic
+        )
         call_through(type(self), <char*>&self.call - <char*><PyObject*>self)
 
 

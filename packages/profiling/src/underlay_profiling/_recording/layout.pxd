@@ -8,6 +8,8 @@ cdef enum:
     DETAILS = 2
     TALLIES = 3
     TEXT = 4
+    SAMPLES = 5
+    STATE = 6
 
 cdef enum:
     FAILED = 1
@@ -28,6 +30,7 @@ cdef enum:
 cdef enum:
     ID_COUNT = 65536  # paths and lanes have 16-bit ids
     BUCKET_COUNT = 1888
+    OPEN_SPAN_COUNT = 240
 
 cdef struct FileHeader:
     char[8] magic
@@ -63,6 +66,25 @@ cdef struct TallyRecord:
     int64_t longest
     int64_t errors
     int64_t recursive
+
+cdef struct SampleRecord:
+    int64_t path
+    int64_t stack
+    int64_t time
+    int64_t growth
+
+cdef struct OpenSpan:
+    int64_t start
+    uint64_t place  # the path, and the lane above it; 0 while the slot is free
+
+cdef struct State:
+    int64_t heartbeat
+    int64_t resident
+    int64_t gpu
+    int64_t stack
+    int64_t stack_time
+    int64_t exited
+    OpenSpan[OPEN_SPAN_COUNT] spans
 
 
 cdef inline uint64_t last_word(uint64_t a, uint64_t b, uint64_t c, uint64_t low) noexcept nogil:

@@ -20,6 +20,7 @@ cdef class Stack:
     cdef dict tasks  # for a thread, the stacks of its tasks that have a span open
     cdef list free_lanes  # a million short tasks need only as many lanes as run at once
     cdef int lane_count
+    cdef object loop  # for a thread, a weak reference to the event loop that it ran last
 
     cdef int occupy(self) except -1:
         """Give a task a lane, as its first span opens."""
@@ -62,10 +63,10 @@ cdef Stack find_stack():
         stack = Stack.__new__(Stack)
         stack.tree, stack.key, stack.tasks, stack.free_lanes = tree, get_ident(), {}, []
         stack.lane = stack.tree.lane("thread", str(current_thread().name), stack.key)
-        per_thread.stack = stack
+        per_thread.stack = stack.tree.threads[stack.key] = stack
     task = current_task()
     if task is not None:
-        thread, key = stack, ref(task)
+        thread, key, stack.loop = stack, ref(task), ref(task.get_loop())
         stack = <Stack>thread.tasks.get(key)
         if stack is None:
             stack = Stack.__new__(Stack)

@@ -3,16 +3,27 @@
 import os
 import threading
 import warnings
+import zlib
 from contextlib import suppress
 
 from . import recorder
-from .identity import identify
+from .identity import at_exit, has_ended, identify, pool_parent
 from .layout import SUFFIX
 from .recorder import Writer
-from .registry import Registry, SessionInfo, Subscription, advertised
+from .registry import (
+    LOOK_INTERVAL,
+    Registry,
+    SessionInfo,
+    Subscription,
+    advertised,
+    folder_of,
+    is_ours,
+)
 from .storage import Storage, unique_name
 
 DEFAULT_MAX_RECORDS = 12_000_000
+LEAST_ROOM_FOR_CHILDREN = 16 << 20  # bytes
+_WHOLE_PROGRAM = "run"  # the token of `UNDERLAY_PROFILE`'s session
 
 try:
     _FIRST_DIRECTORY = os.getcwd()  # what a relative UNDERLAY_PROFILE meant, before any chdir
@@ -31,15 +42,33 @@ def default_max_records() -> int:
 
 
 def open_writer(session: SessionInfo, *, child: bool, on_disk: bool = True) -> Writer:
-    process = identify(child=child)
+    process = identify(child=child) | {"automatic": session.automatic}
     rank = "" if process["rank"] is None else f"rank{process['rank']}-"
-    name = f"{session.token}-{rank}{os.getpid()}-{unique_name()}{SUFFIX}"
+    parent = _tag(process["parent_pid"])
+    name = f"{session.token}-{rank}{os.getpid()}-{unique_name()}-{parent}{SUFFIX}"
     path = os.path.join(session.directory, name) if on_disk else None
-    return Writer(Storage(path, process), session.max_records)
+    writer = Writer(Storage(path, process), session.max_records, automatic=session.automatic)
+    if session.automatic or session.token == _WHOLE_PROGRAM:
+        writer.show_state()
+    return writer
+
+
+def _tag(pid: int) -> str:
+    """Ends the names of the files of that process's children, in a folder that hosts may share."""
+    import platform
+
+    return f"of{pid}.{zlib.crc32(os.fsencode(platform.node())):08x}"
+
+
+def _finish(writer: Writer) -> None:
+    writer.set_exited()
+    writer.close()
 
 
 class ProcessTree:
     """This process's view. A forked child starts a new one."""
+
+    automatic_program = False  # whether `UNDERLAY_PROFILE` takes automatic spans
 
     def __init__(self, *, forked: bool = False) -> None:
         self.lock = threading.RLock()
@@ -51,6 +80,8 @@ class ProcessTree:
         self._joined: dict[str, tuple[Writer | None, int]] = {}
         self._subscriptions: list[Subscription] | None = None
         self._whole_program: list[SessionInfo] = []
+        self._parent: int | None = None
+        self._awaited = ""  # where the parent's registry will be, if it ever has one
 
     def registry(self) -> Registry:
         with self.lock:
@@ -68,7 +99,7 @@ class ProcessTree:
 
     def withdraw(self, session: SessionInfo) -> None:
         with self.lock:
-            self._own.pop(session.token)[1].close()
+            _finish(self._own.pop(session.token)[1])
             if not self._own and not self._joined:
                 recorder.forget()
             self._publish()
@@ -92,28 +123,47 @@ class ProcessTree:
     def _sync(self) -> None:
         if self._subscriptions is None:
             self._subscriptions = self._discover()
+        if self._parent is None and (parent := pool_parent()):
+            self._parent, folder = parent, folder_of(parent)
+            self._awaited = (
+                "" if any(each.folder == folder for each in self._subscriptions) else folder
+            )
+        if self._awaited and is_ours(self._awaited):
+            with suppress(OSError, ValueError):  # it is still being made
+                self._subscriptions.append(Subscription(self._awaited))
+                self._awaited = ""
         registries = [(registry.counter, *registry.read()) for registry in self._subscriptions]
         sessions = [session for _, _, posted in registries for session in posted]
         ended = self._joined.keys() - {session.token for session in sessions + self._whole_program}
         for token in ended:
             if writer := self._joined.pop(token)[0]:
-                writer.close()
+                _finish(writer)
         if ended and not self._joined and not self._own:
             recorder.forget()
         writers = [self._join(session, child=True) for session in sessions]
         writers += [self._join(session, child=self._forked) for session in self._whole_program]
         writers += [writer for session, writer in self._own.values() if not session.paused]
         watched = [(counter, changes) for counter, changes, _ in registries]
-        recorder.set_writers(tuple(filter(None, writers)), watched)
+        paused = any(each.paused for each in [*sessions, *(own for own, _ in self._own.values())])
+        patience = round(LOOK_INTERVAL * 1e9) if self._awaited else 0
+        recorder.set_writers(tuple(filter(None, writers)), watched, paused, patience)
 
     def _discover(self) -> list[Subscription]:
         _install_hooks()
         if (directory := os.environ.get("UNDERLAY_PROFILE", "")) not in ("", "0"):
             directory = os.path.join(_FIRST_DIRECTORY, os.path.expanduser(directory))
-            self._whole_program = [SessionInfo("run", directory, default_max_records())]
+            self._whole_program = [
+                SessionInfo(
+                    _WHOLE_PROGRAM,
+                    directory,
+                    default_max_records(),
+                    automatic=self.automatic_program,
+                )
+            ]
             os.environ["UNDERLAY_PROFILE"] = directory
             with suppress(OSError):  # `_join` will say why
                 os.makedirs(directory, exist_ok=True)
+            at_exit(self.mark_exited)
         subscriptions = []
         for folder in advertised():
             with suppress(OSError, ValueError):
@@ -121,9 +171,9 @@ class ProcessTree:
         return subscriptions
 
     def _join(self, session: SessionInfo, *, child: bool) -> Writer | None:
-        if session.paused:
-            return None
         if session.token not in self._joined:
+            if session.paused:
+                return None
             self._joined[session.token] = None, 0
             try:
                 self._joined[session.token] = open_writer(session, child=child), session.paused_for
@@ -132,8 +182,40 @@ class ProcessTree:
                 warnings.warn(message, RuntimeWarning, stacklevel=5)
         writer, paused_before = self._joined[session.token]
         if writer is not None:
-            writer.set_paused(session.paused_for - paused_before)
-        return writer
+            writer.set_paused(session.paused, session.since, session.paused_for - paused_before)
+        return None if session.paused else writer
+
+    def prune_children(self, writer: Writer) -> None:
+        """Hold the files of ended children to one process's limit, as each epoch may leave more."""
+        from pathlib import Path
+
+        with self.lock:
+            known = [
+                *self._own.values(),
+                *((each, self._joined.get(each.token, [None])[0]) for each in self._whole_program),
+            ]
+        for session in (each for each, its_writer in known if its_writer is writer):
+            room, deleted = max(session.max_records * 32, LEAST_ROOM_FOR_CHILDREN), False
+            files = Path(session.directory).glob(f"{session.token}-*-{_tag(os.getpid())}{SUFFIX}")
+            with suppress(OSError):
+                for stat, path in sorted(
+                    ((path.stat(), path) for path in files), key=lambda pair: -pair[0].st_mtime
+                ):
+                    if (
+                        has_ended(int(path.name.split("-")[-3]))
+                        and (room := room - stat.st_size) < 0
+                    ):
+                        path.unlink()
+                        deleted = True
+            if deleted:
+                writer.write_line(
+                    ("note", "The records of the oldest workers were deleted to save disk.")
+                )
+
+    def mark_exited(self) -> None:
+        for writer, _ in list(self._joined.values()):
+            if writer is not None:
+                writer.set_exited()
 
     def abandon(self) -> None:
         """In a forked child, leave the parent's files alone."""

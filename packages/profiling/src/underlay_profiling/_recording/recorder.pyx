@@ -6,17 +6,19 @@ The parts that it includes are one module so that the C compiler can inline them
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .layout cimport *
 
+import sys
+from collections import deque
 from contextvars import ContextVar
 from sys import modules
 from threading import current_thread, get_ident, local
 from weakref import ref
 
-from .layout import OTHER_SPANS
+from .layout import OTHER_SPANS, PAUSED
 from .storage import encode_line
 from .values import MAX_TEXT, describe
 
@@ -32,6 +34,11 @@ cdef extern from "runtime.h":
     uint64_t observe(uint64_t* place)
     Py_ssize_t reference_count "Py_REFCNT"(object value)
     int64_t perf_counter()
+    int64_t resident_bytes()
+    void forget_resident()
+    int64_t free_heap_bytes()
+    int PyGC_Disable()
+    int PyGC_Enable()
     void call_through(object cls, Py_ssize_t offset)
     int set_type_attribute(object cls, object name, object value) except -1
 
@@ -46,6 +53,9 @@ include "tree.pxi"
 
 cdef Tree tree = Tree()
 cdef tuple writers = ()
+cdef bint automatic = False  # whether any of them takes automatic spans and samples
+cdef bint tracking = False  # whether any of them shows its open spans
+cdef int64_t paused_until = 0  # no session has been paused since then
 cdef object clock = None
 cdef Py_ssize_t max_text = MAX_TEXT
 
@@ -55,11 +65,13 @@ cdef int watched_count = 0
 cdef uint64_t* watched[WATCH_CAPACITY]
 cdef uint64_t[WATCH_CAPACITY] seen
 cdef list watched_buffers = []
+cdef int64_t look_again = 0  # when to look for a parent's first session, in a pool's worker
 
 include "writer.pxi"
 include "nesting.pxi"
 include "frame.pxi"
 include "span.pxi"
+include "sampling.pxi"
 include "calls.pxi"
 
 
@@ -70,7 +82,7 @@ cdef inline int64_t read_clock() except? -1:
 
 
 cdef inline int refresh() except -1:
-    cdef bint changed = stale
+    cdef bint changed = stale or (look_again and perf_counter() > look_again)
     cdef int index
     for index in range(watched_count):
         changed |= observe(watched[index]) != seen[index]
@@ -85,6 +97,11 @@ cdef int sync_sessions() except -1:
 cpdef inline bint recording() except -1:
     refresh()
     return len(writers) != 0
+
+
+cpdef inline bint recording_automatically() except -1:
+    refresh()
+    return automatic
 
 
 cdef inline str name_of(name):
@@ -141,21 +158,34 @@ def use_clock(function):
     clock = function
 
 
-def set_writers(tuple recording, list ancestors):
-    """Record to these from now on, until an ancestor's (buffer, count) stops matching."""
+def set_writers(tuple recording, list ancestors, bint paused, int64_t patience):
+    """Record to these from now on, until an ancestor's (buffer, count) stops matching.
+
+    `paused` says that some other session is paused. Unless `patience` is 0, sessions are also
+    looked for after that many nanoseconds.
+    """
     global writers, stale, watched_count, watched_buffers
+    global automatic, tracking, paused_until, look_again
+    if paused or paused_until == INT64_MAX:
+        paused_until = INT64_MAX if paused else read_clock()
+    look_again = patience and perf_counter() + patience
+    cdef bint any_automatic = any([writer.automatic for writer in recording])
+    cdef bint any_tracking = any([(<Writer>writer).state != NULL for writer in recording])
     cdef int index
     cdef list addresses = [<size_t>address_of(buffer) for buffer, _ in ancestors]
     for index in range(min(len(ancestors), WATCH_CAPACITY)):
         watched[index], seen[index] = <uint64_t*><size_t>addresses[index], ancestors[index][1]
     watched_count, stale = min(len(ancestors), WATCH_CAPACITY), False
+    automatic, tracking = any_automatic, any_tracking
     writers, watched_buffers = recording, ancestors
 
 
 def forget():
     """Drop the paths, the open spans and the writers, and look for sessions at the next span."""
-    global tree, writers, stale, cached_thread, cached_stack, spare
+    global tree, writers, stale, cached_thread, cached_stack, spare, automatic, tracking, metered
     fresh = Tree()
+    forget_resident()
+    automatic = tracking = metered = 0
     writers, stale, cached_thread = (), True, 0
     tree = fresh
     cached_stack = spare = None

@@ -26,6 +26,49 @@ static inline int64_t perf_counter(void) {
 #endif
 }
 
+/* The process's resident bytes, or 0 if there is no telling. It keeps the GIL, as it is quick. */
+#if defined(__linux__)
+#include <fcntl.h>
+#include <unistd.h>
+static int statm = -1;
+static void forget_resident(void) {
+    /* A daemon closes every descriptor, so this number may have become someone else's. */
+    char link[32], target[64] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", statm);
+    if (readlink(link, target, sizeof target - 1) > 0 && strstr(target, "/statm")) close(statm);
+    statm = -1;
+}
+static int64_t resident_bytes(void) {
+    char text[128] = "", *second;
+    if (statm < 0) statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (pread(statm, text, sizeof text - 1, 0) <= 0 || !(second = strchr(text, ' '))) return 0;
+    return strtoll(second, NULL, 10) * getpagesize();
+}
+#elif defined(__APPLE__)
+#include <libproc.h>
+#define forget_resident()
+static int64_t resident_bytes(void) {
+    struct proc_taskinfo task;
+    int size = proc_pidinfo(getpid(), PROC_PIDTASKINFO, 0, &task, sizeof task);
+    return size == sizeof task ? (int64_t)task.pti_resident_size : 0;
+}
+#else
+#define forget_resident()
+#define resident_bytes() 0
+#endif
+
+/* The bytes that glibc's malloc holds and the program has freed. It walks the free lists. */
+#if defined(__GLIBC__)
+#include <dlfcn.h>
+typedef struct { size_t before[8], free, after; } HeapInfo; /* mallinfo2, which came in 2.33 */
+static int64_t free_heap_bytes(void) {
+    HeapInfo (*info)(void) = (HeapInfo (*)(void))dlsym(RTLD_DEFAULT, "mallinfo2");
+    return info ? (int64_t)info().free : 0;
+}
+#else
+#define free_heap_bytes() 0
+#endif
+
 /* Calling an instance of `cls` calls the function that it holds at `offset`. */
 static void call_through(PyObject *cls, Py_ssize_t offset) {
     PyTypeObject *type = (PyTypeObject *)cls;

@@ -9,7 +9,7 @@ from typing import Any, Protocol, SupportsFloat, TypeVar, overload
 from .dynamo import is_compiling, native
 from .layout import COUNTER
 from .process_tree import process_tree
-from .recorder import Span, add_point, callbacks, make_span, recording
+from .recorder import Span, add_point, callbacks, make_span, recording, recording_automatically
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,6 +59,12 @@ def is_recording() -> bool:
     True
     """
     return not is_compiling() and recording()
+
+
+@native
+def is_automatic() -> bool:
+    """Whether a session that takes automatic spans is recording."""
+    return not is_compiling() and recording_automatically()
 
 
 def decorate(function: F, name: str | None, device: str | None, args: dict[str, Any]) -> F:

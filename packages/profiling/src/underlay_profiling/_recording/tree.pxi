@@ -31,9 +31,10 @@ cdef class Tree:
     cdef Node root, overflow
     cdef int node_count, lane_count
     cdef dict lanes
+    cdef dict threads  # the stack of each, by its id
 
     def __init__(self):
-        self.lanes = {}
+        self.lanes, self.threads = {}, {}
         self.root = self.new_node(None, "")
         self.overflow = self.new_node(self.root, OTHER_SPANS)
 

@@ -3,7 +3,7 @@
 # The GIL is the only lock on the way. Whatever may run Python, and so let another thread in,
 # happens before a place is taken; nothing does between taking a place and committing it.
 
-cdef Py_ssize_t MAX_STRINGS = 100_000
+cdef Py_ssize_t MAX_STRINGS = 100_000, MAX_SAMPLE_RECORDS = 200_000, MAX_PAUSES = 10_000
 
 cdef struct Stream:
     char* first
@@ -33,40 +33,153 @@ cdef class Writer:
     """Writes records into the chunks that `storage` hands out."""
 
     cdef readonly object storage
+    cdef readonly bint automatic
+    cdef State* state  # NULL unless it shows what the process is doing now
+    cdef dict samples
+    cdef dict recent  # the time and growth that each has gained since a step last did its work
+    cdef object pauses  # the start and end of the latest ones
+    cdef int64_t paused_for, paused_since
     cdef Tree tree
     cdef object head
     cdef FileHeader* header
     cdef FileHeader last_header
-    cdef Stream[5] streams
+    cdef Stream[7] streams
     cdef list chunks  # keeps each stream's current chunk mapped
-    cdef list tally_chunks  # tallies are updated in place, so all of theirs stay mapped
+    cdef list tally_chunks  # tallies and samples are updated in place, so all of theirs stay mapped
     cdef dict tallies, strings
     cdef unsigned char[ID_COUNT] has_path
     cdef unsigned char[ID_COUNT] has_lane
     cdef int64_t room, span_count, string_count, open_spans, covered_until
     cdef bint closed
 
-    def __init__(self, storage, int64_t max_records, bint standalone=False):
+    def __init__(self, storage, int64_t max_records, bint standalone=False, bint automatic=False):
         self.storage, self.head = storage, storage.head
         self.header = <FileHeader*>address_of(self.head)
         self.tree = Tree() if standalone else tree
-        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 5, [], {}, {}
-        self.room = max_records
+        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 7, [], {}, {}
+        self.room, self.automatic, self.samples, self.recent = max_records, automatic, {}, {}
+        self.pauses, self.paused_since = deque(maxlen=MAX_PAUSES), INT64_MAX
+
+    def show_state(self):
+        """From now on, keep the open spans where another process can read them."""
+        if self.reserve(STATE, sizeof(State)):
+            self.state = <State*>self.streams[STATE].next
+            self.state.heartbeat = read_clock()
+            commit(&self.streams[STATE], sizeof(State))
 
     def close(self):
         """Write no more. Spans that are still open hold on to the writer, but not its memory."""
-        self.closed = True
+        self.closed, self.state = True, NULL
         self.last_header = self.header[0]
         self.header, self.head = &self.last_header, None  # after a fork, that one is the parent's
         memset(self.streams, 0, sizeof(self.streams))
-        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 5, [], {}, {}
-        self.storage = None
+        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 7, [], {}, {}
+        self.storage, self.samples, self.recent = None, {}, {}
 
-    def set_paused(self, int64_t nanoseconds):
-        self.header.paused = nanoseconds
+    def set_paused(self, bint paused, int64_t since, int64_t paused_for):
+        """It has been paused, or running, `since` then. Earlier pauses took `paused_for` in all."""
+        global paused_until
+        self.paused_since = since if paused else INT64_MAX
+        if paused_for > self.paused_for:
+            self.pauses.append((since - (paused_for - self.paused_for), since))
+            self.header.paused = self.paused_for = paused_for
+            paused_until = max(paused_until, since)
+            if self.automatic:
+                self.detail(COUNTER, since, self.own_lane(), PAUSED, paused_for / 1e9)
+
+    cdef int64_t paused_within(self, int64_t start, int64_t end) except -1:
+        cdef int64_t first, last, paused = end - min(max(start, self.paused_since), end)
+        for first, last in reversed(self.pauses):
+            if last <= start:
+                break
+            paused += max(min(last, end) - max(first, start), 0)
+        return paused
 
     def set_end(self, int64_t time):
         self.header.end = time
+        self.header.paused = self.paused_for + time - min(self.paused_since, time)
+
+    def set_exited(self):
+        if self.state != NULL:
+            self.state.heartbeat, self.state.exited = read_clock(), 1
+
+    def set_memory(self, int64_t time, int64_t resident, int64_t gpu):
+        self.header.end = max(self.header.end, time)
+        if self.state != NULL:
+            self.state.heartbeat, self.state.resident, self.state.gpu = time, resident, gpu
+
+    def set_stack(self, int64_t time, int64_t stack):
+        if self.state != NULL:
+            self.state.stack, self.state.stack_time = stack, time
+
+    def write_line(self, tuple entry):
+        return self.define(entry)
+
+    def add_counter(self, int64_t time, str name, double value):
+        """Record a counter whatever the limit on records. The caller keeps their number down."""
+        self.room += 1
+        self.detail(COUNTER, time, self.own_lane(), name, value)
+
+    def add_sample(self, Node node not None, int64_t stack, int64_t time):
+        self.sample(node, stack, time, 0)
+
+    def forget_growth(self):
+        self.recent = {}
+        for address in self.samples.values():
+            (<SampleRecord*><size_t>address).growth = 0
+
+    cdef Lane own_lane(self):
+        return self.tree.lane("device", "process")
+
+    cdef int sample(self, Node node, int64_t stack, int64_t time, int64_t growth) except -1:
+        cdef SampleRecord* sample
+        key = stack * ID_COUNT + node.id
+        address = self.samples.get(key)
+        if address is not None:
+            sample = <SampleRecord*><size_t>address
+        elif stack and len(self.samples) >= MAX_SAMPLE_RECORDS:
+            return self.sample(node, 0, time, growth)
+        elif self.define_path(node) and self.reserve(SAMPLES, sizeof(SampleRecord)):
+            sample = <SampleRecord*>self.streams[SAMPLES].next
+            sample.path, sample.stack = node.id, stack
+            commit(&self.streams[SAMPLES], sizeof(SampleRecord))
+            self.samples[key] = <size_t>sample
+        else:
+            return 0
+        sample.time += time
+        sample.growth += growth
+        earlier_time, earlier_growth = self.recent.get(key, (0, 0))
+        self.recent[key] = earlier_time + time, earlier_growth + growth
+        return 0
+
+    cdef int move_recent_samples(self, Node node) except -1:
+        recent, self.recent = self.recent, {}
+        for key, (time, growth) in recent.items():
+            if key % ID_COUNT == node.id:
+                self.sample(node, key // ID_COUNT, -time, -growth)
+                self.sample(node.parent, key // ID_COUNT, time, growth)
+        self.recent = {}
+        return 0
+
+    cdef int show_open(self, Node node, Lane lane, int64_t start, bint is_open) except -1:
+        cdef uint64_t place = node.id | (<uint64_t>lane.id << 16)
+        cdef OpenSpan* slot
+        cdef int index
+        if is_open and self.state != NULL:
+            if not self.has_path[node.id]:
+                self.define_path(node)
+            if not self.has_lane[lane.id]:
+                self.define_lane(lane)
+        if self.state == NULL:
+            return 0
+        self.state.heartbeat = max(self.state.heartbeat, start)
+        for index in range(OPEN_SPAN_COUNT):
+            slot = &self.state.spans[index]
+            if not slot.place if is_open else slot.place == place and slot.start == start:
+                slot.start = start
+                publish(&slot.place, place if is_open else 0)
+                break
+        return 0
 
     def add(self, name, int64_t start, int64_t end):
         """Record a span with no parent, in a lane of its own."""
@@ -102,7 +215,7 @@ cdef class Writer:
                 stream.header = <ChunkHeader*>base
                 stream.first = stream.next = base + sizeof(ChunkHeader)
                 stream.end = base + stream.header.size
-                if kind == TALLIES:
+                if kind == TALLIES or kind == SAMPLES:
                     self.tally_chunks.append(chunk)
                 self.chunks[kind] = chunk
         return True
@@ -146,9 +259,10 @@ cdef class Writer:
 
     cdef inline void cover(self, int64_t time) noexcept:
         """Account for the time since a span last opened or closed."""
-        if self.open_spans and time > self.covered_until:
-            self.header.covered += time - self.covered_until
-        self.covered_until = time
+        if time > self.covered_until:
+            if self.open_spans:
+                self.header.covered += time - self.covered_until
+            self.covered_until = time
 
     cdef inline int span(
         self, Node node, Lane lane, int64_t start, int64_t duration, int64_t self_time,

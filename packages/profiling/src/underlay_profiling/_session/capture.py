@@ -6,24 +6,29 @@ from pathlib import Path
 
 from .._formats.model import Recording
 from .._formats.record_file import read_files, read_memory
-from .._libraries import cuda
+from .._libraries import automatic, cuda
 from .._recording.layout import SUFFIX
 from .._recording.process_tree import open_writer, process_tree
 from .._recording.recorder import now
-from .._recording.registry import SessionInfo
+from .._recording.registry import SessionInfo, pool_workers
 from .._recording.storage import unique_name
 
 
 class Capture:
     """With no `directory`, this process records to memory and its children to temporary files."""
 
-    def __init__(self, directory: Path | None, max_records: int) -> None:
+    def __init__(self, directory: Path | None, max_records: int, auto: bool) -> None:
         self._tree = process_tree()
         self._kept = directory is not None
         if directory is not None:
             directory.mkdir(parents=True, exist_ok=True)
         registry = self._tree.registry()
-        self._begin(SessionInfo("", str(directory or registry.folder), max_records))
+        # Workers that are running already may have no way to learn of the session.
+        self._older = pool_workers() if auto or not registry.findable else set()
+        folder = str(directory or registry.folder)
+        self._begin(SessionInfo("", folder, max_records, automatic=auto))
+        if auto:
+            automatic.start()
 
     @property
     def is_ours(self) -> bool:
@@ -36,25 +41,25 @@ class Capture:
 
     def _begin(self, session: SessionInfo) -> None:
         with self._tree.lock:
-            session = session._replace(token=unique_name(), paused_for=0)
+            session = session._replace(token=unique_name(), paused_for=0, since=now())
             self.writer = open_writer(session, child=False, on_disk=self._kept)
-            self._session, self._storage, self._paused_at = session, self.writer.storage, now()
-            self._tree.announce(session, self.writer)
+            self._storage = self.writer.storage
+            self._announce(session)
+
+    def _announce(self, session: SessionInfo) -> None:
+        self._session = session
+        self.writer.set_paused(session.paused, session.since, session.paused_for)
+        self._tree.announce(session, self.writer)
 
     def set_paused(self, paused: bool) -> None:
         with self._tree.lock:
             if paused != self.paused:
-                self._session = self._session._replace(paused=paused, paused_for=self._paused_for())
-                self._paused_at = now()
-                self.writer.set_paused(self._session.paused_for)
-                self._tree.announce(self._session, self.writer)
-
-    def _paused_for(self) -> int:
-        return self._session.paused_for + (now() - self._paused_at if self.paused else 0)
+                was, time = self._session, now()
+                paused_for = was.paused_for + (time - was.since if was.paused else 0)
+                self._announce(was._replace(paused=paused, paused_for=paused_for, since=time))
 
     def _catch_up(self) -> None:
         cuda.resolve(wait=True)
-        self.writer.set_paused(self._paused_for())
         self.writer.set_end(now())
 
     def read(self) -> tuple[list[Recording], list[str]]:
@@ -68,10 +73,19 @@ class Capture:
         if not os.path.isdir(self._session.directory):
             lost = "all that was" if self._kept else "whatever child processes had"
             notes.append(f"{self._session.directory} was deleted, with {lost} recorded there.")
+        reached = {each.pid for each in recordings if each.samples or not each.automatic}
+        if missed := self._older - reached:
+            what = "automatic spans and samples" if self._session.automatic else "spans"
+            notes.append(
+                f"The {what} of workers that began before the session were not recorded "
+                f"(pid {', '.join(map(str, sorted(missed)))}). Start the session first."
+            )
         return (recordings if self._kept else [read_memory(self._storage), *recordings]), notes
 
     def finish(self) -> tuple[list[Recording], list[str]]:
         try:
+            if self._session.automatic:
+                automatic.stop()
             self._catch_up()
         finally:
             self._tree.withdraw(self._session)

@@ -8,9 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .._analysis.findings import Finding, find_findings
+from .._analysis.hotspots import Hotspot, find_hotspots, is_work
 from .._analysis.profile import Profile
 from .._analysis.sections import NO_SPAN
 from .._analysis.statistics import SpanStats
+from .._analysis.status import JobStatus, job_status
 from .._analysis.stragglers import Straggler, find_stragglers
 from .._display.table import render
 from .._formats.model import Recording
@@ -111,6 +114,26 @@ class ProfileReport:
     def notes(self) -> list[str]:
         """What to know before trusting it: a cut timeline, a damaged file, unaligned clocks."""
         return list(self._profile().notes)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is costing the run time, most costly first. It needs automatic spans.
+
+        Anything that takes a tenth of the time after warm-up comes before `"compute"`, the model's
+        own work, which is last. So a healthy run has only that one.
+        """
+        return find_findings(self._profile())
+
+    def hotspots(self, span: str | None = None) -> list[Hotspot]:
+        """The lines that the sampled time went to, in all processes, largest first.
+
+        With `span`, only the time inside spans of that name counts. Without it, all does but the
+        imports that a program starts with. It needs an automatic session.
+        """
+        profile = self._profile()
+        return find_hotspots(
+            profile, profile.recordings, is_work if span is None else lambda path: span in path
+        )[0]
 
     @property
     def recorded_times(self) -> dict[str, list[float]]:
@@ -273,6 +296,19 @@ def load_report(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
     parts = [_read(each) for each in paths.values()]
     recordings = [recording for found, _ in parts for recording in found]
     return report_of(Contents(None, recordings, [note for _, notes in parts for note in notes]))
+
+
+def profile_status(directory: str | os.PathLike[str]) -> JobStatus:
+    """What each process that records into `directory` is doing, or was doing when it died.
+
+    It reads only the files, so it works during a hang and after `kill -9`.
+
+    >>> with ProfileSession("run", quiet=True, auto=True), span("load"):
+    ...     print(profile_status("run"))
+    main: alive, pid ...
+      open spans: load (...
+    """
+    return job_status(Profile(*_read_folder(Path(directory).expanduser())))
 
 
 def report_from_text(text: str) -> ProfileReport:

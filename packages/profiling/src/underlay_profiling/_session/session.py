@@ -22,6 +22,9 @@ class ProfileSession:
     records of 32 bytes (12 million, or `UNDERLAY_PROFILE_MAX_RECORDS`); past them the timeline is
     cut, while the statistics go on. Sessions nest, and each gets all that happens during it.
 
+    With `auto`, it also finds the steps of a torch program, records spans for their parts, and
+    samples Python stacks and memory. The report then has `findings` and `hotspots()`.
+
     >>> session = ProfileSession(quiet=True)
     >>> report = session.start()
     >>> with span("kept"):
@@ -33,17 +36,20 @@ class ProfileSession:
     ['kept']
     """
 
+    _auto = False  # for one that the first release pickled
+
     def __init__(
         self,
         directory: str | os.PathLike[str] | None = None,
         quiet: bool = False,
         *,
         max_records: int | None = None,
+        auto: bool = False,
     ) -> None:
         if max_records is not None and not (type(max_records) is int and 0 <= max_records < 2**63):
             raise ValueError(f"max_records must be a whole number, but got {max_records!r}")
         self._directory = None if directory is None else Path(directory).expanduser().absolute()
-        self._quiet, self._max_records = quiet, max_records
+        self._quiet, self._max_records, self._auto = quiet, max_records, bool(auto)
         self._report: ProfileReport | None = None
 
     def start(self) -> ProfileReport:
@@ -52,7 +58,7 @@ class ProfileSession:
         if self._capture() is not None:
             raise RuntimeError("this session is already running; make another one to nest them")
         limit = default_max_records() if self._max_records is None else self._max_records
-        self._report = _latest = report_of(Contents(Capture(self._directory, limit)))
+        self._report = _latest = report_of(Contents(Capture(self._directory, limit, self._auto)))
         _running.append(self)
         # Registered afresh, so that it runs before the hooks that clear up after sessions.
         atexit.unregister(_stop_all)
@@ -94,6 +100,24 @@ class ProfileSession:
         if (capture := self._capture()) is None:
             raise RuntimeError(f"cannot {action} a session that is not running in this process")
         return capture
+
+
+def profile_environment(directory: str | os.PathLike[str], auto: bool = True) -> dict[str, str]:
+    """The variables that make a program and its descendants record into `directory`, unedited.
+
+    This is how `underlay profile run` starts its command. `auto` is as for `ProfileSession`.
+
+    >>> import os, subprocess, sys
+    >>> variables = {**os.environ, **profile_environment("run")}
+    >>> _ = subprocess.run([sys.executable, "-c", "import gc; gc.collect()"], env=variables)
+    >>> "gc.collect" in load_report("run").stats
+    True
+    """
+    variables = {"UNDERLAY_PROFILE": str(Path(directory).expanduser().absolute())}
+    if auto:
+        folders = str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    return variables
 
 
 def _stop_all() -> None:

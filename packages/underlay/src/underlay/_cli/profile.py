@@ -8,7 +8,13 @@ from pathlib import Path
 import click
 
 import underlay_profiling
-from underlay_profiling import ProfileFileError, ProfileReport, load_report
+from underlay_profiling import (
+    ProfileFileError,
+    ProfileReport,
+    load_report,
+    profile_environment,
+    profile_status,
+)
 
 from .child import run_child
 from .mistakes import FINDING, MISTAKE, reporting
@@ -48,6 +54,8 @@ def _load(*runs: Path) -> ProfileReport:
 def _show(found: ProfileReport, as_json: bool) -> None:
     if as_json:
         show_json(found.rows())
+        for finding in found.findings:
+            tell(finding.text)
         for note in found.notes:
             tell(f"note: {note}")
     else:
@@ -68,34 +76,70 @@ def profile() -> None:
 @profile.command(context_settings={"allow_interspersed_args": False})
 @output_option
 @json_option
+@click.option(
+    "--records",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Keep the records here, for `status` and `report`.",
+)
+@click.option("--spans-only", is_flag=True, help="Record only the spans that the program marks.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(output: Path | None, as_json: bool, command: tuple[str, ...]) -> int:
-    """Run COMMAND, print its spans, and exit as it did.
+def run(
+    output: Path | None,
+    as_json: bool,
+    records: Path | None,
+    spans_only: bool,
+    command: tuple[str, ...],
+) -> int:
+    """Run COMMAND, say where its time went, and exit as it did.
 
     For example: underlay profile run -o run.html -- torchrun --nproc-per-node 4 train.py
     """
-    folder = Path(tempfile.mkdtemp(prefix="underlay-profile-"))
+    folder = records.expanduser() if records else Path(tempfile.mkdtemp(prefix="underlay-profile-"))
+    with reporting():
+        folder.mkdir(parents=True, exist_ok=True)
+    earlier = set(folder.glob("*.uprof"))
+    if earlier:
+        tell(f"{folder} holds records already; `status` and `report` will show those too")
     try:
         # What the command prints would make the JSON unreadable.
-        status = run_child(command, {"UNDERLAY_PROFILE": str(folder)}, to_stderr=as_json)
+        variables = profile_environment(folder, auto=not spans_only)
+        status = run_child(command, variables, to_stderr=as_json)
     except click.ClickException:
-        folder.rmdir()
+        if not records:
+            folder.rmdir()
         raise
-    if not any(folder.glob("*.uprof")):
-        tell(f"{command[0]} recorded no spans; mark its work with `underlay.span`")
+    if not (files := sorted(set(folder.glob("*.uprof")) - earlier)):
+        why = "it started no Python, or one that ignores PYTHONPATH, as with -I, -E or -S"
+        why = "mark its work with `underlay.span`" if spans_only else why
+        tell(f"{command[0]} recorded no spans; {why}")
         if as_json:
             show_json([])
     else:
         try:
-            found = _load(folder)
+            found = _load(*files) if earlier else _load(folder)
             _show(found, as_json)
             if output:
                 _save(found, output)
         except click.ClickException as error:
             tell(f"underlay: {error.message}; the records are kept in {folder}")
             return status or MISTAKE
-    shutil.rmtree(folder, ignore_errors=True)
+    if not records:
+        shutil.rmtree(folder, ignore_errors=True)
     return status
+
+
+@profile.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@json_option
+def status(folder: Path, as_json: bool) -> None:
+    """What each process of a job is doing, or was doing when it died.
+
+    FOLDER is the one given to `run --records`. It names the rank that the others wait for.
+    """
+    with reporting(ProfileFileError), working("Reading"):
+        job = profile_status(folder)
+    show_json(fields(job)) if as_json else click.echo(job)
 
 
 @profile.command()

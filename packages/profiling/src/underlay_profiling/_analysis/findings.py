@@ -1,0 +1,297 @@
+"""Saying in a few sentences what a run's time went to, and what to try."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import log
+from typing import Literal
+
+from .._formats.model import Recording
+from .._libraries import names
+from .._recording.layout import FREE_HEAP, GPU, RESIDENT
+from .hotspots import Path, find_hotspots, is_work
+from .profile import Profile
+from .sections import NO_SPAN, title
+from .stragglers import find_stragglers
+from .text import format_seconds
+from .window import OTHER, Window, kind_of
+
+Kind = Literal[
+    "input",
+    "compute",
+    "optimizer",
+    "communication",
+    "straggler",
+    "checkpoint",
+    "compile",
+    "gc",
+    "memory",
+]
+
+_LEAST_SHARE = 0.1
+# Memory is judged by its lowest point in each of some stretches of time, which ignores its swings.
+_STRETCHES = 8
+_LEAST_GROWTH, _LEAST_FRAGMENTATION = 24, 1000  # MB
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that costs a run time. `text` gives the evidence, and what to try.
+
+    `share` is the part of the time after warm-up that it takes, from 0 to 1. For `"memory"` it is
+    the part of that time during which memory grows.
+
+    >>> with ProfileSession(quiet=True, auto=True) as report:
+    ...     import gc; _ = gc.collect()
+    >>> report.findings[0].kind
+    'gc'
+    """
+
+    kind: Kind
+    share: float
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def find_findings(profile: Profile) -> list[Finding]:
+    """What costs a tenth of the time or more, worst first, and then the model's own work."""
+    if not profile.windows:
+        return []
+    run = _Run(profile)
+    found = [*run.waiting_for_ranks(), *run.overheads(), *run.leaks()]
+    alarms = sorted(
+        (each for each in found if each.share >= _LEAST_SHARE), key=lambda each: -each.share
+    )
+    return [*alarms, run.compute(healthy=not alarms)]
+
+
+def describe_warm_up(profile: Profile) -> str:
+    window = max(profile.windows, key=lambda each: each.warm_up, default=None)
+    if window is None or not window.warm_steps:
+        return ""
+    steps = "step" if window.warm_steps == 1 else "two steps"
+    return (
+        f"This leaves out {format_seconds(window.warm_up / 1e9)} of warm-up: the first {steps} and "
+        f"all that came before. The {window.steps:,} later steps took "
+        f"{format_seconds(window.wall / max(window.steps, 1) / 1e9)} each."
+    )
+
+
+class _Run:
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._windows = profile, profile.windows
+        self._recordings = [window.recording for window in self._windows]
+        self._wall = sum(window.wall for window in self._windows)
+        self._by_kind = sum((window.by_kind for window in self._windows), Counter[str]())
+        self._by_name = sum((window.by_name for window in self._windows), Counter[str]())
+        self._calls = sum((window.calls for window in self._windows), Counter[str]())
+        self._has_steps = any(window.steps for window in self._windows)
+        self._whole = "each step" if self._has_steps else "the time"
+
+    def _share(self, kind: str) -> float:
+        return self._by_kind[kind] / self._wall
+
+    def _hottest(self, wanted: Callable[[Path], bool], recordings: list[Recording]) -> str:
+        """As in "81% in `decode` (data.py:41)". The user's own line says more than a library's."""
+        spots, total = find_hotspots(self._profile, recordings, wanted)
+        spots = [spot for spot in spots if not spot.library] or spots
+        if not (spots and total):
+            return ""
+        # The lines of a function count together, but not those of a whole module.
+        top = spots[0]
+        whole = top.function != "<module>" and not top.library
+        lines = (
+            [s for s in spots if (s.function, s.file) == (top.function, top.file)]
+            if whole
+            else [top]
+        )
+        return f"{sum(spot.seconds for spot in lines) / total:.0%} in {top}"
+
+    def _spent(self, kind: str, subject: str = "It spends") -> str:
+        def wanted(path: Path) -> bool:
+            steady = (
+                kind != OTHER
+                or not self._has_steps
+                or bool({names.TRAIN_STEP, names.EVAL_STEP} & {*path})
+            )
+            return kind_of(path) == kind and steady and is_work(path)
+
+        where = self._hottest(wanted, self._recordings)
+        return f" {subject} {where}." if where else ""
+
+    def _times(self, kind: str, *spans: str) -> str:
+        calls = max(sum(self._calls[name] for name in spans), 1)
+        each = format_seconds(self._by_kind[kind] / calls / 1e9)
+        return f"{calls:,} times, {each} each" if calls > 1 else f"once, for {each}"
+
+    def overheads(self) -> Iterator[Finding]:
+        explanations: dict[Kind, Callable[[str], str]] = {
+            "input": self._input,
+            "optimizer": self._optimizer,
+            "checkpoint": self._checkpoint,
+            "compile": self._compile,
+            "gc": self._gc,
+        }
+        for kind, explain in explanations.items():
+            if (share := self._share(kind)) >= _LEAST_SHARE:
+                yield Finding(kind, share, explain(f"{share:.0%} of"))
+
+    def _input(self, part: str) -> str:
+        text = f"Input-bound: {part} {self._whole} waits for data."
+        workers = [each for each in self._profile.recordings if each.loader]
+        if self._by_name[names.COPY] > self._by_kind["input"] / 2:
+            return f"{text} Most is copies to the device. Try pin_memory and non_blocking=True."
+        if self._by_name[names.DATA_START] > self._by_kind["input"] / 2:
+            return f"{text} Most of that is the start of each epoch. Try persistent_workers=True."
+        if not workers:
+            loading = self._spent("input", "The main process loads it, and spends")
+            return f"{text}{loading} Try num_workers, or cache it."
+        count = len({(each.rank, each.name) for each in workers})
+        where = self._hottest(lambda path: names.FETCH in path, workers)
+        who = "The worker spends" if count == 1 else f"The {count} workers spend"
+        return f"{text}{f' {who} {where}.' * bool(where)} Try more workers, or cache it."
+
+    def _optimizer(self, part: str) -> str:
+        return (
+            f"Optimizer-bound: {part} {self._whole} is in the optimizer's step, which ran "
+            f"{self._times('optimizer', names.OPTIMIZER)}.{self._spent('optimizer')} "
+            "Try fused=True or foreach=True, or a larger batch."
+        )
+
+    def _checkpoint(self, part: str) -> str:
+        return (
+            f"Checkpoints: {part} the time goes to saving, which happened "
+            f"{self._times('checkpoint', names.SAVE, names.SAVE_TENSORS)}."
+            f"{self._spent('checkpoint')} "
+            "Try saving less often, to a faster disk, or in the background."
+        )
+
+    def _compile(self, part: str) -> str:
+        return (
+            f"Compiling: {part} the time goes to torch.compile"
+            f"{' after warm-up' * self._has_steps}, which ran "
+            f"{self._times('compile', names.COMPILE)}.{self._spent('compile')} "
+            "Run with TORCH_LOGS=recompiles to see why, and try dynamic=True or one fixed shape."
+        )
+
+    def _gc(self, part: str) -> str:
+        return (
+            f"Garbage collection: {part} the time goes to Python's collector, which ran "
+            f"{self._times('gc', names.GC)}. Try gc.freeze() after setting up, fewer calls of "
+            "gc.collect(), or a higher gc.set_threshold()."
+        )
+
+    def waiting_for_ranks(self) -> Iterator[Finding]:
+        share, wall = self._share("communication"), self._wall / len(self._windows)
+        stragglers = find_stragglers(self._profile)[0]
+        if stragglers and (lost := min(stragglers[0].seconds * 1e9 / wall, 1)) >= _LEAST_SHARE:
+            worst, others = stragglers[0], ", ".join(str(each.rank) for each in stragglers[1:9])
+            slow = [each for each in self._recordings if each.rank == worst.rank]
+            where = self._hottest(lambda path: (path or (NO_SPAN,))[-1] == worst.span, slow)
+            text = (
+                f"Straggler: the other ranks wait {lost:.0%} of {self._whole} "
+                f"for rank {worst.rank} in "
+                f"{worst.collective}. It loses the time in {worst.span}"
+                f"{f', {where}' * bool(where)}."
+                f"{f' Also slow: rank {others}.' * bool(others)} "
+                "Try giving the ranks equal work, or check its host."
+            )
+            yield Finding("straggler", lost, text)
+            # What even the last rank to arrive waits is the cost of the collectives themselves.
+            share = min(window.by_kind["communication"] / window.wall for window in self._windows)
+        if share >= _LEAST_SHARE:
+            spans = (
+                name for name, _ in self._by_name.most_common() if name.startswith(names.COLLECTIVE)
+            )
+            name = next(spans, "a collective")
+            alone = " This report has one rank, which may be waiting for a slower one."
+            text = (
+                f"Communication-bound: {share:.0%} of {self._whole} waits in collectives, "
+                f"most of all in {name}."
+                f"{self._spent('communication')}{alone * (len(self._windows) == 1)} "
+                "Try fewer and larger collectives, no_sync() while accumulating, "
+                "or a faster network."
+            )
+            yield Finding("communication", share, text)
+
+    def compute(self, healthy: bool) -> Finding:
+        share, rest = self._share("compute"), self._share(OTHER)
+        if not self._has_steps and not share:
+            text = f"No training steps were found.{self._spent(OTHER, 'The program spends')}"
+            return Finding("compute", rest, text)
+        bound = healthy and share >= rest
+        text = f"Compute{'-bound' * bound}: {share:.0%} of {self._whole} "
+        text += "is the model's forward and backward passes."
+        if rest >= _LEAST_SHARE:
+            text += f" Another {rest:.0%} is other code, or waiting for a GPU."
+            text += self._spent(OTHER, "That spends")
+        elif healthy:
+            text += " Nothing else takes a tenth of the time."
+        return Finding(
+            "compute", share, text + " To go faster, try mixed precision or torch.compile." * bound
+        )
+
+    def leaks(self) -> Iterator[Finding]:
+        stretches = [(w.recording, w.since, w.until) for w in self._windows if _is_steady(w)]
+        for each in self._profile.recordings:
+            if each.loader:  # whose first quarter is left for warming up
+                stretches.append((each, each.start + (each.end - each.start) // 4, each.end))
+        found = [leak for stretch in stretches for leak in self._leaks_of(*stretch)]
+        yield from (finding for _, finding in sorted(found, key=lambda leak: leak[0])[-1:])
+
+    def _leaks_of(self, each: Recording, since: int, until: int) -> Iterator[tuple[float, Finding]]:
+        # malloc keeps freed blocks, and in a healthy run their number creeps up for a while.
+        resident, free = each.counter(RESIDENT), dict(each.counter(FREE_HEAP))
+        used = [(time, size - free.get(time, 0)) for time, size in resident]
+        kept = "Look for a list or cache that keeps growing, or a tensor kept without detach()."
+        freed = "The program has freed it, but malloc has not. Try jemalloc, or fewer shapes."
+        for what, points, least, advice in (
+            ("GPU", each.counter(GPU), _LEAST_GROWTH, kept),
+            ("resident", used, _LEAST_GROWTH, kept),
+            ("resident", resident, _LEAST_FRAGMENTATION, freed),
+        ):
+            if growth := _steady_growth(points, since, until, least):
+                size, share = growth
+                who = title(each.rank, each.name if each in self._profile.workers else "")
+                span = _growing_span(each, size * 1e6) if what == "resident" else ""
+                text = (
+                    f"Memory grows: the {what} memory of {who} rose steadily, by {size:,.0f} MB in "
+                    f"{format_seconds((until - since) / 1e9)}{f', in {span}' * bool(span)}."
+                )
+                yield size, Finding("memory", share, f"{text} {advice}")
+                return
+
+
+def _is_steady(window: Window) -> bool:
+    """With no steps to mark the end of warm-up, imports may be all that made memory grow."""
+    return window.steps > 0 or window.by_name[names.IMPORT] < window.wall / 4
+
+
+def _steady_growth(
+    points: list[tuple[int, float]], since: int, until: int, least: float
+) -> tuple[float, float] | None:
+    """The megabytes gained and the share of the time that they took, if it is still going on."""
+    floors: dict[int, float] = {}
+    for time, value in points:
+        if since <= time < until:
+            place = (time - since) * _STRETCHES // (until - since)
+            floors[place] = min(floors.get(place, value), value)
+    gains = [later - earlier for earlier, later in pairwise(floors.values())]
+    if len(gains) < _STRETCHES - 3 or (total := sum(gains)) <= 0:
+        return None
+    rising = [gain > total / len(gains) / 4 for gain in gains]
+    size, share = total * (len(gains) + 1) / len(gains), sum(rising) / len(rising)
+    large = size >= max(least, min(floors.values()) / 50)
+    return (size, share) if large and share > 0.7 and any(rising[-2:]) else None
+
+
+def _growing_span(recording: Recording, size: float) -> str:
+    """The span that gained about `size`. One that gained far more only lends it to a later one."""
+    gains: Counter[str] = Counter()
+    for sample in recording.samples:
+        gains[(recording.names(sample.path) or (NO_SPAN,))[-1]] += sample.growth
+    del gains[names.IMPORT]
+    return min(+gains, key=lambda name: abs(log(gains[name] / size)), default="")

@@ -1,0 +1,196 @@
+"""A thread that notes, about a hundred times a second, where the other threads are.
+
+Samples are added up by span and stack as they are taken, so a run of any length has a bounded
+number of records.
+"""
+
+import os
+import site
+import sys
+import threading
+from collections.abc import Callable
+from itertools import count
+from time import thread_time_ns
+from types import CodeType
+from typing import Any
+
+from .identity import role
+from .layout import FREE_HEAP, GPU, RESIDENT
+from .process_tree import process_tree
+from .recorder import Writer, automatic_writers, free_heap, now, resident_memory, snapshot
+
+MAX_STACKS = 100_000
+
+_INTERVAL = 0.01  # seconds
+# The sampler waits this long for the GIL. With Python's 5 ms, a short stretch of pure Python would
+# be charged to whatever next lets go of it.
+_SWITCH_INTERVAL = 0.0005
+_SHORTEST_BEAT = 50_000_000  # nanoseconds between readings of memory
+_PRUNING_INTERVAL = 60_000_000_000
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen importlib"
+_PROCESS_START = os.path.join("multiprocessing", "process.py")
+
+Frames = list[tuple[CodeType, int]]
+
+
+def _is_library(file: str) -> bool:
+    if file == "<string>":  # generated code, unless the program came with -c
+        return "-c" not in sys.orig_argv or "from multiprocessing." in " ".join(sys.orig_argv)
+    installed = "site-packages" in file or "dist-packages" in file
+    scripts = os.path.dirname(sys.executable or ""), os.path.join(site.USER_BASE or "", "bin")
+    standard = file.startswith(
+        (os.path.dirname(os.__file__) + os.sep, "<frozen ", "<eval_with_key")
+    )
+    return installed or standard or (os.path.isabs(file) and os.path.dirname(file) in scripts)
+
+
+def _function(code: CodeType) -> str:
+    """A comprehension goes by the name of the function around it."""
+    inner = "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>", "<locals>"
+    names = [name for name in code.co_qualname.split(".") if name not in inner]
+    return code.co_name if code.co_name not in inner else names[-1] if names else "<module>"
+
+
+class _Rationed:
+    """A reading that may be slow, and is renewed in at most a thousandth of the time."""
+
+    def __init__(self, read: Callable[[], int]) -> None:
+        self._read, self._value, self._due = read, 0, 0
+
+    def __call__(self) -> int:
+        if now() >= self._due:
+            before, self._value = thread_time_ns(), self._read()
+            self._due = now() + 1000 * (thread_time_ns() - before)
+        return self._value
+
+
+class _Target:
+    """What one session's writer has been told."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.began = self.sampled = now()
+        self.next_counter = self.notes = 0
+        self.next_pruning = self.began + _PRUNING_INTERVAL
+        self.role: dict[str, Any] = {}
+        self._files: dict[str, int] = {}
+        # By (caller, code, line). Each holds its code, so that no other takes that `id`.
+        self._stacks: dict[tuple[int, int, int], tuple[int, CodeType]] = {}
+
+    def stack_id(self, frames: Frames) -> int:
+        stack = 0
+        for code, line in reversed(frames):
+            if code.co_name == "_bootstrap" and code.co_filename.endswith(_PROCESS_START):
+                stack = 0  # the frames above it are those of the parent, as it forked
+            key = stack, id(code), line
+            if known := self._stacks.get(key):
+                stack = known[0]
+            elif len(self._stacks) >= MAX_STACKS:
+                break
+            else:
+                stack = self._define(stack, code, line)
+                self._stacks[key] = stack, code
+        return stack
+
+    def _define(self, caller: int, code: CodeType, line: int) -> int:
+        file, stack = code.co_filename, len(self._stacks) + 1
+        if file.startswith(_OURS):
+            return caller
+        if file not in self._files:
+            self._files[file] = len(self._files)
+            self.writer.write_line(("file", self._files[file], file, _is_library(file)))
+        self.writer.write_line(("stack", stack, caller, _function(code), self._files[file], line))
+        return stack
+
+
+class Sampler:
+    """`gpu_memory` gives the bytes in use, and `notes` may grow while it runs."""
+
+    def __init__(self, gpu_memory: Callable[[], int], notes: list[str]) -> None:
+        self._gpu, self._free_heap = _Rationed(gpu_memory), _Rationed(free_heap)
+        self._notes = notes
+        self._targets: dict[Writer, _Target] = {}
+        self._places: dict[int, Frames] = {}
+        self._main = threading.main_thread().ident
+        self._next_beat = 0
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL))
+        self._our_interval = sys.getswitchinterval()
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._thread = threading.Thread(target=self._run, name="underlay sampler", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._running.release()
+        self._thread.join()
+        if sys.getswitchinterval() == self._our_interval:
+            # Half a microsecond more, since Python rounds it down.
+            sys.setswitchinterval(self._switch_interval + 5e-7)
+
+    def _run(self) -> None:
+        self._beat(self._current_targets())
+        # The golden ratio spreads the intervals, so that they never keep time with a loop.
+        for turn in count():
+            if self._running.acquire(timeout=_INTERVAL * (0.5 + turn * 0.618034 % 1)):
+                break
+            if targets := self._current_targets():
+                self._sample(targets)
+                if now() >= self._next_beat:
+                    self._beat(targets)
+        self._beat(self._current_targets())
+
+    def _current_targets(self) -> list[_Target]:
+        writers = automatic_writers()
+        for writer, target in list(self._targets.items()):
+            if writer.storage is None:
+                del self._targets[writer]
+            elif writer not in writers:  # paused
+                target.sampled = now()
+        for writer in writers:
+            if writer not in self._targets:
+                self._targets[writer] = _Target(writer)
+        return [self._targets[writer] for writer in writers]
+
+    def _sample(self, targets: list[_Target]) -> None:
+        threads, time, before = snapshot(), now(), self._places
+        self._places = {ident: frames[:1] for ident, _, _, frames in threads}
+        # A thread with no span that has not moved is taken to be idle. The one whose stack stands
+        # for the process comes last.
+        busy = [
+            (in_span, ident == self._main, ident, place, frames)
+            for ident, place, in_span, frames in threads
+            if in_span or ident == self._main or before.get(ident, frames[:1]) != frames[:1]
+        ]
+        for target in targets:
+            elapsed, target.sampled = time - target.sampled, time
+            for *_, place, frames in sorted(busy):
+                stack = target.stack_id(frames)
+                target.writer.add_sample(place, stack, elapsed)
+                target.writer.set_stack(time, stack)
+
+    def _beat(self, targets: list[_Target]) -> None:
+        time, resident, found = now(), resident_memory(), role()
+        self._next_beat, gpu, free = time + _SHORTEST_BEAT, self._gpu(), self._free_heap()
+        # Records that are kept in memory are no leak of the program's.
+        storages = [storage for target in targets if (storage := target.writer.storage)]
+        own = sum(storage.length for storage in storages if storage.path is None)
+        for target in targets:
+            writer = target.writer
+            writer.set_memory(time, resident, gpu)
+            if not found.items() <= target.role.items():
+                target.role |= found
+                writer.write_line(("process", found))
+                process_tree().sync()  # a worker may only now know its parent
+            for note in self._notes[target.notes :]:
+                target.notes += 1
+                writer.write_line(("note", note))
+            if time >= target.next_pruning:
+                target.next_pruning = time + _PRUNING_INTERVAL
+                process_tree().prune_children(writer)
+            if time >= target.next_counter:
+                # Ever more rarely, so that a year has some 15,000 of each.
+                target.next_counter = time + (time - target.began) // 1000
+                for name, size in (RESIDENT, resident - own), (FREE_HEAP, free), (GPU, gpu):
+                    if size > 0:
+                        writer.add_counter(time, name, size / 1e6)
