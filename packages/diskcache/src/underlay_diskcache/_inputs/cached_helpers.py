@@ -1,4 +1,8 @@
-"""The inputs of helpers that remember, and so open a file for one call and serve it to the next."""
+"""What remembers: a helper that opens a file for one call, and serves its content to the next.
+
+That is a function under `functools.cache`, or a variable that is filled on first use and is named
+in `ignore=`. The inputs of the call that filled it are kept, and given to the calls that use it.
+"""
 
 import gc
 import inspect
@@ -12,89 +16,145 @@ from weakref import WeakKeyDictionary
 
 from . import events as kinds
 from .events import Event, Input
-from .log import Log, process
+from .log import Log, bit_of, process
 from .texts import constants_of, files_named, texts_in
 
 _MOST_IN_A_FOLDER = 200
-_READS = (kinds.READ, kinds.UPDATE, kinds.LOOK, kinds.LIST, kinds.LINK, kinds.READ_SOURCE)
+_MOST_VARIABLES = 1024
+_WRITES = (kinds.WRITE, kinds.RENAME, kinds.APPEND, kinds.READ_OR_APPEND, kinds.MAKE_FOLDER)
 
 Summarise = Callable[[dict[Event, int]], set[Input]]
 
 
 @dataclass
 class _Memory:
-    """What a helper has read since its cache was last empty."""
+    """What was read to fill something, since it was last empty."""
 
     inputs: set[Input] = field(default_factory=set)
-    misses: int = 0  # How many of its runs `inputs` covers.
+    fills: int = 0  # How many of its fillings `inputs` covers.
+    filling: dict[int, Log] = field(default_factory=dict)  # The calls that may be at it now.
 
 
-_memories: WeakKeyDictionary[Any, _Memory] = WeakKeyDictionary()
+_helpers: WeakKeyDictionary[Any, _Memory] = WeakKeyDictionary()
+_variables: dict[object, _Memory] = {}
 
 
-class Helper:
-    """A function under `functools.cache`, as one call finds it."""
+class Remembering:
+    """Something that remembers, as one call finds it."""
 
-    def __init__(self, helper: Any) -> None:
-        self._helper, self._function = helper, inspect.unwrap(helper)
-        self.name = getattr(helper, "__qualname__", repr(helper))
-        self.code = id(getattr(self._function, "__code__", None))
-        self._hits, self._misses, _, size = helper.cache_info()
-        memory = _memories.get(helper)
-        if memory is None or not (size or self._others(None)) or self._misses < memory.misses:
-            memory = _memories[helper] = _Memory()
+    bit = -1  # Which events are its own.
+    complaint: str  # With `{}` for what has changed since.
+
+    def __init__(self, memories: Any, name: object, log: Log) -> None:
+        self._uses, self._fills, size = self._counts()
+        self._log, memory = log, memories.setdefault(name, _Memory())
+        memory.filling = {n: e for n, e in memory.filling.copy().items() if not e.is_done}
+        if not memory.filling and (not size or self._fills < memory.fills):
+            memory.inputs, memory.fills = set(), 0
+        self._was_filled_unseen = size and self._fills > memory.fills and not memory.filling
+        memory.filling[id(log)] = log
         self._memory = memory
-        self._ran_unseen = size > 0 and self._misses > memory.misses and not self._others(None)
 
-    def _others(self, own: Log | None) -> list[Log]:
-        logs = tuple(process.logs.values())
-        return [log for log in logs if log is not own and self.code in log.helpers]
-
-    def remembered(self, log: Log, summarise: Summarise) -> set[Input]:
-        """Return the inputs behind the old answers that the call has had from this helper."""
-        if self._ran_unseen:
-            self._memory.inputs |= summarise(self._guess())
-        if self._helper.cache_info().hits == self._hits:
-            return set()
-        inputs = set(self._memory.inputs)
-        for other in self._others(log):  # One of them may have filled it, and not yet ended.
-            inputs |= summarise(self._own(other.events))
-        return inputs
-
-    def learn(self, events: dict[Event, int], inherited: set[Input], summarise: Summarise) -> None:
-        """Keep what the helper read, if it ran. It may have used other helpers' old answers."""
-        misses = self._helper.cache_info().misses
-        if misses != self._misses:
-            self._memory.inputs |= summarise(self._own(events)) | inherited
-        self._memory.misses = misses
-
-    def _own(self, events: dict[Event, int]) -> dict[Event, int]:
-        """Return the reads, less those of files that Python opened only outside this helper."""
-        events = dict(events)
-        opens = [each for each in events if each.kind == kinds.OPENED_UNDER]
-        outside = {each.name for each in opens} - {e.name for e in opens if self.code in e.detail}
-        outside.update(
-            e.name for e in events if e.kind in (kinds.WRITE, kinds.RENAME, kinds.APPEND)
-        )
-        return {
-            each: when
-            for each, when in events.items()
-            if each.kind in (*_READS, kinds.NAMED, kinds.FOUND) and each.name not in outside
-        }
+    def _counts(self) -> tuple[object, int, int]:
+        """Return a mark that changes when it is used, how often it was filled, and its size."""
+        raise NotImplementedError
 
     def _guess(self) -> dict[Event, int]:
-        """Stand in for a run outside any call: the files that its code and arguments name."""
-        keys = [
-            list(each) if type(each) is dict else each for each in gc.get_referents(self._helper)
-        ]
-        texts = set(texts_in(keys))
+        """Stand in for a filling outside any call."""
+        return {}
+
+    def remembered(self, summarise: Summarise) -> set[Input]:
+        """Return the inputs behind the old answers that the call has had."""
+        if self._was_filled_unseen:
+            self._memory.inputs |= summarise(self._guess())
+        uses, _, size = self._counts()
+        if uses == self._uses or not size:
+            return set()
+        inputs = set[Input]()
+        for other in tuple(self._memory.filling.values()):
+            if other is not self._log and not other.is_done and self._may_have_filled(other):
+                inputs |= summarise(self._own(other.events))
+        return inputs | self._memory.inputs
+
+    def _may_have_filled(self, _other: Log) -> bool:
+        return True
+
+    def learn(self, events: dict[Event, int], inherited: set[Input], summarise: Summarise) -> None:
+        """Keep what was read to fill it, if it was. That may have used others' old answers."""
+        fills = self._counts()[1]
+        if fills != self._fills:
+            self._memory.inputs |= summarise(self._own(events)) | inherited
+        self._memory.fills = fills
+
+    def _own(self, events: dict[Event, int]) -> dict[Event, int]:
+        events = events.copy()  # Its thread may be adding to it.
+        own = [each for each in events if each.helpers & self.bit or self.bit < 0]
+        written = {each.name for each in own if each.kind in _WRITES}
+        return {each: events[each] for each in own if each.name not in written}
+
+
+class Helper(Remembering):
+    """A function under `functools.cache`."""
+
+    def __init__(self, helper: Any, log: Log) -> None:
+        self._helper, self._function = helper, inspect.unwrap(helper)
+        name, outermost = getattr(helper, "__qualname__", repr(helper)), helper.__wrapped__
+        self.complaint = (
+            f"`{name}` is under functools.cache, and remembers answers from before {{}}. "
+            f"Call `{name}.cache_clear()` first"
+        )
+        if (
+            process.native.watch_helper(outermost)
+            if process.native
+            else inspect.isfunction(outermost)
+        ):
+            self.bit = log.helpers[id(outermost.__code__)] = bit_of(outermost)
+        super().__init__(_helpers, helper, log)
+
+    def _counts(self) -> tuple[object, int, int]:
+        hits, misses, _, size = self._helper.cache_info()
+        return hits, misses, size
+
+    def _guess(self) -> dict[Event, int]:
+        """Take it to have read the files that its code and its arguments name."""
+        held = gc.get_referents(self._helper)
+        texts = set(texts_in([list(each) if type(each) is dict else each for each in held]))
         if isinstance(self._function, FunctionType):
             texts.update(constants_of(self._function))
-        return {
-            Event(kinds.READ, name, stamp): 0
-            for name, stamp in files_named([*texts, *_in_folders(texts)])
-            if not name.endswith(".py")
-        }
+        named = files_named([*texts, *_in_folders(texts)])
+        return {Event(kinds.READ, *each): 0 for each in named if not each[0].endswith(".py")}
+
+
+class Variable(Remembering):
+    """An ignored variable or attribute. It is filled when it stops being `None`, or gains an item.
+
+    Nothing tells which of the call's reads went into it, so all do.
+    """
+
+    def __init__(self, name: str, holder: object, read: Callable[[], Any], log: Log) -> None:
+        self._read = read
+        self.complaint = f"`{name}` is in ignore=, and was loaded before {{}}. Load it again"
+        if len(_variables) >= _MOST_VARIABLES:
+            for each in [n for n, m in _variables.copy().items() if not m.inputs]:
+                _variables.pop(each, None)
+        super().__init__(_variables, (id(holder), name), log)
+
+    def _counts(self) -> tuple[object, int, int]:
+        value = self._read()
+        if type(value) is dict:  # Of models by name, say. One of numbers is a counter.
+            size = sum(not isinstance(each, int | float) for each in tuple(value.values()))
+        else:
+            size = int(value is not None)
+        return object(), size, size
+
+    def _may_have_filled(self, _other: Log) -> bool:
+        return self._counts()[1] > self._memory.fills
+
+    def remembered(self, summarise: Summarise) -> set[Input]:
+        """As `Remembering.remembered`. What was there from the start was not loaded by a call."""
+        if self._was_filled_unseen:
+            self._memory.fills = max(self._memory.fills, self._fills)
+        return super().remembered(summarise)
 
 
 def _in_folders(texts: Iterable[str]) -> list[str]:

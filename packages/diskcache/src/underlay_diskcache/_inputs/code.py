@@ -16,7 +16,7 @@ from .._keys import Transparent, digest_of, library_of_globals, symbols_of
 from .events import FOUND, REFUSAL, Event, Stamp, stamp_of
 from .exclusions import is_installed
 from .files import MISSING, UNREADABLE, is_settled
-from .log import MUTED, OWNER, Log, Muted, current, deliver, process
+from .log import MUTED, OWNER, Log, Muted, current, note, process
 
 monitoring: Any = getattr(sys, "monitoring", None)
 
@@ -85,7 +85,7 @@ def _started(code: CodeType, _offset: int) -> Any:
 
 
 def _ran(code: CodeType, namespace: dict[str, Any]) -> None:
-    if (owner := OWNER.get()) is MUTED:
+    if OWNER.get() is MUTED:
         return
     logs = [log] if (log := current()) else list(process.logs.values())
     if not log and threading.current_thread() is threading.main_thread():
@@ -94,8 +94,9 @@ def _ran(code: CodeType, namespace: dict[str, Any]) -> None:
         if each.follows_code and id(code) not in each.code:
             each.code.update((id(inner), inner) for inner in nested(code))
             with Muted():  # Now, since the function may go on to change what it reads.
-                events = dict.fromkeys(_events(each, code, namespace), time.monotonic_ns())
-            deliver(owner, events)
+                events = list(_events(each, code, namespace))
+            for event in events:
+                note(*event[:4])
 
 
 def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Event]:

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 READ, UPDATE, LOOK, LIST, LINK, WRITE, APPEND, READ_OR_APPEND, MAKE_FOLDER, RENAME = range(10)
 READ_SOURCE = 10  # The user's code opened a `.py` file, as against an import or a traceback.
 NAMED = 11  # A path was handed to something that cannot be watched, such as another program.
-OPENED_UNDER = 12  # `detail` has the ids of the cached helpers' code that was on the stack.
-FOUND = 13  # `detail` is an `Input`, complete as it is.
-GAVE_ENVIRONMENT = 14  # To another program.
-REFUSAL = 15  # `detail` says why the result must not be stored.
+FOUND = 12  # `detail` is an `Input`, complete as it is.
+GAVE_ENVIRONMENT = 13  # To another program.
+REFUSAL = 14  # `detail` says why the result must not be stored.
 
 Stamp: TypeAlias = tuple[int, int, int, int, int, int]
 """A file's mode, device, inode, size, and times of modification and of change, in nanoseconds."""
@@ -26,6 +25,7 @@ class Event(NamedTuple):
     name: str = ""
     stamp: Stamp | None = None
     detail: Any = None  # Hashable, and plain enough for `marshal`.
+    helpers: int = 0  # A bit for each helper under `functools.cache` that was running.
 
 
 class Input(NamedTuple):
@@ -53,15 +53,15 @@ def stamp_of(path: str, follow: bool = True) -> Stamp | None:
         return None
 
 
-# Time, thread, owner, stamp, kind, and the size of what follows. native.c writes the same.
-_HEAD = struct.Struct("=QQ8sQQQqqqII")
+# Time, thread, owner, helpers, stamp, kind, and the size of what follows. native.c writes the same.
+_HEAD = struct.Struct("=QQ8sQQQQqqqII")
 _MARSHALLED = 255
 
 
 def pack(time: int, owner: bytes, event: Event) -> bytes:
     """Return an event as a worker sends it."""
     body = marshal.dumps(tuple(event))
-    return _HEAD.pack(time, 0, owner, *[0] * 6, _MARSHALLED, len(body)) + body
+    return _HEAD.pack(time, 0, owner, *[0] * 7, _MARSHALLED, len(body)) + body
 
 
 def unpack(data: bytes) -> Iterator[tuple[int, int, bytes, Event]]:
@@ -70,10 +70,10 @@ def unpack(data: bytes) -> Iterator[tuple[int, int, bytes, Event]]:
     while end + _HEAD.size <= len(data):
         head = _HEAD.unpack_from(data, end)
         start = end + _HEAD.size
-        kind, end = head[9], start + head[10]
+        kind, end = head[10], start + head[11]
         if kind == _MARSHALLED:
             event = Event(*marshal.loads(data[start:end]))
         else:
             name, _, source = os.fsdecode(data[start:end]).partition("\0")
-            event = Event(kind, name, head[3:9] if head[3] else None, source or None)
+            event = Event(kind, name, head[4:10] if head[4] else None, source or None, head[3])
         yield head[0], head[1], head[2], event

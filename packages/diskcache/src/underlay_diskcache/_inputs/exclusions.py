@@ -5,6 +5,7 @@ import re
 import site
 import sys
 import sysconfig
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from .._keys import library_named
@@ -17,7 +18,7 @@ _NAMES = re.compile(
         (?:site|dist)-packages | __pycache__ | [^/\\]+\.(?:egg|dist)-info
         | underlay-(?:v\d+|\d+|inputs-\w+|profile-\w+)
         | torchinductor_[^/\\]* | torch_compile_debug | pymp-\w+ | joblib_memmapping_folder_\w+
-        | (?:models|datasets|spaces)--[^/\\]+ | \.locks  # A Hugging Face cache, under `cache_dir=`.
+        | (?:models|datasets|spaces)--[^/\\]+ | \.locks | CACHEDIR\.TAG  # Hugging Face's.
     )(?:$|[/\\])""",
     re.VERBOSE,
 )
@@ -38,6 +39,15 @@ _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 def is_below(path: str, folder: str) -> bool:
     """Tell whether `path` is `folder` or lies in it. Both are absolute and normalised."""
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def upwards(path: str) -> Iterator[str]:
+    """Yield a path, and each of the folders above it."""
+    while path:
+        yield path
+        path, below = os.path.dirname(path), path
+        if path == below:
+            return
 
 
 def _as_prefixes(folders: list[str]) -> tuple[str, ...]:

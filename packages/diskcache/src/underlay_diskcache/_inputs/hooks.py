@@ -12,9 +12,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
-from itertools import pairwise
 from types import FrameType
-from typing import Any
+from typing import Any, Literal
 
 from .._runtime.forks import forks_held_off
 from .._runtime.mode import environment_flag
@@ -27,6 +26,7 @@ from .exclusions import is_installed
 from .files import names_in
 from .log import MUTED, OWNER, Log, Muted, Owner, current, note, process, watching
 from .spool import Spool
+from .texts import named_in
 
 SWITCH = "UNDERLAY_CACHE_NATIVE"
 _MOST_PATTERNS = 32
@@ -48,6 +48,11 @@ def native_library() -> Any:
             return import_module(".native", __package__)
     except ImportError:
         return None
+
+
+def recorder() -> Literal["native", "python"]:
+    """Tell what sees the files that this process's calls use."""
+    return "native" if native_library() else "python"
 
 
 def install() -> None:
@@ -126,10 +131,6 @@ def _opened(path: Any, _mode: Any, flags: int) -> None:
         caller = askers[-1].f_back if askers else next(_stack())
         if by_user and caller and _opens(caller, askers):
             note(kinds.READ_SOURCE, name, _stamp(name))
-    if (log := current()) and log.helpers and log.is_here():
-        helpers = set().union(*(each.helpers for each in tuple(process.logs.values())))
-        running = frozenset(id(frame.f_code) for frame in _stack()) & helpers
-        note(kinds.OPENED_UNDER, name, detail=running)
     if not process.native:
         stamp = _stamp(name)
         note(_kind_of_open(flags, stamp is not None), name, stamp)
@@ -180,34 +181,12 @@ def _globbed(*patterns: Any) -> None:
 
 
 def _ran_program(command: Any, folder: Any = None, environment: Any = None) -> None:
-    """Note each word of a command that may name a file."""
-    import shlex
-
     if environment is not None:
         note(kinds.GAVE_ENVIRONMENT)
-    given = [command] if isinstance(command, str | bytes | os.PathLike) else list(command)
-    words = dict.fromkeys(map(os.fsdecode, given))
-    for word in list(words):  # It may be a line for a shell.
-        lexer = shlex.shlex(word, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        with suppress(ValueError):
-            parts = list(lexer)
-            appended = {name for sign, name in pairwise(parts) if sign.endswith(">>")}
-            words.update(dict.fromkeys(part for part in parts if part not in appended))
-    words.update(dict.fromkeys([word.partition("=")[2] for word in words]))
-    for word in filter(None, words):
-        name = os.path.join(os.fsdecode(folder or ""), os.path.expanduser(word))
-        stamp = _stamp(name)
-        if stamp and stat.S_ISDIR(stamp[0]):
-            if word.strip("/."):
-                note(kinds.LIST, name)
-        elif stamp or re.fullmatch(r"[\w./~][^\s*?]*[./][\w-]*[A-Za-z][\w-]*", word):
-            note(kinds.NAMED, name, stamp, hash(tuple(words)))
-        elif re.fullmatch(r"[\w./-]*[*?][\w./*?-]*", word):
-            import glob
-
-            for each in glob.glob(name):
-                note(kinds.NAMED, each, _stamp(each), hash(tuple(words)))
+    with Muted():
+        events = list(named_in(command, os.fsdecode(folder or "")))
+    for event in events:
+        note(*event[:4])
 
 
 def _moved(_path: Any) -> None:

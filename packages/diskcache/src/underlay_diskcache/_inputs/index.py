@@ -11,11 +11,13 @@ from .._entry.format import RECORDED_MAGIC, InputIndex
 from .._runtime.errors import MISSING, StoreError
 from .._tiers.download import download
 from .._tiers.store import Store
+from .hooks import native_library
 from .record import NO_INPUTS, Record
 
 _ID_SIZE = 16
 _MOST_RECORDS = 64  # for one key
 _MOST_PARSED = 4096
+WITHOUT_NATIVE = "inputs are recorded from Python's events alone, without the native library"
 
 _parsed: dict[bytes, Record] = {}
 
@@ -69,21 +71,24 @@ class Lookup:
 
 def look_up(store: Store, key: bytes) -> Lookup:
     """Find what `load` would, without building the result or counting a hit."""
+    note = "" if native_library() else WITHOUT_NATIVE
     if not store.contains(key):
-        return Lookup()
+        return Lookup(note=note)
     index = _local(store, key)
     if index is None:
         if store.local.start_of(key, len(RECORDED_MAGIC)) == RECORDED_MAGIC:
-            return Lookup(key)
+            return Lookup(key, note=note)
         return Lookup(key, note="its inputs were not recorded, as an earlier release stored it")
     others = []
     for record in _records(store, key, index):
         digest = _digest(key, record.id)
         if not (changes := record.changes(store)) and store.contains(digest):
-            return Lookup(digest, record.describe())
+            return Lookup(
+                digest, record.describe(), note="" if record.is_native else WITHOUT_NATIVE
+            )
         others.append((changes, record))
     changes, record = min(others, key=lambda other: len(other[0]), default=([], NO_INPUTS))
-    return Lookup(None, record.describe(), changes)
+    return Lookup(None, record.describe(), changes, note)
 
 
 def _records(store: Store, key: bytes, index: InputIndex) -> Iterator[Record]:

@@ -53,6 +53,7 @@ class Log:
         self.events: dict[Event, int] = {}  # Each with the time at which it first happened.
         self.strays: dict[tuple[int, Event], int] = {}  # By thread.
         self.callers: set[int] = set()  # Threads that have made memoized calls of their own.
+        self.is_done = False  # Its record has been made.
         self.outer: Owner | None = None
         self.patterns: set[str] = set()  # The parts of the globs that it has used.
         self.variables: set[str] = set()  # That it has read or set.
@@ -61,7 +62,7 @@ class Log:
         self.scope: frozenset[tuple[str, ...]] = frozenset()  # What its key was told to ignore.
         self.ignored_variables: tuple[str, ...] = ()
         self.path, self._module_count = tuple(sys.path), len(sys.modules)
-        self.helpers: set[int] = set()  # The ids of the code of its helpers that remember.
+        self.helpers: dict[int, int] = {}  # Each cached helper's bit, by the id of its code.
 
     def is_here(self) -> bool:
         """Tell whether this is the thread, and the process, in which the call began."""
@@ -128,7 +129,28 @@ def note(kind: int, name: str = "", stamp: Any = None, detail: Any = None) -> No
     if (owner := OWNER.get()) is not MUTED:
         if name and process.moved:
             name = os.path.join(os.getcwd(), name)
-        deliver(owner, {Event(kind, name, stamp, detail): time.monotonic_ns()})
+        deliver(owner, {Event(kind, name, stamp, detail, running_helpers()): time.monotonic_ns()})
+
+
+def bit_of(function: object) -> int:
+    """Return the bit that stands for a helper in events. native.c finds it in the same way."""
+    return 1 << id(function) % 61
+
+
+def running_helpers() -> int:
+    """Return the bits of the cached helpers on whose behalf this thread may be running."""
+    if process.native:
+        return process.native.helpers()  # type: ignore[no-any-return]
+    log = current()
+    if not (log and log.is_here()):
+        return -1  # Any helper may have started this thread.
+    bits = {
+        code: bit for each in tuple(process.logs.values()) for code, bit in each.helpers.items()
+    }
+    running, frame = 0, sys._getframe() if bits else None
+    while frame:
+        running, frame = running | bits.get(id(frame.f_code), 0), frame.f_back
+    return running
 
 
 def deliver(owner: bytes | None, events: dict[Event, int], thread: int | None = None) -> None:
@@ -208,7 +230,7 @@ def configure() -> None:
     """Tell native code and the workers how things stand."""
     logs = tuple(process.logs.values())
     if process.native:
-        process.native.configure(bool(logs), process.moved, any(log.helpers for log in logs))
+        process.native.configure(bool(logs), process.moved)
     if process.spool:
         process.spool.announce(next(_serials) if logs else 0)
 

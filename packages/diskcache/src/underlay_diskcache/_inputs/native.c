@@ -28,7 +28,7 @@
 enum { READ, UPDATE, LOOK, LIST, LINK, WRITE, APPEND, READ_OR_APPEND, MAKE_FOLDER, RENAME };
 
 typedef struct {
-    uint64_t time, thread, owner;
+    uint64_t time, thread, owner, helpers;
     uint64_t mode, device, inode, size, modified, changed; /* all 0 if there is no such file */
     uint32_t kind, length;                                 /* of the name, which follows */
 } Event;
@@ -38,7 +38,8 @@ typedef struct {
 
 static PyTypeObject *owner_type; /* a subclass of bytes, whose instances hold an owner's number */
 static PyObject *audit_handler;
-static atomic_bool recording, moved, every_open;
+static atomic_bool recording, moved;
+static _Atomic uint64_t running_helpers; /* a bit for each; see `run_helper` */
 static uint32_t process;
 
 /* In a worker: the file that takes events to the parent, and the mapped number at its start, which
@@ -158,7 +159,7 @@ static bool is_excluded(const char *path) {
 }
 
 /* `file` is an open descriptor or -1, and `status` is what is known of the file or NULL. With
- * neither, and a `kind` that is about what is there, the file is looked at. */
+ * neither, the file is looked at by its path. */
 static void note(int kind, int folder, const char *path, int file, const struct stat *status,
                  int source_folder, const char *source) {
     if (busy || is_excluded(path)) return;
@@ -170,11 +171,11 @@ static void note(int kind, int folder, const char *path, int file, const struct 
     struct stat found;
     struct timespec now;
     struct { Event head; char name[4 * PATH_MAX + 2]; } event;
-    if (!status && kind != WRITE && !(file < 0 ? fstatat(folder, path, &found, 0) : fstat(file, &found)))
+    if (!status && !(file < 0 ? fstatat(folder, path, &found, 0) : fstat(file, &found)))
         status = &found;
     clock_gettime(CLOCK_MONOTONIC, &now);
 #define NANOSECONDS(time) ((uint64_t)(time).tv_sec * 1000000000u + (uint64_t)(time).tv_nsec)
-    event.head = (Event){NANOSECONDS(now), state ? (uint64_t)pthread_self() : 0, owner, .kind = kind};
+    event.head = (Event){NANOSECONDS(now), state ? (uint64_t)pthread_self() : 0, owner, running_helpers, .kind = kind};
     if (status) {
         event.head.mode = status->st_mode;
         event.head.device = status->st_dev;
@@ -302,6 +303,7 @@ WRAP_PATH(int, linkat, (int from_at, Path from, int at, Path path, int flags), (
 WRAP_PATH(int, symlink, (Path to, Path path), (to, path), result ? LOOK : WRITE, HERE)
 WRAP(int, rename, (Path from, Path path), return renamed(real_rename(from, path), HERE, from, HERE, path))
 WRAP(int, renameat, (int from_at, Path from, int at, Path path), return renamed(real_renameat(from_at, from, at, path), from_at, from, at, path))
+WRAP(int, renameat2, (int from_at, Path from, int at, Path path, unsigned flags), return renamed(real_renameat2(from_at, from, at, path, flags), from_at, from, at, path))
 
 static void redirect_new_libraries(void);
 static void *(*real_dlsym)(void *, const char *);
@@ -334,7 +336,7 @@ static const struct Hook {
     HOOK(statx, ), HOOK(access, ), HOOK(faccessat, ), HOOK(readlink, ), HOOK(realpath, ),
     HOOK(__realpath_chk, ), HOOK(opendir, ), HOOK(scandir, scandir64), HOOK(fdopendir, ),
     HOOK(mkdir, ), HOOK(mkdirat, ), HOOK(link, ), HOOK(linkat, ), HOOK(symlink, ), HOOK(rename, ),
-    HOOK(renameat, ), HOOK(dlsym, ),
+    HOOK(renameat, ), HOOK(renameat2, ), HOOK(dlsym, ),
 };
 #define HOOKS_END (hooks + sizeof hooks / sizeof *hooks)
 
@@ -476,7 +478,7 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
         Py_ssize_t length = PyUnicode_Check(path) ? PyUnicode_GET_LENGTH(path) : 0;
         bool is_source = length > 2 && PyUnicode_READ_CHAR(path, length - 2) == 'p' &&
                          PyUnicode_READ_CHAR(path, length - 1) == 'y';
-        if (length && !is_source && !every_open) return 0;
+        if (length && !is_source) return 0;
     } else if (strncmp(event, "os.", 3) && strncmp(event, "glob.", 5) &&
                strncmp(event, "pathlib.", 8) && strncmp(event, "subprocess.", 11)) {
         return 0;
@@ -485,6 +487,37 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
     PyObject *result = PyObject_CallFunction(audit_handler, "sO", event, arguments);
     Py_XDECREF(result);
     return result ? 0 : -1;
+}
+
+/* A helper under `functools.cache` is called through this, so that events tell whether it was
+ * running. Its bit comes from its address, as in log.py. Two that share one are both taken to run. */
+static vectorcallfunc run_function;
+
+static PyObject *run_helper(PyObject *function, PyObject *const *arguments, size_t count, PyObject *names) {
+    static size_t depths[64]; /* under the GIL */
+    unsigned bit = (uintptr_t)function % 61;
+    if (!depths[bit]++) running_helpers |= 1ull << bit;
+    PyObject *result = run_function(function, arguments, count, names);
+    if (!--depths[bit]) running_helpers &= ~(1ull << bit);
+    return result;
+}
+
+static PyObject *watch_helper(PyObject *module, PyObject *object) {
+    PyFunctionObject *function = (PyFunctionObject *)object;
+    if (!PyFunction_Check(object)) Py_RETURN_FALSE;
+    if (!run_function) run_function = function->vectorcall;
+    if (function->vectorcall == run_function) {
+#if PY_VERSION_HEX >= 0x030C0000
+        PyFunction_SetVectorcall(function, run_helper);
+#else
+        function->vectorcall = run_helper;
+#endif
+    }
+    return PyBool_FromLong(function->vectorcall == run_helper);
+}
+
+static PyObject *helpers(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(running_helpers);
 }
 
 static void before_fork(void) { pthread_mutex_lock(&mutex); }
@@ -509,10 +542,9 @@ static PyObject *install(PyObject *module, PyObject *arguments) {
 }
 
 static PyObject *configure(PyObject *module, PyObject *arguments) {
-    int flags[3];
-    if (!PyArg_ParseTuple(arguments, "ppp", &flags[0], &flags[1], &flags[2])) return NULL;
+    int flags[2];
+    if (!PyArg_ParseTuple(arguments, "pp", &flags[0], &flags[1])) return NULL;
     moved = flags[1];
-    every_open = flags[2];
     recording = flags[0];
     if (watching()) redirect_new_libraries();
     Py_RETURN_NONE;
@@ -551,6 +583,8 @@ static PyMethodDef methods[] = {
     {"install", install, METH_VARARGS},
     {"configure", configure, METH_VARARGS},
     {"report_to", report_to, METH_VARARGS},
+    {"watch_helper", watch_helper, METH_O},
+    {"helpers", helpers, METH_NOARGS},
     {"drain", drain, METH_NOARGS},
     {NULL},
 };

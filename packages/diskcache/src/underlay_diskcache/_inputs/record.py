@@ -75,13 +75,13 @@ class Record:
 
     def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
-        return not self._changes(store, first_only=True)
+        return not self._changes(store, None, first_only=True)
 
-    def changes(self, store: Store | None) -> list[str]:
+    def changes(self, store: Store | None, hasher: Hasher | None = None) -> list[str]:
         """Say which inputs are not as the call found them."""
-        return list(dict.fromkeys(self._changes(store, first_only=False)))
+        return list(dict.fromkeys(self._changes(store, hasher, first_only=False)))
 
-    def _changes(self, store: Store | None, first_only: bool) -> list[str]:
+    def _changes(self, store: Store | None, hasher: Hasher | None, first_only: bool) -> list[str]:
         token = OWNER.set(MUTED) if process.logs or process.parent else None
         try:
             moves, stamps, doubtful = self._places(), self._stamps or {}, []
@@ -103,7 +103,9 @@ class Record:
                         if now == known:
                             continue
                 doubtful.append(each)
-            return self._examine(doubtful, moves, Hasher(store), first_only) if doubtful else []
+            if not doubtful:
+                return []
+            return self._examine(doubtful, moves, hasher or Hasher(store), first_only)
         finally:
             if token:
                 OWNER.reset(token)

@@ -13,7 +13,7 @@ from . import events as kinds
 from .anchors import Anchors
 from .code import is_on_path, source_state
 from .events import Event, Input, Stamp, stamp_of
-from .exclusions import CACHE_FOLDER, Exclusions, is_below, is_lock
+from .exclusions import CACHE_FOLDER, Exclusions, is_below, is_lock, upwards
 from .files import (
     FOLDER,
     LARGEST_HASHED,
@@ -28,7 +28,7 @@ from .files import (
 from .log import Log
 from .policy import Policy
 
-_UNSEEN: Any = object()
+_UNSEEN: Any = ...  # As an event spells it too.
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class _Use:
     is_sure: bool = False  # Otherwise it was a stray, and may have been another's doing.
     is_source: bool = False
     is_resolved: bool = False
-    command: int | None = None
+    command: str | None = None  # That named it. It is empty for a text in the key.
     listings: list[Any] = field(default_factory=list)
 
 
@@ -74,7 +74,7 @@ class Summary:
 
     def add(self, events: dict[Event, int], possible: Iterable[Event] = ()) -> "Summary":
         """Take in the call's events, by their times, and reads that may be the call's."""
-        gave_environment = Event(kinds.GAVE_ENVIRONMENT) in events
+        gave_environment = any(each.kind == kinds.GAVE_ENVIRONMENT for each in events)
         for event in [*sorted(events, key=events.__getitem__), *possible]:
             if event.kind == kinds.FOUND:
                 # A copy of all the variables is taken to have been for the other program.
@@ -82,8 +82,9 @@ class Summary:
                     self.inputs.add(Input(*event.detail))
             elif event.kind == kinds.REFUSAL:
                 self.refusal = event.detail
-            elif event.name and event.kind != kinds.OPENED_UNDER:
+            elif event.name:
                 self._take(event, event in events)
+        self._follow_unseen_renames(events)
         for path, use in self._uses.items():
             if not self._is_excluded(path, use):
                 self.inputs.update(self._inputs(path, use))
@@ -102,7 +103,7 @@ class Summary:
         return (plain + last, real + last) if last else (plain[:-1] or plain, real[:-1] or real)
 
     def _take(self, event: Event, is_sure: bool) -> None:
-        kind, name, stamp, detail = event
+        kind, name, stamp, detail, _ = event
         path = self._paths(name)[1]
         use = self._uses.get(path) or self._uses.setdefault(path, _Use(name))
         if use.is_sure and not is_sure and kind != kinds.READ:
@@ -132,7 +133,7 @@ class Summary:
             use.is_resolved |= kind == kinds.LINK
             use.is_source |= kind == kinds.READ_SOURCE
             if kind == kinds.NAMED:
-                use.command = detail or 0
+                use.command = detail or ""
             elif kind not in (kinds.LOOK, kinds.LINK) and stamp and not stat.S_ISDIR(stamp[0]):
                 if use.appended is not _UNSEEN and not (use.appended and use.appended[3]):
                     use.written = True  # It reads back a file that it began.
@@ -148,6 +149,18 @@ class Summary:
                     rest = old[len(source) :]
                     new = self._uses.setdefault(path + rest, _Use(use.name + rest, is_sure=True))
                     new.written = True
+
+    def _follow_unseen_renames(self, events: Iterable[Event]) -> None:
+        """Find by its inode what Rust's `tempfile` renamed, as it does so without the C library."""
+        for kind, name, stamp, _, _ in events:
+            if kind == kinds.WRITE and stamp and os.path.basename(name).startswith(".tmp"):
+                folder = os.path.dirname(name)
+                with (
+                    suppress(OSError),
+                    os.scandir(os.path.dirname(self._paths(name)[1])) as entries,
+                ):
+                    for each in (each for each in entries if each.inode() == stamp[2]):
+                        self._take(Event(kinds.WRITE, os.path.join(folder, each.name)), True)
 
     @cached_property
     def _exclusions(self) -> Exclusions:
@@ -167,7 +180,7 @@ class Summary:
         name, now = _tidy(use.name), stamp_of(path)
         if use.is_resolved and not use.written:
             yield from self._links(name)
-        is_own = bool(self._made) and any(each in self._made for each in _upwards(path))
+        is_own = bool(self._made) and any(each in self._made for each in upwards(path))
         for patterns, names, by_user in use.listings:
             if now or not is_own:
                 yield self._listing(path, name, patterns, _UNSEEN if is_own else names, by_user)
@@ -245,7 +258,7 @@ class Summary:
         holders.update(folder for _, folder in self._call.anchors)
         holders.update(self._paths(each + os.sep)[1] for each in sys.path if type(each) is str)
         holders.update(map(os.path.dirname, _module_files(len(sys.modules))))
-        return {each for holder in holders for each in _upwards(holder)}
+        return {each for holder in holders for each in upwards(holder)}
 
     def _listing(self, path: str, name: str, patterns: str, names: Any, by_user: bool) -> Input:
         if names is _UNSEEN:
@@ -270,7 +283,7 @@ class Summary:
     def _links(self, name: str) -> Iterator[Input]:
         """Yield the links on the way to a path. Code that resolves them never opens that path."""
         call = self._call
-        for each in _upwards(_tidy(name)):
+        for each in upwards(_tidy(name)):
             whole = self._paths(each)[0]
             is_outside = any(is_below(folder, whole) for _, folder in self._call.anchors)
             is_left_out = whole in self._exclusions or call.policy.ignores(call.working, whole)
@@ -279,10 +292,11 @@ class Summary:
 
     def _imported(self, path: str, use: _Use) -> list[Input] | None:
         """Return what counts of a module's file, or `None` if the path is no such thing."""
-        if not path.endswith((".py", ".pyc", ".so", ".pyd", ".zip")):
+        if not path.endswith((".py", ".pyc", ".so", ".pyd", ".zip", ".pkg")):
             return None
         plain = self._paths(use.name)[0]
-        if use.seen is None and (plain in sys.path or "__init__." in os.path.basename(path)):
+        is_probe = plain in sys.path or path.endswith(".pkg") or f"{os.sep}__init__." in path
+        if use.seen is None and is_probe:
             return []
         files = _module_files(len(sys.modules))
         module = files.get(plain) or files.get(path) or files.get(os.path.realpath(path))
@@ -299,14 +313,6 @@ class Summary:
 def _tidy(name: str) -> str:
     """Normalise a name, unless that could change its meaning, as `link/..` shows."""
     return name if ".." in name else os.path.normpath(name)
-
-
-def _upwards(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path, below = os.path.dirname(path), path
-        if path == below:
-            return
 
 
 def _is_bookkeeping(path: str) -> bool:

@@ -1,16 +1,20 @@
-"""Texts in a call's arguments and code, which may name the files of a reader that went unseen."""
+"""Texts that may name the files of a reader that cannot be watched, such as another program."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
 from .code import nested
-from .events import Stamp, stamp_of
+from .events import LIST, NAMED, Event, Stamp, stamp_of
 
 _LONGEST = 4096
 _DEPTH = 3
+_LIKE_A_PATH = re.compile(r"[\w./~][^\s*?=:]{0,255}[./][A-Za-z][\w-]*")
+_LIKE_A_GLOB = re.compile(r"[\w./-]*[*?][\w./*?-]*")
 
 
 def texts_in(value: Any, depth: int = _DEPTH) -> Iterator[str]:
@@ -49,3 +53,41 @@ def files_named(texts: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
         name = os.path.expanduser(text)
         if (stamp := stamp_of(name)) and stat.S_ISREG(stamp[0]):
             yield name, stamp
+
+
+def named_in(command: Any, folder: str) -> Iterator[Event]:
+    """Yield an event for each word of a command, to be run in `folder`, that may name a path."""
+    import glob
+
+    given = [command] if isinstance(command, str | bytes | os.PathLike) else command
+    words = [os.fsdecode(each) for each in given]
+    is_shell = len(words) == 1 or os.path.basename(words[0]).endswith("sh")
+    inner = [part for word in words for part in _split(word)]
+    plain = {*words, *(inner if is_shell else ())}
+    for word in dict.fromkeys([*words, *inner]):
+        for text in filter(None, (word, word.partition("=")[2])):
+            name = os.path.join(folder, os.path.expanduser(text))
+            stamp = stamp_of(name)
+            if stamp and stat.S_ISDIR(stamp[0]):
+                if text.strip("/.") and word in plain:
+                    yield Event(LIST, name)
+            elif stamp or (word in plain and _LIKE_A_PATH.fullmatch(text)):
+                yield Event(NAMED, name, stamp, " ".join(words))
+            elif word in plain and _LIKE_A_GLOB.fullmatch(text):
+                if not re.search(r"[*?]", parent := os.path.dirname(name)):
+                    yield Event(LIST, parent or ".", None, (os.path.basename(name), ..., False))
+                for each in glob.glob(name):
+                    yield Event(NAMED, each, stamp_of(each), " ".join(words))
+
+
+def _split(line: str) -> list[str]:
+    """Return the words of what may be a line for a shell, but for the logs that it appends to."""
+    import shlex
+
+    lexer = shlex.shlex(line[:100_000], posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:
+        return []
+    return [word for sign, word in pairwise(["", *words]) if not sign.endswith(">>")]

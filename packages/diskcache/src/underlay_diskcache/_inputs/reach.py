@@ -1,0 +1,101 @@
+"""What a key has covered, as a recording needs to know it."""
+
+import inspect
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from types import CodeType, FunctionType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from .._keys import Ignore, Key, Transparent, unwrapped
+from .cached_helpers import Helper, Remembering, Variable
+from .code import monitoring, nested
+from .hooks import native_library
+from .log import Log
+
+_TIMES = {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
+
+
+class Reach:
+    """The batches of one call share one."""
+
+    def __init__(self, key: Key) -> None:
+        self._plans = key.dependencies.plans
+        self._root = next((plan.root for plan in self._plans), None)
+        self._helpers = set(key.cached_helpers())
+        self.functions = [each for each in key.definitions() if type(each) is FunctionType]
+        self.ignore = self._root._ignore if isinstance(self._root, Transparent) else Ignore()
+        self.texts = set() if native_library() else key.texts()
+        self.code = _by_id(self.functions if monitoring else ())
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The functions, as `module:qualname`."""
+        return {f"{each.__module__}:{each.__qualname__}" for each in self.functions}
+
+    @cached_property
+    def modules(self) -> set[str]:
+        """The function's own module, and any other whose code asks where it is itself."""
+        asking = [each for each in self.functions if "__file__" in each.__code__.co_names]
+        found = {str(each.__globals__.get("__name__")) for each in self.functions[:1] + asking}
+        return found - {"__mp_main__"}
+
+    @cached_property
+    def reads_times(self) -> bool:
+        """Whether the code mentions a file's time, which then counts as well as its content."""
+        return any(not _TIMES.isdisjoint(plan.names) for plan in self._plans)
+
+    @cached_property
+    def absolute_paths(self) -> set[str]:
+        """Those among the code's constants."""
+        return {text for plan in self._plans for text in plan.texts if os.path.isabs(text)}
+
+    def known_code(self, arguments: Iterable[Any]) -> dict[int, CodeType]:
+        """Return the code that the key reached, and that of arguments, which it may have left out."""
+        functions: list[Any] = []
+        for each in arguments if monitoring else ():
+            if callable(each):
+                functions.append(unwrapped(getattr(each, "__func__", each)))
+            if type(each).__module__ != "builtins":
+                functions += (
+                    value for cls in type(each).__mro__[:-1] for value in vars(cls).values()
+                )
+        return self.code | _by_id(functions)
+
+    def remembering(self, log: Log, args: Any, kwargs: Any) -> Iterator[Remembering]:
+        """Yield what may hold a file's content from an earlier call, unknown to the key."""
+        yield from (Helper(each, log) for each in self._helpers)
+        for first, *rest in self.ignore.variables:
+            for namespace in {id(f.__globals__): f.__globals__ for f in self.functions}.values():
+                if first in namespace:
+                    read = partial(_follow, namespace, [first, *rest])
+                    yield Variable(".".join([first, *rest]), namespace, read, log)
+        if dotted := [path for path in self.ignore.arguments if len(path) > 1]:
+            with suppress(TypeError, ValueError):
+                given = inspect.signature(unwrapped(self._root)).bind_partial(*args, **kwargs)
+                for first, *rest in dotted:
+                    if (holder := given.arguments.get(first)) is not None:
+                        read = partial(_follow, holder, rest)
+                        yield Variable(".".join([first, *rest]), holder, read, log)
+
+
+def _follow(value: Any, path: list[str]) -> Any:
+    """Read a dotted path without running a property, which might load what it stands for."""
+    for name in path:
+        value = (value if type(value) is dict else getattr(value, "__dict__", {})).get(name)
+    return value
+
+
+def _by_id(functions: Iterable[Any]) -> dict[int, CodeType]:
+    own = (each.__code__ for each in functions if type(each) is FunctionType)
+    return {id(code): code for each in own for code in nested(each)}
+
+
+_reaches: WeakKeyDictionary[Key, Reach] = WeakKeyDictionary()
+
+
+def reach_of(key: Key) -> Reach:
+    """Return what `key` has covered. The first time must be before `key.let_go()`."""
+    return _reaches.get(key) or _reaches.setdefault(key, Reach(key))

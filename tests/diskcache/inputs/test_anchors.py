@@ -1,0 +1,110 @@
+"""Copies of a project, moved projects, and other people's home folders."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from underlay_diskcache import memoize
+
+from .conftest import computes, get, put
+
+READERS = {
+    "relative": lambda: get("data/a"),
+    "abspath": lambda: get(os.path.abspath("data/a")),
+    "resolve": lambda: Path("data/a.txt").resolve().read_text(),
+    "from above": lambda: get(Path.cwd().parent / Path.cwd().name / "data/a"),
+    "listing": lambda: [get(p.with_suffix("")) for p in Path("data").resolve().iterdir()][0],
+}
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_another_working_folder_hits_only_with_the_same_data(how, folder):
+    read = memoize(READERS[how])
+    for name, text, ran in [("one", "1", True), ("two", "2", True), ("same", "1", False)]:
+        put(f"{folder}/{name}/data/a.txt", text)
+        os.chdir(folder / name)
+        assert computes(read) == ran and read() == text
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_a_moved_project_hits(how, folder):
+    read = memoize(READERS[how])
+    put("old/data/a.txt")
+    os.chdir("old")
+    read()
+    os.rename(folder / "old", folder / "new")
+    assert not computes(read)
+    put("data/a.txt", "edited")
+    assert read() == "edited"
+
+
+def test_a_path_beside_the_working_folder_follows_it(folder):
+    read = memoize(lambda: get(os.path.abspath("../data/a")))
+    for name in ("one", "two"):
+        put(f"{folder}/{name}/data/a.txt", name), put(f"{folder}/{name}/src/x")
+        os.chdir(folder / name / "src")
+        assert read() == name
+
+
+def test_an_absolute_path_from_elsewhere_is_still_checked_where_it_was(folder):
+    put("one/a.txt", "1"), put("two/a.txt", "1"), put("name.txt", str(folder / "one/a"))
+    read = memoize(lambda: get(get("../name")))
+    os.chdir("one")
+    read()
+    os.chdir("../two")
+    put("../one/a.txt", "edited")
+    assert read() == "edited"
+
+
+def test_an_absolute_argument_hits_from_any_folder(folder):
+    put("one/a.txt"), put("two/a.txt", "other")
+    read = memoize(lambda name: Path(name).read_text())
+    os.chdir("one")
+    read(str(folder / "one/a.txt"))
+    os.chdir("../two")
+    assert not computes(read, str(folder / "one/a.txt"))
+
+
+def test_a_colleagues_home_folder_hits_with_the_same_data(folder, monkeypatch):
+    read = memoize(lambda: get(os.path.expanduser("~/data/a")))
+    for name, text, ran in [("one", "1", True), ("same", "1", False), ("other", "2", True)]:
+        put(f"{name}/data/a.txt", text)
+        monkeypatch.setenv("HOME", str(folder / name))
+        assert computes(read) == ran and read() == text
+
+
+def test_an_output_that_the_result_may_name_must_be_where_it_was(folder):
+    export = memoize(lambda: put(name := os.path.abspath("out.txt")) or name)
+    os.mkdir("old")
+    os.chdir("old")
+    export()
+    os.rename(folder / "old", folder / "new")
+    assert os.path.exists(export())
+
+
+def test_a_path_built_from_the_scripts_own_follows_the_script(folder):
+    from tests.support import run_python, write
+
+    script = """
+        from pathlib import Path
+        from underlay_diskcache import memoize
+
+        @memoize
+        def read():
+            print("ran")
+            return (Path(__file__).parent.parent / "data" / "a.txt").read_text()
+
+        print(read())
+    """
+    write(folder / "one/src/main.py", script), put("one/data/a.txt", "1")
+    shutil.copytree("one", "copy"), put("copy/data/a.txt", "2")
+
+    def run(name):
+        env = {"UNDERLAY_CACHE_DIR": folder / "cache"}
+        return run_python(f"{name}/src/main.py", env=env).stdout.split()
+
+    assert run("one") == ["ran", "1"] and run("copy") == ["ran", "2"]
+    os.rename("one", "moved")
+    assert run("moved") == ["1"]
