@@ -2,10 +2,12 @@
 
 import os
 import shutil
+from collections import deque
 from pathlib import Path
 
 import pytest
 
+from tests.support import run_python, write
 from underlay_diskcache import memoize
 
 from .conftest import computes, get, put
@@ -15,7 +17,7 @@ READERS = {
     "abspath": lambda: get(os.path.abspath("data/a")),
     "resolve": lambda: Path("data/a.txt").resolve().read_text(),
     "from above": lambda: get(Path.cwd().parent / Path.cwd().name / "data/a"),
-    "listing": lambda: [get(p.with_suffix("")) for p in Path("data").resolve().iterdir()][0],
+    "listing": lambda: next(Path("data").resolve().iterdir()).read_text(),
 }
 
 
@@ -75,6 +77,18 @@ def test_a_colleagues_home_folder_hits_with_the_same_data(folder, monkeypatch):
         assert computes(read) == ran and read() == text
 
 
+@pytest.mark.parametrize("kind", [list, lambda paths: [deque(map(str, paths))]])
+def test_a_result_that_names_its_folder_is_not_served_in_another(kind, folder):
+    paths = memoize(lambda: kind(Path("data").resolve().iterdir()))
+    here = memoize(lambda: {"out": os.path.abspath("out")})
+    for name in ("one", "two"):
+        put(f"{folder}/{name}/data/a.txt")
+        os.chdir(folder / name)
+        assert here() == here.__wrapped__() and paths() == paths.__wrapped__()
+    os.chdir(folder)
+    assert here.explain().reasons == ["the working folder (which the result names) changed"]
+
+
 def test_an_output_that_the_result_may_name_must_be_where_it_was(folder):
     export = memoize(lambda: put(name := os.path.abspath("out.txt")) or name)
     os.mkdir("old")
@@ -85,13 +99,11 @@ def test_an_output_that_the_result_may_name_must_be_where_it_was(folder):
 
 
 def test_a_path_built_from_the_scripts_own_follows_the_script(folder):
-    from tests.support import run_python, write
-
     script = """
         from pathlib import Path
         from underlay_diskcache import memoize
 
-        @memoize
+        @memoize(ignore="__file__")
         def read():
             print("ran")
             return (Path(__file__).parent.parent / "data" / "a.txt").read_text()

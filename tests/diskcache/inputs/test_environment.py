@@ -7,6 +7,7 @@ import tempfile
 
 import pytest
 
+from underlay_config import getenv
 from underlay_diskcache import memoize
 
 from .conftest import computes, follows
@@ -15,6 +16,7 @@ READS = {
     "getenv": lambda: os.getenv("MODEL_NAME"),
     "get": lambda: os.environ.get("MODEL_NAME"),
     "in": lambda: "MODEL_NAME" in os.environ and os.environ["MODEL_NAME"],
+    "config": lambda: getenv("MODEL_NAME", "none"),
     "bytes": lambda: os.getenvb(b"MODEL_NAME"),
     "expandvars": lambda: os.path.expandvars("$MODEL_NAME"),
     "copy": lambda: os.environ.copy().get("MODEL_NAME"),

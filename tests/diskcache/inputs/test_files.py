@@ -86,7 +86,8 @@ def test_a_huge_file_is_known_by_its_stat_alone(hashed):
 
 @pytest.mark.parametrize(
     "look",
-    [os.path.exists, os.path.isfile, os.path.lexists, lambda p: Path(p).exists(), lambda p: os.access(p, os.R_OK)],
+    [os.path.exists, os.path.isfile, os.path.lexists, lambda p: Path(p).exists(),
+     lambda p: os.access(p, os.R_OK)],
 )  # fmt: skip
 def test_a_path_that_was_missing_counts(look):
     exists = memoize(lambda stem: look(stem + ".txt"))

@@ -321,13 +321,11 @@ def test_later_calls_depend_on_what_an_ignored_variable_was_loaded_from(load):
                     self.model = int(open("w" + ".txt"[:9]).read())
                 return self.model * x
     """
-    for weight in (1, 2):
+    for weight, order in [(1, (3, 5)), (2, (5, 3))]:
         put("w.txt", str(weight))
         module = load("lazy", source)
         for score in (module.score, module.Scorer().score):
-            assert [score(x) for x in ((3, 5) if weight == 1 else (5, 3))] in (
-                [3, 5] if weight == 1 else [10, 6],
-            )
+            assert all(score(x) == weight * x for x in order)
 
 
 def test_a_result_from_a_cached_propertys_old_value_is_not_served_to_a_new_object():
@@ -341,4 +339,6 @@ def test_a_result_from_a_cached_propertys_old_value_is_not_served_to_a_new_objec
     old = Scorer()
     score(old)
     put("w.txt", "2")
-    assert score(old) == "1" and score(Scorer()) == "2"
+    with pytest.warns(RuntimeWarning, match="`Scorer.weight` was loaded before file `w.txt`"):
+        assert score(old) == "1"
+    assert score(Scorer()) == "2"

@@ -1,7 +1,7 @@
 """What remembers: a helper that opens a file for one call, and serves its content to the next.
 
-That is a function under `functools.cache`, or a variable that is filled on first use and is named
-in `ignore=`. The inputs of the call that filled it are kept, and given to the calls that use it.
+That is a function under `functools.cache`, a cached property, or a variable that is filled on first
+use and named in `ignore=`. What was read to fill it is kept, and given to the calls that use it.
 """
 
 import gc
@@ -126,14 +126,14 @@ class Helper(Remembering):
 
 
 class Variable(Remembering):
-    """An ignored variable or attribute. It is filled when it stops being `None`, or gains an item.
+    """A variable that the key leaves out. It is filled when it stops being `None`, or gains an item.
 
     Nothing tells which of the call's reads went into it, so all do.
     """
 
     def __init__(self, name: str, holder: object, read: Callable[[], Any], log: Log) -> None:
         self._read = read
-        self.complaint = f"`{name}` is in ignore=, and was loaded before {{}}. Load it again"
+        self.complaint = f"`{name}` was loaded before {{}}. Have it loaded again"
         if len(_variables) >= _MOST_VARIABLES:
             for each in [n for n, m in _variables.copy().items() if not m.inputs]:
                 _variables.pop(each, None)

@@ -15,8 +15,16 @@ from .log import Log, Muted, current, note, process
 UNSET, EVERY = "unset", "*"
 # A shell or a test runner changes these by itself, so they are no part of "all the variables".
 _VOLATILE = ("_", "SHLVL", "PWD", "OLDPWD", "PYTEST_CURRENT_TEST", "UNDERLAY_CACHE*")
-# Code that reads a variable for its caller.
-_PASSING = {"os", "collections.abc", "_collections_abc", __name__}
+# Code that reads a variable for its caller, by the start of its module's name and its own.
+_PASSING = (
+    "os ",
+    "collections.abc ",
+    "_collections_abc ",
+    "posixpath expandvars",
+    "ntpath expandvars",
+    "underlay_config.",
+    f"{__name__} ",
+)
 
 _compiled_reads: dict[Any, bool] = {}
 
@@ -80,8 +88,8 @@ def _is_compiling() -> bool:
 
 def _reader() -> FrameType | None:
     frame: FrameType | None = sys._getframe(2)
-    while frame and (
-        frame.f_globals.get("__name__") in _PASSING or frame.f_code.co_name == "expandvars"
+    while frame and f"{frame.f_globals.get('__name__')} {frame.f_code.co_name}".startswith(
+        _PASSING
     ):
         frame = frame.f_back
     return frame

@@ -10,13 +10,13 @@ from functools import cache, lru_cache
 
 from .._keys import library_named
 
-CACHE_FOLDER = re.compile(r"underlay-v\d+")
+CACHE_FOLDER = re.compile(r"(underlay|entries)-v\d+")
 
 # A folder or a file of one of these names, wherever it is.
 _NAMES = re.compile(
     r"""(?:^|[/\\])(?:
         (?:site|dist)-packages | __pycache__ | [^/\\]+\.(?:egg|dist)-info
-        | underlay-(?:v\d+|\d+|inputs-\w+|profile-\w+)
+        | entries-v\d+ | underlay-(?:v\d+|\d+|inputs-\w+|profile-\w+)
         | torchinductor_[^/\\]* | torch_compile_debug | pymp-\w+ | joblib_memmapping_folder_\w+
         | (?:models|datasets|spaces)--[^/\\]+ | \.locks | CACHEDIR\.TAG  # Hugging Face's.
     )(?:$|[/\\])""",

@@ -107,8 +107,8 @@ def _read(path: str, size: int) -> tuple[str, Stamp]:
 def names_in(folder: str, patterns: str) -> tuple[str, ...] | None:
     """List a folder, with a slash after each folder in it; `None` if it cannot be listed.
 
-    `patterns` are the parts of globs, between slashes. If there are any, only what one of them
-    matches is listed. `**` matches folders.
+    `patterns` are parts of globs, with a NUL between them. If there are any, only what one of them
+    matches is listed. One that ends in a slash matches only folders.
     """
     try:
         with os.scandir(folder) as entries:
@@ -120,7 +120,7 @@ def names_in(folder: str, patterns: str) -> tuple[str, ...] | None:
 
 def matching(names: Iterable[str], patterns: str) -> list[str]:
     """Return those of the names, spelled as by `names_in`, that a listing counts."""
-    parts = ["*/" if each == "**" else each for each in (patterns or "*").split("/")]
+    parts = (patterns or "*").split("\0")
     matches = re.compile("|".join(map(translate, parts)), re.IGNORECASE).match
     return [
         name

@@ -30,9 +30,10 @@ from .texts import named_in
 
 SWITCH = "UNDERLAY_CACHE_NATIVE"
 _MOST_PATTERNS = 32
-# What these look at, they look at in order to load code or to show it.
-_IMPORTING = re.compile(
+# What these look at, they look at in order to load code, to show it, or to keep a cache.
+_MACHINERY = re.compile(
     r"(_frozen_)?importlib(?!.resources)|zipimport|pkg_resources|linecache|inspect|traceback"
+    r"|underlay_diskcache._tiers"
 )
 
 _installed = False
@@ -63,6 +64,7 @@ def install() -> None:
     with forks_held_off(), Muted():
         if _installed:
             return
+        is_installed(os.sep)  # Its first use looks at files, which a hook must not do.
         if native := native_library():
             native.install(Owner, _audit)
             process.native = native
@@ -97,7 +99,7 @@ def _askers() -> tuple[list[FrameType], bool]:
     with Muted():
         for frame in _stack():
             module = str(frame.f_globals.get("__name__"))
-            if _IMPORTING.match(module):
+            if _MACHINERY.match(module):
                 return [*passed, frame], False
             if module.partition(".")[0] not in sys.stdlib_module_names:
                 return passed, is_users(frame)
@@ -105,8 +107,8 @@ def _askers() -> tuple[list[FrameType], bool]:
     return passed, False
 
 
-def _is_importing(askers: list[FrameType]) -> bool:
-    return bool(askers and _IMPORTING.match(str(askers[-1].f_globals.get("__name__"))))
+def _is_machinery(askers: list[FrameType]) -> bool:
+    return bool(askers and _MACHINERY.match(str(askers[-1].f_globals.get("__name__"))))
 
 
 def _name(path: Any, folder: int | None = None) -> str:
@@ -156,14 +158,14 @@ def _listed(path: Any) -> None:
     if is_installed(name):
         return
     askers, by_user = _askers()
-    if _is_importing(askers):
+    if _is_machinery(askers):
         return
     log, patterns = current(), ""
     is_glob = any(
         "glob" in f"{each.f_globals['__name__']} {each.f_code.co_name}" for each in askers
     )
     if log and is_glob and len(log.patterns) <= _MOST_PATTERNS:
-        patterns = "/".join(sorted(log.patterns))
+        patterns = "\0".join(sorted(log.patterns))
     with Muted():
         names = names_in(name, patterns)
     note(kinds.LIST, name, None, (patterns, names, by_user))
@@ -171,13 +173,11 @@ def _listed(path: Any) -> None:
 
 def _globbed(*patterns: Any) -> None:
     if log := current():
-        parts = [
-            part for each in patterns for part in re.split(r"[/\\]", os.fsdecode(each)) if part
-        ]
-        magic = [part for part in parts[:-1] if re.search(r"[*?[]", part)]
-        # pathlib may look for a plain name by listing, once it has passed a wildcard.
-        rest = parts[parts.index(magic[0]) :] if magic else parts[-1:]
-        log.patterns.update(rest, ["*"] * (parts[-1:] == ["**"]))
+        text = "/".join(map(os.fsdecode, patterns)).replace(os.sep, "/").replace("**", "*")
+        # From its first wildcard on, a glob may look for even a plain name by listing.
+        parts = re.findall(r"[^/]+/?", text)
+        first = next((at for at, part in enumerate(parts) if re.search(r"[*?[]", part)), -1)
+        log.patterns.update(parts[first:])
 
 
 def _ran_program(command: Any, folder: Any = None, environment: Any = None) -> None:

@@ -128,7 +128,7 @@ def note(kind: int, name: str = "", stamp: Any = None, detail: Any = None) -> No
     """Add an event that has just happened in this thread."""
     if (owner := OWNER.get()) is not MUTED:
         if name and process.moved:
-            name = os.path.join(os.getcwd(), name)
+            name = os.path.join(os.getcwd(), os.curdir, name)  # The dot marks where it was joined.
         deliver(owner, {Event(kind, name, stamp, detail, running_helpers()): time.monotonic_ns()})
 
 

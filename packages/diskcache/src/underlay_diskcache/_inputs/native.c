@@ -142,7 +142,8 @@ static size_t spell(char *name, int folder, const char *path) {
         if (size <= 0) return 0;
         start = (size_t)size;
     } else if (path[0] != '/' && moved && getcwd(name, PATH_MAX)) {
-        start = strlen(name);
+        start = strlen(name); /* With "/./", as in log.py. */
+        name[start++] = '/', name[start++] = '.';
     }
     if (length >= PATH_MAX) return 0;
     if (start) name[start++] = '/';
@@ -170,7 +171,7 @@ static void note(int kind, int folder, const char *path, int file, const struct 
     int error = errno, cancelling;
     struct stat found;
     struct timespec now;
-    struct { Event head; char name[4 * PATH_MAX + 2]; } event;
+    struct { Event head; char name[4 * PATH_MAX + 8]; } event;
     if (!status && !(file < 0 ? fstatat(folder, path, &found, 0) : fstat(file, &found)))
         status = &found;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -4,12 +4,12 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._keys import Ignore, Key, Transparent, unwrapped
+from .._keys import Ignore, Key, Transparent, library_named, unwrapped
 from .cached_helpers import Helper, Remembering, Variable
 from .code import monitoring, nested
 from .hooks import native_library
@@ -28,6 +28,7 @@ class Reach:
         self.functions = [each for each in key.definitions() if type(each) is FunctionType]
         self.ignore = self._root._ignore if isinstance(self._root, Transparent) else Ignore()
         self.texts = set() if native_library() else key.texts()
+        self._properties = list(_cached_properties(key))
         self.code = _by_id(self.functions if monitoring else ())
 
     @cached_property
@@ -53,7 +54,7 @@ class Reach:
         return {text for plan in self._plans for text in plan.texts if os.path.isabs(text)}
 
     def known_code(self, arguments: Iterable[Any]) -> dict[int, CodeType]:
-        """Return the code that the key reached, and that of arguments, which it may have left out."""
+        """Return the code that the key reached, and that of any arguments that it left out."""
         functions: list[Any] = []
         for each in arguments if monitoring else ():
             if callable(each):
@@ -67,6 +68,10 @@ class Reach:
     def remembering(self, log: Log, args: Any, kwargs: Any) -> Iterator[Remembering]:
         """Yield what may hold a file's content from an earlier call, unknown to the key."""
         yield from (Helper(each, log) for each in self._helpers)
+        for holder, name in self._properties:
+            yield Variable(
+                f"{type(holder).__name__}.{name}", holder, partial(_follow, holder, [name]), log
+            )
         for first, *rest in self.ignore.variables:
             for namespace in {id(f.__globals__): f.__globals__ for f in self.functions}.values():
                 if first in namespace:
@@ -79,6 +84,23 @@ class Reach:
                     if (holder := given.arguments.get(first)) is not None:
                         read = partial(_follow, holder, rest)
                         yield Variable(".".join([first, *rest]), holder, read, log)
+
+
+def _cached_properties(key: Key) -> Iterator[tuple[Any, str]]:
+    """Yield the cached properties whose values the key leaves out, each with its object."""
+    objects = key.objects()
+    names = {cls: found for cls in set(map(type, objects)) if (found := _cached_names(cls))}
+    is_alias = names and key.is_alias
+    for each in objects if names else ():
+        for name in names.get(type(each), ()):
+            if is_alias or name not in getattr(each, "__dict__", ()):
+                yield each, name
+
+
+@lru_cache(maxsize=1024)
+def _cached_names(cls: type) -> list[str]:
+    own = (vars(base) for base in cls.__mro__ if not library_named(base.__module__))
+    return [name for each in own for name in each if isinstance(each[name], cached_property)]
 
 
 def _follow(value: Any, path: list[str]) -> Any:

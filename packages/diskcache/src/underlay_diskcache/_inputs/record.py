@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from .._tiers.store import Store
 from . import events as kinds
-from .anchors import Anchors, Place, locate, places
+from .anchors import HOME, WORKING, Anchors, Place, locate, places
 from .code import code_state, source_state
 from .environment import EVERY, UNSET, variable_state
 from .events import Input, Stamp, stamp_of, stat
@@ -22,6 +22,7 @@ from .files import (
     link_state,
     listing_state,
     names_in,
+    text_state,
 )
 from .log import MUTED, OWNER, Muted, note, note_caller, process, watching
 
@@ -170,6 +171,8 @@ class Record:
             return str(stamp[4]) if (stamp := stamp_of(path)) else MISSING
         if kind == "folder":
             return listing_state(names_in(path, each.detail))
+        if kind == "anchor":
+            return text_state(locate(path) or "")
         if kind == "variable":
             return variable_state(path, each.detail)
         if kind in ("function", "global"):
@@ -210,10 +213,14 @@ def _label(each: Input, path: str | None = None) -> str:
     kind, name = each.kind, path or each.name
     if kind == "variable":
         return "the environment" if name == EVERY else f"environment variable `{name}`"
+    if kind == "anchor":
+        name = name.partition(" ")[0]
+        place = {WORKING: "working", HOME: "home"}.get(name, f"`{name}` module's")
+        return f"the {place} folder (which the result names)"
     if kind in ("function", "global"):
         return f"{kind} `{name.replace(':', '.').removeprefix('__main__.')}`"
     if kind == "folder" and each.detail:
-        return f"folder `{name}` ({', '.join(each.detail.split('/'))})"
+        return f"folder `{name}` ({', '.join(each.detail.split(chr(0)))})"
     noun = "folder" if each.state == FOLDER else "file" if kind in _FILES else kind
     noun = {"time": "the time of", "source": "the code in"}.get(noun, noun)
     if each.state == MISSING and path is None:

@@ -16,11 +16,12 @@ from .code import monitoring, watch_code
 from .environment import compiled_reads
 from .events import FOUND, NAMED, REFUSAL, Event, Input
 from .exclusions import is_below, upwards
-from .files import Hasher
+from .files import Hasher, text_state
 from .log import MUTED, OWNER, Log, Muted, begin, deliver, end, process, running_helpers
 from .policy import Policy
 from .reach import reach_of
 from .record import AS_GIVEN, NO_INPUTS, PATHS, Record
+from .results import folders_named_by, names_a_path
 from .summary import Circumstances, Summary
 from .texts import files_named, texts_in
 
@@ -56,10 +57,31 @@ class Recording:
         if kind and not issubclass(kind, StopIteration | StopAsyncIteration):
             self._end(None, wanted=False)
 
-    def finish(self, store: Store | None) -> Record:
+    def finish(self, store: Store | None, result: Any = None) -> Record:
         """Return the record. `store` remembers the hashes of files; a worker may have none."""
         self._end(store, wanted=True)
+        if self._log and result is not None and not self._record.refusal:
+            with Muted():
+                self._pin(result)
         return self._record
+
+    def _pin(self, result: Any) -> None:
+        """Tie the record to the anchors that the result's own paths start from."""
+        record = self._record
+        if not record.anchors and not names_a_path(result):
+            return
+        anchors = anchors_now(self._working, self._reach.modules)
+        given = self._given_paths()
+        free = {a for _, a in anchors if a != os.sep and not any(is_below(g, a) for g in given)}
+        named = folders_named_by(result, free, thorough=bool(record.anchors))
+        named = {a for a in named if not any(b != a and is_below(b, a) for b in named)}
+        if pins := [Input("anchor", name, text_state(a)) for name, a in anchors if a in named]:
+            self._record = Record([*record.inputs, *pins], anchors, bool(process.native))
+
+    def _given_paths(self) -> set[str]:
+        """Return the absolute paths in the key, which are the same from anywhere."""
+        texts = [*texts_in([*self._args, *self._kwargs.values()]), *self._reach.absolute_paths]
+        return {os.path.normpath(text) for text in texts if os.path.isabs(text)}
 
     def _prepare(self) -> Log:
         hooks.install()
@@ -156,8 +178,7 @@ class Recording:
         }
         if not movable:
             return inputs
-        texts = [*texts_in([*self._args, *self._kwargs.values()]), *self._reach.absolute_paths]
-        given = {os.path.normpath(text) for text in texts if os.path.isabs(text)}
+        given = self._given_paths()
         # An anchor's own name may be in the key, and have been used as an anchor too.
         given = {path for path in given if not any(is_below(a, path) for _, a in call.anchors)}
         marked = {each for each in movable if given and not given.isdisjoint(upwards(each.name))}

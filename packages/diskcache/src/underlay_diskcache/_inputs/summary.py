@@ -69,6 +69,7 @@ class Summary:
         self._call, self._hasher = call, hasher
         self._uses: dict[str, _Use] = {}  # By the path with its folder resolved.
         self._folders: dict[str, tuple[str, str]] = {}
+        self._here = os.path.join(call.working, os.curdir, "")
         self._made: set[str] = set()
         self._budget = LARGEST_HASHED  # For the files that were not even read.
 
@@ -104,6 +105,7 @@ class Summary:
 
     def _take(self, event: Event, is_sure: bool) -> None:
         kind, name, stamp, detail, _ = event
+        name = name.removeprefix(self._here)
         path = self._paths(name)[1]
         use = self._uses.get(path) or self._uses.setdefault(path, _Use(name))
         if use.is_sure and not is_sure and kind != kinds.READ:
@@ -194,7 +196,7 @@ class Summary:
         elif (
             use.read
             and not is_own
-            and (use.written or use.appended is not _UNSEEN or now != before)
+            and (use.written or use.appended is not _UNSEEN or _differ(now, before))
         ):
             # What came into being during the call, and is gone, was some program's temporary file.
             if use.is_sure and (now or use.read[5] < self._call.started):
@@ -241,10 +243,10 @@ class Summary:
         elif stat.S_ISDIR(use.seen[0]):
             if path not in self._implied and (now or use.seen[5] < self._call.started):
                 yield Input("stat", name, FOLDER)
-        elif now == use.seen or not stat.S_ISREG(use.seen[0]):
+        elif not _differ(now, use.seen) or not stat.S_ISREG(use.seen[0]):
             hashed = use.seen[3] <= self._budget
             self._budget -= use.seen[3] * hashed
-            yield self._file("stat", path, name, use.seen, hashed)
+            yield self._file("stat", path, name, now, hashed)
         elif now and now[1:3] in _open_logs():
             return  # A rotating handler looks at its file before each line.
         elif use.is_sure and (now or use.seen[5] < self._call.started):
@@ -308,6 +310,11 @@ class Summary:
         # Loaded during the call by its file's name, which no key can follow.
         is_plain_import = is_on_path(module, plain, log.path) or not self._call.policy.code
         return [] if is_plain_import else [Input("source", plain, source_state(plain))]
+
+
+def _differ(now: Stamp | None, before: Stamp | None) -> bool:
+    """Tell whether a file has changed in a call. SQLite's `chown` and the like are no change."""
+    return (now and now[1:5]) != (before and before[1:5])
 
 
 def _tidy(name: str) -> str:

@@ -4,7 +4,8 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
+from pathlib import PurePath
 from types import FunctionType
 from typing import Any
 
@@ -17,24 +18,24 @@ _LIKE_A_PATH = re.compile(r"[\w./~][^\s*?=:]{0,255}[./][A-Za-z][\w-]*")
 _LIKE_A_GLOB = re.compile(r"[\w./-]*[*?][\w./*?-]*")
 
 
-def texts_in(value: Any, depth: int = _DEPTH) -> Iterator[str]:
+def texts_in(value: Any, depth: int = _DEPTH, width: int | None = None) -> Iterator[str]:
     """Yield the texts and paths in a value, down through plain containers and attributes."""
-    if isinstance(value, str | os.PathLike):
+    if issubclass(type(value), str | PurePath):
         text = os.fspath(value)
-        if isinstance(text, str) and 0 < len(text) < _LONGEST and "\n" not in text:
+        if 0 < len(text) < _LONGEST and "\n" not in text:
             yield text
     elif depth and not callable(value):
-        if isinstance(value, dict):
-            parts: Iterable[Any] = [*value, *value.values()]
+        if issubclass(type(value), dict):
+            parts: Iterable[Any] = [*islice(value, width), *islice(value.values(), width)]
         elif type(value) in (list, tuple, set, frozenset):
-            parts = tuple(value)
+            parts = tuple(islice(value, width))
         elif hasattr(type(value), "__dataclass_fields__") or "Namespace" in type(value).__name__:
             parts = tuple(getattr(value, "__dict__", {}).values())
         else:
             return
         for part in parts:
-            if not isinstance(part, int | float):
-                yield from texts_in(part, depth - 1)
+            if type(part) not in (int, float):
+                yield from texts_in(part, depth - 1, width)
 
 
 def constants_of(function: FunctionType) -> Iterator[str]:

@@ -61,6 +61,11 @@ class Key:
                 names.update([each.__name__], getattr(each, "__globals__", vars(each)))
         return names
 
+    @property
+    def is_alias(self) -> bool:
+        """Whether the digest is the one from before a call filled in cached properties."""
+        return self.digest != digest((self.context, [token for _, token in self.values]))
+
     def definitions(self) -> list[Any]:
         """Return the user's functions, classes and modules whose code is in the key."""
         return [each for plan in self.dependencies.plans for each in plan.definitions]

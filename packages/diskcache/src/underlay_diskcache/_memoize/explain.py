@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._inputs import recorder
 from .manifest import Manifest, decode
 
 _LISTED = 5
@@ -31,7 +32,8 @@ class CacheExplanation:
 
     The reasons are the differences from the most similar of the function's recent calls. `inputs`
     lists the files, variables and code that the stored call was seen to use, and `note` says how
-    they were recorded, or that they were not.
+    they were recorded, or that they were not. `recorder` is `"native"` where the native library
+    watches this process's calls, and `"python"` where only Python's own events do.
 
     >>> @memoize(cache=Cache("explained"))
     ... def area(shape):
@@ -46,6 +48,7 @@ class CacheExplanation:
     reasons: list[str]
     inputs: list[str] = field(default_factory=list)
     note: str = ""
+    recorder: str = field(default_factory=recorder)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"inputs": [], **state})  # Version 0.1 pickled none.

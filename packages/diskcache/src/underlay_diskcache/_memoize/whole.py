@@ -97,7 +97,7 @@ class WholeCall:
     def save(self, outcome: Replay | None) -> None:
         """Store the outcome with the record of its inputs, or warn that it cannot be."""
         call = self.call
-        record = self._recording.finish(call.store)
+        record = self._recording.finish(call.store, outcome and outcome.visible)
         if outcome is None:
             return
         is_bare = not self.yields and list(outcome.positions) == self._starts

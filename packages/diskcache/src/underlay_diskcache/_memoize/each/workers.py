@@ -72,7 +72,7 @@ async def _compute(call: Call, key: Key | None, store: Store | None, is_async: b
         if is_async:
             result = await result
     seconds = time.perf_counter() - started
-    return Outcome(result, seconds, recording.finish(store) if recording else NO_INPUTS)
+    return Outcome(result, seconds, recording.finish(store, result) if recording else NO_INPUTS)
 
 
 def _modes() -> Modes:
