@@ -60,6 +60,14 @@ def test_an_absolute_path_from_elsewhere_is_still_checked_where_it_was(folder):
     assert read() == "edited"
 
 
+def test_a_file_that_was_read_by_two_names_is_checked_by_both(folder):
+    put("one/a.txt", "1"), put("two/a.txt", "2")
+    both = memoize(lambda name: get("a") + Path(name).read_text())
+    for name, expected in [("one", "11"), ("two", "21")]:
+        os.chdir(folder / name)
+        assert both(str(folder / "one/a.txt")) == expected
+
+
 def test_an_absolute_argument_hits_from_any_folder(folder):
     put("one/a.txt"), put("two/a.txt", "other")
     read = memoize(lambda name: Path(name).read_text())

@@ -271,10 +271,11 @@ def polars_sink(stem, n):
 def test_what_a_library_writes_must_still_be_there(write):
     write("warm", 1)
     [name] = [each.replace("warm", "out") for each in os.listdir()]
-    export = memoize(lambda: write("out", 1), ignore="write")
-    assert computes(export) and not computes(export)
+    export = memoize(lambda n: write("out", n), ignore="write")
+    for n in (1, 2, 1):
+        assert computes(export, n) and not computes(export, n)
     os.remove(name)
-    assert computes(export) and os.path.exists(name)
+    assert computes(export, 1) and os.path.exists(name)
 
 
 def lazy_polars(write):

@@ -50,7 +50,7 @@ def test_a_temporary_file_that_an_inner_call_reads_does_not_count(warm):
     assert not computes(outer)
 
 
-@pytest.mark.parametrize("options", [{"inputs": False}, {"ignore": Path("a.txt")}])
+@pytest.mark.parametrize("options", [{"inputs": False}, {"ignore": Path("a.*")}])
 def test_what_an_inner_call_leaves_out_stays_out(options):
     put("a.txt")
     blind = memoize(get, **options)

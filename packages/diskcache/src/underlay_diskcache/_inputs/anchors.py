@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from .exclusions import is_below
+from .exclusions import is_below, upwards
 
 WORKING, HOME = ".", "~"
 _RESOLVED = " resolved"
@@ -61,8 +61,10 @@ class Place(NamedTuple):
 
 def places(path: str, then: Anchors, now: tuple[str | None, ...]) -> list[Place]:
     """Return the paths that the code which once made `path` could make today."""
-    holders = [old for _, old in then if is_below(path, old)]
-    nearest = max(holders, key=len, default=None)
+    # The deepest folder that holds both the path and an anchor. If that is an anchor itself, the
+    # path was most likely built from it.
+    above = (each for each in upwards(path) if any(is_below(old, each) for _, old in then))
+    nearest = next(above, None)
     found = {path: False}
     for (_, old), new in zip(then, now, strict=True):
         if new is not None:

@@ -126,7 +126,7 @@ class Helper(Remembering):
 
 
 class Variable(Remembering):
-    """A variable that the key leaves out. It is filled when it stops being `None`, or gains an item.
+    """A variable that the key leaves out. It is filled when it is set, or gains an item.
 
     Nothing tells which of the call's reads went into it, so all do.
     """

@@ -135,7 +135,8 @@ def _opened(path: Any, _mode: Any, flags: int) -> None:
             note(kinds.READ_SOURCE, name, _stamp(name))
     if not process.native:
         stamp = _stamp(name)
-        note(_kind_of_open(flags, stamp is not None), name, stamp)
+        kind = _kind_of_open(flags, stamp is not None)
+        note(kind, name, None if flags & os.O_TRUNC and kind == kinds.WRITE else stamp)
 
 
 def _opens(caller: FrameType, askers: list[FrameType]) -> bool:

@@ -181,7 +181,11 @@ class Recording:
         given = self._given_paths()
         # An anchor's own name may be in the key, and have been used as an anchor too.
         given = {path for path in given if not any(is_below(a, path) for _, a in call.anchors)}
-        marked = {each for each in movable if given and not given.isdisjoint(upwards(each.name))}
+        marked = {
+            each
+            for each in movable
+            if given and not each.detail and not given.isdisjoint(upwards(each.name))
+        }
         return inputs - marked | {each._replace(detail=AS_GIVEN) for each in marked}
 
 

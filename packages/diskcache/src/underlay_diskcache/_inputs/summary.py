@@ -28,6 +28,7 @@ from .files import (
 from .log import Log
 from .policy import Policy
 
+ALSO_RELATIVE = "also relative"
 _UNSEEN: Any = ...  # As an event spells it too.
 
 
@@ -36,8 +37,10 @@ class _Use:
     """What a call did with one path."""
 
     name: str  # As the call first spelled it.
+    other_names: tuple[str, ...] = ()
     seen: Stamp | None = _UNSEEN  # When the call first looked.
     read: Stamp | None = None  # When it first read what it had not written.
+    is_update: bool = False  # It was opened to read and write, and never only to read.
     written: bool = False
     appended: Stamp | None = _UNSEEN
     is_sure: bool = False  # Otherwise it was a stray, and may have been another's doing.
@@ -88,8 +91,26 @@ class Summary:
         self._follow_unseen_renames(events)
         for path, use in self._uses.items():
             if not self._is_excluded(path, use):
-                self.inputs.update(self._inputs(path, use))
+                self.inputs.update(self._by_each_name(path, use))
         return self
+
+    def _by_each_name(self, path: str, use: _Use) -> Iterator[Input]:
+        """Yield a path's inputs under each of its names, which may lead apart one day."""
+        names = dict.fromkeys(map(_tidy, (use.name, *use.other_names)), "")
+        if use.is_resolved and not use.written:
+            yield from (link for name in names for link in self._links(name))
+        for name in list(names) if use.other_names else ():
+            if (
+                not os.path.isabs(name)
+                and (whole := os.path.join(self._call.working, name)) in names
+            ):
+                names[whole] = ALSO_RELATIVE  # Which follows the working folder too.
+                del names[name]
+        for each in self._inputs(path, use):
+            for name, mark in names.items() if each.kind != "source" else [(each.name, "")]:
+                yield Input(
+                    each.kind, name, each.state, each.detail if each.kind == "folder" else mark
+                )
 
     def _paths(self, name: str) -> tuple[str, str]:
         """Return a name made absolute, and that with the links to its folder resolved."""
@@ -111,9 +132,8 @@ class Summary:
         if use.is_sure and not is_sure and kind != kinds.READ:
             return
         use.is_sure |= is_sure
-        if name != use.name and self._paths(name)[0] != self._paths(use.name)[0]:
-            # Another way to the same file, which a link may lead elsewhere one day.
-            self.inputs.update(self._links(name))
+        if name != use.name:
+            use.other_names += (name,) * (name not in use.other_names)
         if kind == kinds.LIST:
             use.listings.append(detail or ("", _UNSEEN, False))
         elif kind == kinds.RENAME:
@@ -122,7 +142,12 @@ class Summary:
             self._made.add(path)
             use.written = True
         elif kind == kinds.WRITE or (kind == kinds.UPDATE and stamp and not stamp[3]):
-            use.written = True
+            if not (use.read and stamp and stamp[3]):  # LMDB opens to write, and then does not.
+                use.written = True
+            if (
+                use.is_update and use.written and _is_hdf5(path)
+            ):  # Which opens a file before it replaces it.
+                use.read = None
         elif kind in (kinds.APPEND, kinds.READ_OR_APPEND):
             if use.appended is _UNSEEN:
                 use.appended = stamp
@@ -140,6 +165,7 @@ class Summary:
                 if use.appended is not _UNSEEN and not (use.appended and use.appended[3]):
                     use.written = True  # It reads back a file that it began.
                 if not use.written:
+                    use.is_update = kind == kinds.UPDATE and (use.is_update or not use.read)
                     use.read = use.read or stamp
 
     def _rename(self, path: str, use: _Use, source: str, stamp: Stamp | None) -> None:
@@ -180,8 +206,6 @@ class Summary:
 
     def _inputs(self, path: str, use: _Use) -> Iterator[Input]:
         name, now = _tidy(use.name), stamp_of(path)
-        if use.is_resolved and not use.written:
-            yield from self._links(name)
         is_own = bool(self._made) and any(each in self._made for each in upwards(path))
         for patterns, names, by_user in use.listings:
             if now or not is_own:
@@ -320,6 +344,12 @@ def _differ(now: Stamp | None, before: Stamp | None) -> bool:
 def _tidy(name: str) -> str:
     """Normalise a name, unless that could change its meaning, as `link/..` shows."""
     return name if ".." in name else os.path.normpath(name)
+
+
+def _is_hdf5(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4) == b"\x89HDF"
+    return False
 
 
 def _is_bookkeeping(path: str) -> bool:
