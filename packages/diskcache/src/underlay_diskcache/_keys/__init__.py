@@ -7,6 +7,7 @@ user's code once and keeps cheap guards, so that a later call need only check th
 
 from .arguments import signature_of
 from .definitions import Transparent, look_up, name_of, owner_of, unwrapped
+from .failures import step
 from .ignore import Ignore, below, walking
 from .installed import library_named, library_of_globals
 from .keyer import Key, Keyer, digest_of
@@ -14,7 +15,6 @@ from .overrides import freeze, register_key
 from .symbols import symbols_of
 from .tokens import digest
 from .values import has_custom_key
-from .walker import step
 
 __all__ = [
     "Ignore",

@@ -1,6 +1,7 @@
 """Binding a call's arguments, so that `f(1)`, `f(a=1)` and `f()` with that default agree."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from inspect import Parameter
 from types import FunctionType, MethodType
@@ -16,6 +17,10 @@ _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 def signature_of(function: Any) -> inspect.Signature:
     """Return the signature that callers see, or one that takes anything if there is none."""
     try:
+        if sys.version_info >= (3, 14):  # An annotation may be imported for type checkers only.
+            from annotationlib import Format
+
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
         return inspect.signature(function)
     except ValueError:
         return _ANYTHING
@@ -69,7 +74,10 @@ class Binder:
             if self.faithful:
                 raise
             # A decorator adds or takes arguments of its own.
-            return [("argument args", args, NOTHING), ("argument kwargs", kwargs, self._ignored)]
+            return [
+                ("argument args", args, below(self._ignored, "args")),
+                ("argument kwargs", kwargs, self._ignored | below(self._ignored, "kwargs")),
+            ]
         if self._form_counts:  # A decorator may act on which arguments were given, and how.
             given = tuple(name for name in kwargs if (name,) not in self._ignored)
             bound.append(("call form", (len(args), *sorted(given)), NOTHING))

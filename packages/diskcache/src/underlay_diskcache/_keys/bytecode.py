@@ -8,17 +8,27 @@ flow graph, with constants and names in place of their indices.
 import dis
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
 from .tokens import Token, digest, in_order
 
+UNKNOWN_PYTHON = (
+    None
+    if sys.implementation.name == "cpython" and sys.version_info < (3, 15)
+    else f"this release of underlay-diskcache reads the bytecode of CPython 3.11 to 3.14, and this "
+    f"is {sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}. Upgrade it"
+)
+"""Why no code can be keyed here, if none can: a new instruction could read what we do not see."""
+
 # `PUSH_NULL` and `LOAD_METHOD` only choose a calling convention, which for `name.method()` depends
 # on whether the module imports `name` anywhere.
 _NO_EFFECT = frozenset({"NOP", "RESUME", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOT_TAKEN"})
 _SYNONYMS = {
     "LOAD_METHOD": "LOAD_ATTR",
+    "LOAD_FAST_BORROW": "LOAD_FAST",
     "JUMP_FORWARD": "JUMP",
     "JUMP_BACKWARD": "JUMP",
     "JUMP_BACKWARD_NO_INTERRUPT": "JUMP",
@@ -48,8 +58,27 @@ class Step(NamedTuple):
     target: int | None = None
 
 
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield `code`, and all the code in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def assigned_attributes(code: CodeType) -> Iterator[str]:
+    """Yield the attributes that `code` assigns. `dis` is too slow for a class as big as pandas'."""
+    raw, store, extend = code.co_code, dis.opmap["STORE_ATTR"], dis.opmap["EXTENDED_ARG"]
+    operations, index = raw[::2], -1
+    while (index := operations.find(store, index + 1)) >= 0:
+        high = raw[2 * index - 1] if operations[index - 1] == extend else 0
+        yield code.co_names[high << 8 | raw[2 * index + 1]]
+
+
 def steps(code: CodeType) -> list[Step]:
     """List the instructions that have an effect."""
+    if UNKNOWN_PYTHON:
+        raise TypeError(f"cannot key the code of `{code.co_qualname}`: {UNKNOWN_PYTHON}")
     found: list[Step] = []
     is_class_body = not code.co_flags & inspect.CO_OPTIMIZED
     for step in _spelled_out(code):
@@ -71,6 +100,10 @@ def _spelled_out(code: CodeType) -> Iterator[Step]:
             yield Step(offset, re.sub("_FORWARD|_BACKWARD", "", op), target=instruction.argval)
         elif arg is None:
             yield Step(offset, op)
+        elif op == "LOAD_SMALL_INT":
+            yield Step(offset, "LOAD_CONST", arg)
+        elif op == "BINARY_OP" and instruction.argrepr == "[]":
+            yield Step(offset, "BINARY_SUBSCR")
         elif op == "RETURN_CONST":
             yield Step(offset, "LOAD_CONST", code.co_consts[arg])
             yield Step(offset, "RETURN_VALUE")

@@ -126,6 +126,21 @@ def look_up(module: object, qualname: str) -> Any:
     return found
 
 
+def annotations_of(definition: Any) -> dict[str, Any]:
+    """Return a definition's own annotations. A name in them may be undefined, as for typing."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        try:
+            return get_annotations(definition, format=Format.FORWARDREF)
+        except Exception:  # They are evaluated only now, and can raise anything.
+            return get_annotations(definition, format=Format.STRING)
+    if isinstance(definition, FunctionType):
+        return definition.__annotations__
+    found = vars(definition).get("__annotations__")
+    return found if isinstance(found, dict) else {}
+
+
 def is_mutable(cls: type) -> bool:
     """Tell whether a class's attributes can be assigned."""
     return not cls.__flags__ & _IMMUTABLE_TYPE

@@ -1,39 +1,29 @@
 """All that lies behind a key's values: their code, what it reads, and its libraries' state."""
 
-import inspect
 import sys
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._libraries.registry import loaded
-from .definitions import name_of, owner_of
+from .definitions import is_definition, look_up, name_of, owner_of
 from .global_state import bearing_on, surroundings
-from .ignore import NOTHING, Paths
+from .ignore import NOTHING, WHOLE, Paths, below
 from .installed import Library
-from .plan import Plan
+from .metadata import ASKING, Part, metadata, reads_metadata
+from .plan import Plan, variable_of
 from .planning import make_plan
-from .tokens import Token, digest
+from .queries import queried_globals
+from .tokens import ATOMS, Token, digest
 from .walker import Walker
 
 PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
-_MAX_PLANS = 512
-
-# What plans leave out because code seldom looks at it, and the names by which code does look.
-_REFLECTION: list[tuple[str, frozenset[str], Callable[[Any], Any]]] = [
-    ("docstring", frozenset({"__doc__", "getdoc"}), lambda each: each.__doc__),
-    (
-        "annotations",
-        frozenset({"__annotations__", "get_annotations", "get_type_hints", "signature"}),
-        lambda each: each.__annotations__ if inspect.isfunction(each) else None,
-    ),
-    (
-        "subclasses",
-        frozenset({"__subclasses__"}),
-        lambda each: type.__subclasses__(each) if isinstance(each, type) else None,
-    ),
-]
-_REFLECTING = frozenset().union(*(names for _, names, _ in _REFLECTION))
+_SPARE_PLANS = 4096
+# Each definition among a key's values has a plan of all that it reaches. Once those plans have
+# repeated this many definitions, the rest share one, or classes that reach each other would cost
+# the square of their number.
+_MAX_REPEATS = 1000
+_WITH_MODES = ("torch", "jax")
 
 
 class Planner:
@@ -42,22 +32,42 @@ class Planner:
     def __init__(self, scope: Paths, home: str | None = None) -> None:
         self.scope = scope
         self.home = home
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[object, Plan] = {}
+        self._limit = _SPARE_PLANS
 
-    def current(self, definition: Any) -> tuple[Plan, tuple[Any, ...]]:
-        """Return a plan that holds now, and its live values."""
-        plan = self._plans.get(id(definition))
+    def current(self, root: Any) -> tuple[Plan, tuple[Any, ...]]:
+        """Return a plan that holds now for a definition or a tuple of them, and its live values."""
+        identity = tuple(map(id, root)) if type(root) is tuple else id(root)
+        plan = self._plans.get(identity)
         if plan is not None and (values := plan.read()) is not None:
             return plan, values
-        plan, values = make_plan(definition, self.scope)
-        if len(self._plans) >= _MAX_PLANS:
-            self._plans.clear()
-        # A closure passed as an argument is seldom seen again, and may hold a lot.
-        holds = ("__closure__", "__defaults__", "__kwdefaults__")
-        is_local = inspect.isfunction(definition) and "<" in definition.__qualname__
-        if not (is_local and any(getattr(definition, name) for name in holds)):
-            self._plans[id(definition)] = plan
+        plan, values = make_plan(root, self.scope)
+        if not any(map(_is_passing, root if type(root) is tuple else [root])):
+            self._plans[identity] = plan
         return plan, values
+
+    def trim(self, in_use: list[Plan]) -> None:
+        """Drop the plans of code that was made at run time, if they have piled up."""
+        if len(self._plans) > self._limit:
+            needed = set(map(id, in_use))
+            self._plans = {
+                identity: plan
+                for identity, plan in self._plans.copy().items()
+                if id(plan) in needed or look_up(*name_of(plan.root)) is plan.root
+            }
+            self._limit = 2 * len(self._plans) + _SPARE_PLANS
+
+
+def _is_passing(definition: Any) -> bool:
+    """Tell a closure that holds data, which may be large and is seldom seen again."""
+    if type(definition) is not FunctionType or "<" not in definition.__qualname__:
+        return False
+    held = [*(definition.__defaults__ or ()), *(definition.__kwdefaults__ or {}).values()]
+    try:
+        held += [cell.cell_contents for cell in definition.__closure__ or ()]
+    except ValueError:  # A cell is still empty.
+        return True
+    return any(sys.getsizeof(each) > 1000 if type(each) in ATOMS else True for each in held)
 
 
 class Dependencies:
@@ -66,41 +76,70 @@ class Dependencies:
     def __init__(
         self, planner: Planner, walker: Walker, base: "Dependencies | None" = None
     ) -> None:
-        self.planner, self.walker = planner, walker
+        self.planner, self.walker, self._base = planner, walker, base
         self.plans: list[Plan] = []
         self.parts: list[tuple[str, Token]] = []
         self.libraries: set[Library] = set(base.libraries) if base else set()
-        self.reflection: set[str] = set(base.reflection) if base else set()
         self.surroundings: tuple[Any, Any] = base.surroundings if base else ((), ())
+        self.arguments: tuple[Any, dict[str, Any]] = (None, {})  # The function, and its own.
+        self.is_fixed = True  # Whether the plans' guards and values would show any change.
         self._added: set[object] = set(base._added) if base else set()
-        self._followed = 0
+        self._variables: list[tuple[str, Any, int, int]] = []
+        self._followed = self._repeats = 0
+        self._read: set[int] = set()
+
+    def token(self, label: str, value: Any, skip: Paths = NOTHING) -> Token:
+        """Digest the value of an argument or a variable."""
+        if type(value) in ATOMS:
+            return value
+        start = len(self.walker.held)
+        token = self.walker.token(value, label, skip)
+        self.note(label, value, start)
+        return token
+
+    def note(self, label: str, value: Any, start: int = 0) -> None:
+        """Note the variable that holds the definitions which the walker has met since `start`."""
+        self._variables.append((label, value, start, len(self.walker.held)))
 
     def add(self, label: str, value: Any, skip: Paths = NOTHING) -> None:
         """Digest a value that code reads."""
         self.walker.home = self.planner.home
-        self.parts.append((label, self.walker.token(value, label, skip)))
+        self.parts.append((label, self.token(label, value, skip)))
         self.walker.home = None
 
     def add_plan(self, plan: Plan, values: tuple[Any, ...]) -> None:
         """Take in a plan, and digest its live values."""
         self.plans.append(plan)
-        self.libraries |= plan.libraries
-        self.reflection |= plan.names & _REFLECTING
+        if plan.libraries:
+            self.libraries |= plan.libraries
+        if plan.identities:
+            self._repeats += len(self._read & plan.identities)
+            self._read |= plan.identities
         for (label, skip), value in zip(plan.live, values, strict=True):
             self.add(label, value, skip)
 
     def complete(self, ambient: bool = True) -> bytes:
-        """Follow all that is left, and digest it. `ambient` adds patches, settings and modes."""
+        """Follow all that is left, and digest it. `ambient` adds what no code names."""
         definitions = self.walker.definitions
         while True:
             while self._followed < len(definitions):
-                self._followed += 1
-                self.add_plan(*self.planner.current(definitions[self._followed - 1]))
+                is_joint = self._repeats > _MAX_REPEATS
+                root = (
+                    tuple(definitions[self._followed :])
+                    if is_joint
+                    else definitions[self._followed]
+                )
+                self._followed = len(definitions) if is_joint else self._followed + 1
+                self.add_plan(*self.planner.current(root))
             for mark, label, value in list(self._indirect()) if ambient else ():
                 if mark not in self._added:
                     self._added.add(mark)
                     self.add(label, value)
+            if ambient:
+                self._add_queried()
             if self._followed == len(definitions):
+                self.walker.check()
+                self.planner.trim(self.plans)
                 return digest((PYTHON, [p.digest for p in self.plans], self.parts, self.versions()))
 
     def complete_by_name(self) -> bytes:
@@ -108,8 +147,16 @@ class Dependencies:
         for definition in self.walker.definitions:  # It grows.
             if not isinstance(definition, type | ModuleType):
                 self.add_plan(*self.planner.current(definition))
+        self.walker.check()
+        self.planner.trim(self.plans)
         self.libraries.clear()
         return digest(([plan.digest for plan in self.plans], self.parts))
+
+    def let_go(self) -> None:
+        """Release the values that were walked."""
+        self.walker.let_go()
+        self._variables.clear()
+        self.arguments = (None, {})
 
     def versions(self) -> list[tuple[str, str]]:
         """Return the version of each distribution in use."""
@@ -120,21 +167,58 @@ class Dependencies:
         found = (plan.blind_spot for plan in self.plans if plan.blind_spot)
         return next(found, self.walker.blind_spot)
 
-    def uses_torch(self) -> bool:
-        """Tell whether torch's modes can matter."""
-        return any("torch" in library.reaches for library in self.libraries)
-
-    def _indirect(self) -> Iterator[tuple[object, str, Any]]:
-        """Yield what no code names, each with a mark that tells it from the rest."""
-        if self.libraries:
+    def _indirect(self) -> Iterator[Part]:
+        """Yield what no code names: patches, settings, modes and metadata."""
+        libraries = self.libraries
+        if libraries:
             self.surroundings = surroundings()
             if any(self.surroundings):
-                for label, value in bearing_on(self.libraries, *self.surroundings):
+                for label, value in bearing_on(libraries, *self.surroundings):
                     yield (label, id(value)), label, value
-            for modes in loaded("modes", "torch") if self.uses_torch() else ():
-                for name, value in modes(lambda cls: owner_of(cls) is None).items():
-                    yield name, f"mode {name}", value
-        for kind, names, look in _REFLECTION if self.reflection else ():
-            if not names.isdisjoint(self.reflection):
-                for each in (each for plan in self.plans for each in plan.definitions):
-                    yield (kind, id(each)), f"{kind} {name_of(each)[1]}", look(each)
+            for package in _WITH_MODES:
+                if any(package in library.reaches for library in libraries):
+                    self.is_fixed = False
+                    for modes in loaded("modes", package):
+                        for name, value in modes(lambda cls: owner_of(cls) is None).items():
+                            yield name, f"mode {name}", value
+        plans = self._base.plans + self.plans if self._base else self.plans
+        asked = {name for plan in plans if plan.names for name in plan.names & ASKING}
+        has_reader = any(map(reads_metadata, libraries))
+        if (
+            asked
+            or has_reader
+            or any(plan.lists_attributes or "globals" in plan.names for plan in plans)
+        ):
+            yield from metadata(plans, asked, has_reader, self._handed)
+
+    def _handed(self, only_called: set[str]) -> list[Any]:
+        """Return the definitions in values, but for tables of them that code only calls into."""
+        handed = self._base._handed(only_called) if self._base else []
+        held = self.walker.held
+        for label, value, start, end in self._variables if held else ():
+            members = [value]
+            if type(value) in (list, tuple, dict):
+                members = list(value.values() if type(value) is dict else value)
+            direct = [each for each in members if type(each) not in ATOMS and is_definition(each)]
+            if variable_of(label) not in only_called:
+                handed += held[start:end] or direct  # A second name for a value is not walked.
+            elif len(direct) < end - start:
+                handed += held[start:end]
+        return handed
+
+    def _add_queried(self) -> None:
+        functions = [f for p in self.plans if p.has_queries for f, flow in p.flows if flow.calls]
+        if not functions:
+            return
+        names = {name for name, _ in self.versions()} | {each.top for each in self.libraries}
+        self.is_fixed = self.is_fixed and not self.libraries
+        for function in functions:
+            arguments = self.arguments[1] if function is self.arguments[0] else {}
+            for name, is_read in queried_globals(function, arguments, names):
+                mark, skip = (id(function.__globals__), name), below(self.planner.scope, name)
+                if mark not in self._added and WHOLE not in skip:
+                    self._added.add(mark)
+                    value = function.__globals__.get(name)
+                    # A text can do nothing useful with an open file, which most scripts have.
+                    if is_read or Walker(self.walker).can_key(value, skip):
+                        self.add(f"global {name}", value, skip)

@@ -9,9 +9,11 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from .arguments import Binder, signature_of
+from .bytecode import UNKNOWN_PYTHON
 from .cached_helpers import outdated_helper, watch_helpers
 from .definitions import Transparent
 from .dependencies import PYTHON, Dependencies, Planner
+from .failures import is_visible
 from .global_state import surroundings
 from .ignore import NOTHING, Paths
 from .overrides import frozen
@@ -36,7 +38,7 @@ class Key:
         # so that a shortcut can give the same digest from them alone.
         self.values, dependencies.parts = dependencies.parts, []
         for label, value, skip in arguments:
-            self.values.append((label, dependencies.walker.token(value, label, skip)))
+            self.values.append((label, dependencies.token(label, value, skip)))
         # The labels, or `ignore="a"` and `ignore="b"` would give one key to different calls.
         self.context = digest((self._complete(dependencies), [label for label, _, _ in arguments]))
         self.digest = digest((self.context, [token for _, token in self.values]))
@@ -50,7 +52,14 @@ class Key:
         dependencies = self.dependencies
         fixed = [part for plan in dependencies.plans for part in plan.parts]
         versions = [("Python", PYTHON), *dependencies.versions()] if self.code else []
-        return [*fixed, *self.values, *dependencies.parts], dependencies.walker.details, versions
+        details = dependencies.walker.details.copy()
+        for token, (kind, names, parts) in dependencies.walker.details.items():
+            if kind is object and names:  # A wrapped token has no parts, so a path ends there.
+                kinds = ((type(p) is tuple and details.get(p, [None])[0]) or None for p in parts)
+                shown = map(is_visible, names, kinds)
+                parts = [p if is_shown else [p] for p, is_shown in zip(parts, shown, strict=True)]
+                details[token] = (kind, names, parts)
+        return [*fixed, *self.values, *dependencies.parts], details, versions
 
     def names(self) -> set[str]:
         """Return the arguments, variables and definitions that `ignore=` could name."""
@@ -96,26 +105,31 @@ class Key:
         return found
 
     def outdated_helper(self) -> str | None:
-        """Return the name of a helper that remembers answers from before a change, if any does."""
+        """Say which helper remembers from before a change, and what to do, if any does."""
         return outdated_helper(self.dependencies)
 
     def let_go(self) -> None:
         """Release the values that were walked, and the copies made of them."""
-        self.dependencies.walker.let_go()
+        self.dependencies.let_go()
 
     def of_items(self, items: Iterable[Any], name: str, skip: Paths, kind: Token) -> list[bytes]:
         """Return a digest for each item, which depends on `kind` and on no other item."""
         base, label = digest((self.digest, name, kind)), f"argument {name}"
         behind: dict[tuple[int, ...], tuple[bytes, Dependencies]] = {}
+        memo: dict[int, Any] = {}
 
         def token(item: Any) -> Token:
             if not skip and (flat := flat_token(item)):
                 return flat
             walker = Walker(self.dependencies.walker)
+            walker.memo = memo
             found = walker.token(item, label, skip)
+            walker.check()
             classes = tuple(map(id, walker.definitions))
+            self.blind_spot = self.blind_spot or walker.blind_spot
             if classes not in behind:  # Items are mostly of one kind, whose code is followed once.
                 dependencies = Dependencies(self.dependencies.planner, walker, self.dependencies)
+                dependencies.note(label, item)
                 behind[classes] = (self._complete(dependencies), dependencies)
                 self.blind_spot = self.blind_spot or dependencies.blind_spot()
             return (found, behind[classes][0])
@@ -152,6 +166,8 @@ class Keyer:
         unfilled = before.dependencies.walker.unfilled
         if not unfilled or self.key(args, kwargs, unfilled).digest != before.digest:
             return False
+        if not all(watch.is_untouched(absent) for watch, absent in list(unfilled.values())):
+            return False
         if len(self._aliases) >= _MAX_ALIASES:
             self._aliases.clear()
         self._aliases[after.digest] = before.digest
@@ -161,6 +177,10 @@ class Keyer:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], unfilled: Unfilled | None = None
     ) -> Key:
         """Return the key of a call, or raise the `TypeError` that says why there is none."""
+        if UNKNOWN_PYTHON:
+            nothing = Dependencies(self._planner, Walker())
+            nothing.walker.blind_spot = UNKNOWN_PYTHON
+            return Key(nothing, [], code=False)
         plan, values = self._planner.current(self._root)
         bound = self._bound
         if bound is None or bound[0] is not plan:  # Its defaults may have changed.
@@ -169,11 +189,14 @@ class Keyer:
         arguments = binder.arguments(args, kwargs)
         dependencies = Dependencies(self._planner, Walker(unfilled=unfilled))
         dependencies.add_plan(plan, values)
+        if plan.has_queries and binder.faithful:
+            given = {label.partition(" ")[2]: value for label, value, _ in arguments}
+            dependencies.arguments = (inspect.unwrap(self._root), given)
         key = Key(dependencies, arguments, self._root._code)
-        watch_helpers(dependencies)
+        watch_helpers(dependencies, key.digest)
         key.digest = self._aliases.get(key.digest, key.digest)
         is_bare = len(dependencies.plans) == 1 and not (
-            dependencies.parts or dependencies.uses_torch() or key.blind_spot
+            dependencies.parts or not dependencies.is_fixed or key.blind_spot
         )
         skips = [*binder.skips, *(skip for _, skip in plan.live)]
         if is_bare and binder.faithful and not (any(skips) or self._each):

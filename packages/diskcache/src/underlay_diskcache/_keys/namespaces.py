@@ -1,17 +1,19 @@
 """Resolving the names that a function reads, through modules, to the values that they lead to."""
 
 import builtins
-import importlib
+import importlib.util
 import re
 import sys
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from .._libraries.protocol import words
 from .definitions import (
     exported_name,
     is_definition,
     is_foreign,
     module_name,
+    name_in_key,
     name_of,
     owner_of,
     unwrapped,
@@ -25,6 +27,39 @@ from .tokens import ATOMS
 _ABSENT = object()
 _SEES_GLOBALS = frozenset({"globals", "eval", "exec"})
 _NOTEBOOK_HISTORY = re.compile(r"_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|open|get_ipython")
+# What `torch.compile` leaves in the globals of the code that it runs.
+_COMPILED = ("__compiled_", "__resume_at_", "__builtins_dict_", "__import_", "___")
+_NAME_LOOKUPS = {
+    ("pkgutil", "resolve_name"),
+    ("pydoc", "locate"),
+    ("underlay_helpers._objects", "fromimport"),
+}
+# Where a module is and how it was loaded; its warnings so far; and what `metadata.py` adds at need.
+_MODULE_NOISE = words("""
+    __name__ __file__ __cached__ __path__ __package__ __spec__ __loader__ __builtins__
+    __builtin__ __session__ __vsc_ipynb_file__ __warningregistry__ __doc__ __annotations__
+    __annotate__ __conditional_annotations__
+""")
+
+
+def variables_of(namespace: dict[str, Any]) -> list[str]:
+    """Return the names of a module's globals in their order, without the noise."""
+    is_notebook = "get_ipython" in namespace
+    return [
+        name
+        for name in list(namespace)
+        if name.isidentifier()
+        and name not in _MODULE_NOISE
+        and not name.startswith(_COMPILED)
+        and not (is_notebook and _NOTEBOOK_HISTORY.fullmatch(name))
+    ]
+
+
+def _exists(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except Exception:  # Its parent is no package, or fails to import.
+        return False
 
 
 def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None:
@@ -34,12 +69,9 @@ def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None
     module = module_name(entries.get("__name__")).rpartition(".")[2]
     draft.names.add(module)
     ignored = scope | below(scope, module)
-    for name, value in sorted(entries.items()):
-        is_dunder = name.startswith("__") and name not in ("__getattr__", "__version__")
-        is_history = "get_ipython" in entries and _NOTEBOOK_HISTORY.fullmatch(name)
-        if name.isidentifier() and not is_dunder and not is_history:
-            at = guards.item(namespace, name)
-            draft.add(f"global {module}.{name}", value, scope, at, below(ignored, name))
+    for name in sorted(variables_of(entries)):
+        at = guards.item(namespace, name)
+        draft.add(f"global {module}.{name}", entries[name], scope, at, below(ignored, name))
 
 
 class Resolver:
@@ -188,7 +220,10 @@ class Resolver:
             return
         if value is sys.modules or value is importlib.import_module or value is builtins.__import__:
             self._module_lookup(label.partition(" ")[2], read)
-        elif holder == "config" and at:
+            return
+        if type(value) is FunctionType and name_in_key(value) in _NAME_LOOKUPS:
+            self._name_lookup(label.partition(" ")[2], read)
+        if holder == "config" and at:
             self.draft.add_live(f"option {label.partition(' ')[2]}", value, at, skip)
         elif only_foreign:
             if is_foreign(value):
@@ -234,6 +269,17 @@ class Resolver:
             self.draft.add(label, value, self.scope, at)
         else:
             self.guards.same(at, value)
+
+    def _name_lookup(self, name: str, read: Read) -> None:
+        """Follow `resolve_name("module:attribute")` and its like as they would, by importing."""
+        if not re.fullmatch(r"\w[\w.:]*", read.subject):
+            if sys.version_info < (3, 12):  # Later ones record the functions that a call runs.
+                self._module_lookup(name, Read(name))
+            return
+        module, *attributes = re.split("[.:]", read.subject.rstrip(":"))
+        while attributes and library_named(module) is None and _exists(f"{module}.{attributes[0]}"):
+            module += f".{attributes.pop(0)}"
+        self._import(Import(module, 0, ("__name__",), Read(module, tuple(attributes))))
 
     def _module_lookup(self, name: str, read: Read) -> None:
         subject = read.subject

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._libraries.protocol import Fields, Unkeyable, digest_buffers
+from .._runtime.folders import leads_to_a_cache
 from .tokens import digest_parts
 
 # A cache may lie inside a folder that is keyed, and would change that key with every entry.
-_CACHE_FOLDER = re.compile(r"underlay-v\d+")
+_CACHE_FOLDER = re.compile(r"(underlay|entries)-v\d+")
 
 
 def file_digest(path: Path) -> str:
@@ -40,12 +41,24 @@ def _content(path: Path, home: str | None) -> str | None:
     raise Unkeyable(f"{path} is a pipe or a device, which cannot be read twice")
 
 
+def _only_for_a_cache(folder: str, folders: list[str], others: list[str]) -> bool:
+    if folders and not others:
+        return True
+    return all(leads_to_a_cache(os.path.join(folder, name)) for name in ["", *others])
+
+
 def _listing(top: Path) -> Iterator[tuple[str, int, int]]:
     visited = set()  # Links are followed, so a folder can lead back to itself.
     for folder, folders, files in os.walk(top, followlinks=True):
         relative = Path(folder).relative_to(top).as_posix()
         kept = [name for name in folders if not _CACHE_FOLDER.fullmatch(name)]
-        if kept or files or not folders or relative == ".":
+        if (
+            kept != folders
+            and ".gitignore" in files
+            and Path(folder, ".gitignore").read_bytes() == b"*\n"
+        ):
+            files.remove(".gitignore")
+        if relative == "." or files or not _only_for_a_cache(folder, folders, kept):
             yield relative, -1, 0
         if (real := os.path.realpath(folder)) in visited:
             folders.clear()

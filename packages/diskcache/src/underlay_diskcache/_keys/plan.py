@@ -11,9 +11,10 @@ import typing
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import GenericAlias, UnionType
+from types import FunctionType, GenericAlias, UnionType
 from typing import Any
 
+from .dataflow import Flow
 from .definitions import Transparent, is_definition, is_opaque, name_in_key, name_of, see_through
 from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
@@ -29,7 +30,7 @@ _NESTING = 16
 class Plan:
     """What a definition adds to a key. A label is a kind and a name, such as `global SCALE`."""
 
-    root: Any
+    root: Any  # A definition, or a tuple of them.
     digest: bytes
     parts: list[tuple[str, Token]]
     live: list[tuple[str, Paths]]  # The label of each value that `read` gives, and what to skip.
@@ -40,6 +41,13 @@ class Plan:
     definitions: list[Any]  # The user's.
     remembering: list[tuple[Any, Paths]]  # The user's helpers under `functools.cache`, and scopes.
     blind_spot: str | None  # Why no key can cover this code.
+    identities: frozenset[int]  # Of its definitions.
+    held: list[tuple[str, Any]]  # The definitions that are values, each with its variable's name.
+    flows: list[tuple[FunctionType, Flow]]
+    used: frozenset[str]  # These four sum up the flows.
+    passed: frozenset[str]
+    lists_attributes: bool
+    has_queries: bool
 
 
 class Draft:
@@ -57,6 +65,8 @@ class Draft:
         self.definitions: list[Any] = []
         self.remembering: list[tuple[Any, Paths]] = []
         self.blind_spot: str | None = None
+        self.held: list[tuple[str, Any]] = []
+        self.flows: list[tuple[FunctionType, Flow]] = []
         self.ignored_defaults: dict[int, Paths] = {}
         self.pending: deque[tuple[Any, Paths]] = deque()
         self._references: dict[tuple[int, Paths], Token] = {}
@@ -113,6 +123,8 @@ class Draft:
         else:
             self.parts.append((label, token))
             self.texts.update(texts_in([value]))
+            if not label.startswith("class "):
+                self.held += ((variable_of(label), each) for each in _definitions_in(value))
 
     def add_live(self, label: str, value: Any, at: str, skip: Paths = NOTHING) -> None:
         """Put in the key whatever the expression `at` gives on each call."""
@@ -144,7 +156,27 @@ class Draft:
             self.definitions,
             self.remembering,
             self.blind_spot,
+            frozenset(map(id, self.definitions)),
+            self.held,
+            self.flows,
+            frozenset().union(*(flow.used for _, flow in self.flows)),
+            frozenset().union(*(flow.passed for _, flow in self.flows)),
+            any(flow.lists_attributes for _, flow in self.flows),
+            any(flow.calls for _, flow in self.flows),
         )
+
+
+def variable_of(label: str) -> str:
+    """Return the name by which code reads what a label stands for."""
+    return re.split(r"[ .(]", label.rstrip(")"))[-1]
+
+
+def _definitions_in(constant: Any) -> list[Any]:
+    if is_definition(constant):
+        return [constant]
+    if type(constant) in ATOMS or type(constant) is bytes or flat_token(constant):
+        return []
+    return [each for member in _members(constant) or () for each in _definitions_in(member)]
 
 
 def scope_of(wrapper: Any) -> Paths:

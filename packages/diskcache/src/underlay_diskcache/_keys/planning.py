@@ -5,11 +5,13 @@ import functools
 import inspect
 import os
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+from .._libraries.registry import loaded
 from .definitions import (
     LRU_CACHE,
     Transparent,
+    annotations_of,
     exported_name,
     is_definition,
     is_exported,
@@ -24,12 +26,14 @@ from .definitions import (
 )
 from .ignore import NOTHING, Paths, below, walking
 from .installed import library_named
+from .metadata import HANDED, reads_metadata
 from .namespaces import Resolver, add_namespace
 from .plan import Draft, Plan, scope_of
 from .symbols import symbols_of
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
-_DESCRIPTIONS = "__module__ __qualname__ __doc__ __type_params__ __signature__"
+# `metadata.py` adds the descriptions where they can be seen.
+_DESCRIPTIONS = "__module__ __qualname__ __doc__ __type_params__ __signature__ __annotate__"
 _FUNCTION_NOISE = frozenset(f"{_DESCRIPTIONS} __name__ __annotations__ cache_parameters".split())
 _COMPILER_MARKS = ("_torchdynamo_", "__dynamo_")
 _CLASS_NOISE = frozenset(
@@ -38,7 +42,8 @@ _CLASS_NOISE = frozenset(
     __abstractmethods__ _abc_impl __dataclass_params__ __parameters__ __orig_bases__
     __protocol_attrs__ _is_protocol __non_callable_proto_members__ _value2member_map_
     _hashable_values_ _unhashable_values_ _unhashable_values_map_ _new_member_ _use_args_
-    _value_repr_ __new_member__ _backward_cls
+    _value_repr_ __new_member__ _backward_cls __annotate_func__ __annotations_cache__
+    __classdictcell__
     """.split()
 )
 
@@ -47,7 +52,8 @@ def make_plan(root: Any, scope: Paths) -> tuple[Plan, tuple[Any, ...]]:
     """Read all that `root` reaches. Return the plan, and its live values as they are now."""
     for _ in range(2):  # An import in one helper can change what an earlier one saw.
         draft = Draft(root)
-        draft.refer(root, scope)
+        for each in root if type(root) is tuple else [root]:
+            draft.refer(each, scope)
         while draft.pending:
             _add_definition(draft, *draft.pending.popleft())
         plan = draft.finish()
@@ -138,6 +144,7 @@ def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
     draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
     draft.names |= reads.names
     draft.texts |= reads.texts
+    draft.flows.append((function, reads.flow))
     _add_defaults(draft, function, scope)
     _add_attributes(draft, function, scope)
     Resolver(draft, function, scope).add(reads)
@@ -155,7 +162,7 @@ def _add_defaults(draft: Draft, function: FunctionType, scope: Paths, counted: b
         for name, value in list(keyword.items()):
             guards.same(guards.item(keyword, name), value)
             defaults[name] = value
-    ignored = draft.ignored_defaults.get(id(function), NOTHING)
+    ignored = draft.ignored_defaults.get(id(function), NOTHING) | below(scope, function.__name__)
     for name, value in defaults.items() if counted else ():
         label = f"default {function.__qualname__}({name})"
         draft.add(label, value, scope, skip=below(ignored, name))
@@ -190,7 +197,10 @@ def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
     else:
         draft.parts.append((f"wrapper {name}", symbols_of(code).digest))
         _add_defaults(draft, function, scope)
+        before = len(draft.held)
         Resolver(draft, function, scope).add_closure()
+        if reads_metadata(owner_of(function)):
+            draft.held += [(HANDED, each) for _, each in draft.held[before:]]
 
 
 def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
@@ -210,9 +220,13 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
     guards, namespace, qualname = draft.guards, vars(cls), cls.__qualname__
     draft.add(f"class {qualname}", cls.__bases__, scope, f"{guards.name(cls)}.__bases__")
     draft.add(f"class {qualname}", type(cls), scope)
+    annotations = annotations_of(cls)  # First, as it can leave a cache in the class.
     attributes = namespace.copy()
     # The names, since one can go as another comes.
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(attributes))}")
+    attributes["__annotations__"] = attributes.get("__annotations__", annotations)
+    if any(map(_has_arguments, generic := attributes.get("__orig_bases__", ()))):
+        draft.add(f"attribute {qualname}.__orig_bases__", generic, scope)
     ignored = below(scope, cls.__name__)
     for name, value in sorted(attributes.items()):  # cloudpickle does not keep their order.
         is_slot = isinstance(value, MemberDescriptorType | GetSetDescriptorType)
@@ -221,11 +235,17 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
         label, at = f"attribute {qualname}.{name}", guards.item(namespace, name)
         if name in ("__annotations__", "__dataclass_fields__") and isinstance(value, dict):
             # Fixed with the class, so they need not be walked on each call.
-            guards.same(at, value)
+            if name in namespace:
+                guards.same(at, value)
             if value:
                 draft.add(label, tuple((key, _declared(v)) for key, v in value.items()), scope)
         else:
             draft.add(label, value, scope, at, below(ignored, name))
+
+
+def _has_arguments(base: Any) -> bool:
+    """Tell `Base[int]` from `Base` and `Generic[T]`, which say no more than `__bases__` does."""
+    return any(type(each) is not TypeVar for each in getattr(base, "__args__", ()))
 
 
 def _is_derived(cls: type, name: str, value: Any) -> bool:
@@ -236,7 +256,9 @@ def _is_derived(cls: type, name: str, value: Any) -> bool:
         return value is next(real)
     if name == "__hash__":  # attrs writes the hash of a string into its code.
         return type(value) is FunctionType and value.__code__.co_filename.startswith("<attrs")
-    return name.startswith("__pydantic_") and name != "__pydantic_fields__"
+    # A library puts its name in the attributes that it adds, as in `__pydantic_validator__`.
+    is_derived = name.startswith("__") and next(loaded("is_derived", name.split("_")[2]), None)
+    return bool(is_derived and is_derived(name, value))
 
 
 def _declared(field: Any) -> Any:

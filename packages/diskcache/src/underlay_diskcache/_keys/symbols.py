@@ -7,13 +7,16 @@ from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
-from .bytecode import Step, code_digest, steps
+from .._libraries.protocol import words
+from .._libraries.queries import QUERY_FUNCTIONS
+from .bytecode import Step, code_digest, nested, steps
+from .dataflow import Flow, flow_of
 from .tokens import texts_in
 
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
-_LOADS = _GLOBAL_LOADS | _CELL_LOADS | {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"}
-_MODULE_LOOKUPS = frozenset({"import_module", "__import__", "modules"})
+_LOADS = _GLOBAL_LOADS | _CELL_LOADS | {"LOAD_FAST", "LOAD_FAST_CHECK"}
+_MODULE_LOOKUPS = words("import_module __import__ modules resolve_name locate fromimport")
 _SEES_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
 OWN_MODULE = "<own>"
@@ -48,6 +51,7 @@ class Symbols(NamedTuple):
     imports: list[Import]
     names: frozenset[str]  # Every global, closure variable and attribute that it mentions.
     texts: frozenset[str]  # Its constants that are text.
+    flow: Flow
     only_forwards: bool  # It takes `*args, **kwargs`, and does nothing with them but pass them on.
 
 
@@ -56,11 +60,11 @@ def symbols_of(code: CodeType) -> Symbols:
     return _analyse(id(code), code)  # Code objects that compare equal can still differ.
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 15)
 def _analyse(_identity: int, code: CodeType) -> Symbols:
-    nested = list(_nested(code))
-    bodies = [steps(each) for each in nested]
-    names = frozenset(name for each in nested for name in each.co_names + each.co_freevars)
+    codes = list(nested(code))
+    bodies = [steps(each) for each in codes]
+    names = frozenset(name for each in codes for name in each.co_names + each.co_freevars)
     texts = {step.arg for body in bodies for step in body if type(step.arg) is str}
     # Not when it only stores the docstring of a class; but also when it goes through `getattr`.
     names = names - {"__doc__"} | texts & {"__doc__"}
@@ -86,15 +90,9 @@ def _analyse(_identity: int, code: CodeType) -> Symbols:
         sorted(imports, key=lambda each: (each[:3], each.use or ())),
         names,
         frozenset(texts_in(s.arg for body in bodies for s in body if s.op == "LOAD_CONST")),
+        flow_of(code, QUERY_FUNCTIONS),
         _only_forwards(code, bodies),
     )
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _loads(body: list[Step]) -> Iterator[tuple[str, Read]]:
@@ -104,18 +102,19 @@ def _loads(body: list[Step]) -> Iterator[tuple[str, Read]]:
             chain = tuple(s.arg for s in takewhile(lambda s: s.op == "LOAD_ATTR", later))
             end = index + 1 + len(chain)
             looks_up = not _MODULE_LOOKUPS.isdisjoint((step.arg, *chain))
-            yield step.op, Read(step.arg, chain, _subject(*body[end : end + 2]) if looks_up else "")
+            yield step.op, Read(step.arg, chain, _subject(body[end : end + 3]) if looks_up else "")
 
 
-def _subject(first: Step, second: Step | None = None) -> str:
+def _subject(after: list[Step]) -> str:
+    first, *rest = after
     if first.op == "CONTAINS_OP":
         return NO_MODULE
-    if second and (second.op == "BINARY_SUBSCR" or (second.op, second.arg) == ("CALL", 1)):
-        if first.op == "LOAD_CONST" and isinstance(first.arg, str):
-            return first.arg
-        if (first.op, first.arg) == ("LOAD_GLOBAL", "__name__"):
-            return OWN_MODULE
-    return ""
+    shape = [(step.op, step.arg) for step in rest]
+    is_alone = shape[:1] in ([("BINARY_SUBSCR", None)], [("CALL", 1)])
+    if first.op == "LOAD_CONST" and isinstance(first.arg, str):
+        # `fromimport` takes a name in the module as well.
+        return first.arg if is_alone or shape[1:] == [("CALL", 2)] else ""
+    return OWN_MODULE if is_alone and (first.op, first.arg) == ("LOAD_GLOBAL", "__name__") else ""
 
 
 def _bindings(body: list[Step]) -> Iterator[tuple[Import, str, tuple[str, ...]]]:

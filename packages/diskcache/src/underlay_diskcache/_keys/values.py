@@ -2,18 +2,32 @@
 
 In order: a registered function, `__cache_key__`, what we know of the class, and its whole state.
 Never `repr`, which both leaves things out and puts addresses in.
+
+Everything counts unless it is named as noise. A library's file, or else its pickle, answers only
+for the attributes that the library's own classes assign. Any other attribute is added here.
 """
 
 import copyreg
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, Generic
 
-from .._libraries.protocol import Fields, Unkeyable, attributes, spread
+from .._libraries.protocol import (
+    GENERAL,
+    PARENT,
+    Describer,
+    Fields,
+    Unkeyable,
+    attributes,
+    spread,
+    words,
+)
 from .._libraries.registry import offered
+from .bytecode import assigned_attributes, nested
+from .cached_properties import cached_properties
 from .definitions import is_native, owner_of
 from .installed import library_named
 from .overrides import registered
@@ -21,10 +35,13 @@ from .paths import describe_path
 from .symbols import symbols_of
 
 _PICKLE_PROTOCOL = 4
+_CLASSES = 1 << 14
+# What `functools.wraps` and `typing` put on any object. `metadata.py` has the first three.
+_STAMPS = words("__doc__ __annotations__ __annotate__ __module__ __orig_class__")
 
 
-def describe(value: Any, home: str | None) -> Fields:
-    """Return the parts of `value`, its class among them, or raise `Unkeyable`."""
+def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> Fields:
+    """Return the parts of `value`, its class first, or raise `Unkeyable`."""
     cls: Any = type(value)
     custom = _custom_key(cls)
     if custom is not None:
@@ -34,13 +51,78 @@ def describe(value: Any, home: str | None) -> Fields:
         # The class of a config module is made for it, and is no part of what it holds.
         return {"<class>": None if issubclass(cls, ModuleType) else cls, "<key>": stand_in}
     try:
-        fields = describe_path(value, home) if issubclass(cls, Path) else _describer(cls)(value)
+        known, general, noise = _rules(cls)
+        fields = describe_path(value, home) if issubclass(cls, Path) else known and known(value)
+        if fields is None or (PARENT in fields and was_met(fields.pop(PARENT))):
+            fields = general(value)
+        elif GENERAL in fields:
+            del fields[GENERAL]
+            fields = general(value) | fields
+        fields = {"<class>": cls, **fields}
+        if (known or general is not attributes or issubclass(cls, Path)) and "*" not in noise:
+            _add_others(value, fields)
     except (Unkeyable, MemoryError):
         raise
     except Exception as error:
         name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
         raise Unkeyable(f"it is a `{name}`, whose state cannot be read") from error
-    return {"<class>": cls, **fields}
+    for name in noise:
+        fields.pop(name, None)
+    return fields
+
+
+def _add_others(value: Any, fields: Fields) -> None:
+    """Add the attributes that the user, or the user's subclass, gave to a library's object."""
+    cls: Any = type(value)
+    if _has_own_slots(cls):
+        present = attributes(value)
+    elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", None))):
+        return
+    if not (others := present.keys() - fields.keys() - _STAMPS) or not (
+        others := others - _assigned(cls)
+    ):
+        return
+    states = [part for part in fields.values() if type(part) in (dict, tuple)]
+    states += [part for state in states if type(state) is tuple for part in state]
+    others.difference_update(*(state for state in states if type(state) is dict))
+    fields.update((name, part) for name, part in present.items() if name in others)
+
+
+@functools.lru_cache(maxsize=_CLASSES)
+def _has_own_slots(cls: type) -> bool:
+    return any(vars(base).get("__slots__") and owner_of(base) is None for base in cls.__mro__)
+
+
+@functools.lru_cache(maxsize=_CLASSES)
+def _assigned(cls: type) -> frozenset[str]:
+    """Return the attributes that the library's classes among the bases of `cls` look after."""
+    return frozenset().union(*(_assigned_by(base) for base in cls.__mro__ if owner_of(base)))
+
+
+@functools.lru_cache(maxsize=_CLASSES)
+def _assigned_by(cls: type) -> frozenset[str]:
+    names = set(cached_properties(cls))
+    names.update(name for name, part in vars(cls).items() if type(part) is MemberDescriptorType)
+    for code in (each for method in _methods(cls) for each in nested(method.__code__)):
+        names.update(assigned_attributes(code))
+        # A private one may be set through `__dict__` or `object.__setattr__`.
+        mentioned = (each for each in code.co_names + code.co_consts if type(each) is str)
+        names.update(name for name in mentioned if name.startswith("_"))
+    return frozenset(names)
+
+
+def _methods(cls: type) -> Iterator[FunctionType]:
+    package = cls.__module__.partition(".")[0].lstrip("_")
+    for part in (pending := list(vars(cls).values())):
+        if type(part) is property:
+            pending += [part.fget, part.fset]
+        elif type(part) in (classmethod, staticmethod):
+            pending.append(part.__func__)
+        elif type(part) is FunctionType:
+            if (inner := vars(part).get("__wrapped__")) not in (None, part):
+                pending.append(inner)
+            if str(part.__globals__.get("__name__")).lstrip("_").startswith(package):
+                yield part  # Not one that the user has put there.
 
 
 def has_custom_key(cls: type) -> bool:
@@ -59,7 +141,7 @@ def _custom_key(cls: type) -> Callable[[Any], object] | None:
     return None
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=_CLASSES)
 def has_identity(cls: type) -> bool:
     """Tell whether the user's code could tell equal instances apart, with `==` or `is`."""
     if cls is object:
@@ -68,28 +150,33 @@ def has_identity(cls: type) -> bool:
     return by_identity and owner_of(cls) is None
 
 
-@functools.lru_cache(maxsize=1024)
-def cached_properties(cls: type) -> frozenset[str]:
-    """Return the attributes that an instance computes on first use, and then keeps."""
-    attributes = {name: part for base in cls.__mro__[::-1] for name, part in vars(base).items()}
-    kinds = ("cached_property", "lazy_property")  # Many libraries have their own, by these names.
-    return frozenset(name for name, part in attributes.items() if type(part).__name__ in kinds)
-
-
-@functools.lru_cache(maxsize=1024)
-def _describer(cls: type) -> Callable[[Any], Fields]:
-    if cls is CodeType:
-        return lambda code: {"<code>": symbols_of(code).digest}
+@functools.lru_cache(maxsize=_CLASSES)
+def _rules(cls: type) -> tuple[Describer | None, Callable[[Any], Fields], tuple[str, ...]]:
+    """Return a class's describer if it has one, its general rule, and the names of its noise."""
+    known: Describer | None = None
+    noise: list[str] = []
     for base in cls.__mro__:
         if library_named(base.__module__):
             name = f"{base.__module__.partition('.')[0]}.{base.__name__}"
-            if known := (offered(base.__module__, "DESCRIBERS") or {}).get(name):
-                return lambda value: pickled_state(value) if (f := known(value)) is None else f
-    if owner_of(cls) is not None:
-        return pickled_state
-    if not any(is_native(base) for base in cls.__mro__[:-1] if base is not Generic):
-        return attributes  # All of them: the user's `__getstate__` may drop one that matters.
-    return lambda value: {**pickled_state(value), **attributes(value)}
+            known = known or (offered(base.__module__, "DESCRIBERS") or {}).get(name)
+            for names in (offered(base.__module__, "NOISE") or {}).get(name, ()):
+                noise += names.split()
+    general: Callable[[Any], Fields] = _whole_state
+    if cls is CodeType:
+        general = _code
+    elif owner_of(cls) is not None:
+        general = pickled_state
+    elif not any(is_native(base) for base in cls.__mro__[:-1] if base is not Generic):
+        general = attributes  # All of them: the user's `__getstate__` may drop one that matters.
+    return known, general, tuple(noise)
+
+
+def _code(code: CodeType) -> Fields:
+    return {"<code>": symbols_of(code).digest}
+
+
+def _whole_state(value: Any) -> Fields:
+    return {**pickled_state(value), **attributes(value)}
 
 
 def pickled_state(value: Any) -> Fields:

@@ -6,25 +6,32 @@ by its distance on the stack of unfinished values; afterwards, by its distance f
 was entered. Code counts by name only, and is listed in `definitions` for the caller to follow.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from time import perf_counter
 from typing import Any, Self, TypeAlias
 
-from .._libraries.protocol import UNCACHED, Fields, Unkeyable
+from .._libraries.protocol import COMPILED, UNCACHED, Fields, Unkeyable
+from .cached_properties import Watch, cached_properties, watch
 from .definitions import is_definition, name_in_key, name_of
+from .failures import Failure, complaint, locate
 from .ignore import NOTHING, WHOLE, Paths, below
 from .overrides import frozen
 from .tokens import ATOMS, Token, digest, digest_parts, flat_token, in_order
-from .values import cached_properties, describe, has_identity
+from .values import describe, has_identity
 
 MAX_DEPTH = 100_000
+_FLAT = frozenset({bytes, list, tuple, dict, set, frozenset})
+_MAX_FAILURES = 20
+_MAX_REMEMBERED = 4096
+_COSTLY = 20e-6  # In seconds.
 _DETAILED = 1000  # `explain` names the members of containers up to this size.
 
 Details: TypeAlias = dict[Token, tuple[type, Sequence[Any] | None, Sequence[Token]]]
 """By a value's token: its kind (`list`, `dict` or `object`), its parts' names, and their tokens."""
 
-Unfilled: TypeAlias = dict[int, tuple[Any, frozenset[str]]]
-"""By id: an object, and the cached properties that it had not computed when it was first met."""
+Unfilled: TypeAlias = dict[int, tuple[Watch, frozenset[str]]]
+"""By id: a watch on an object, and the cached properties that it lacked when it was first met."""
 
 
 class _Visit:
@@ -59,13 +66,6 @@ class _Visit:
         return str(len(self.parts)) if self.names is None else self.names[len(self.parts)]
 
 
-def step(kind: type, name: Any) -> str:
-    """Return how a path spells the way to a part."""
-    if kind is object:
-        return "" if name.startswith("<") else f".{name}"
-    return f"[{name!r}]" if kind is dict else f"[{name}]" if kind is list else ""
-
-
 class Walker:
     """Digests the values of one key, each of them once."""
 
@@ -74,9 +74,13 @@ class Walker:
 
         What an earlier walker found `unfilled` is left out, if it has been filled in since.
         """
-        self.unfilled: Unfilled = base.unfilled if base else unfilled or {}
+        self.unfilled: Unfilled = base.unfilled if base else {} if unfilled is None else unfilled
         self.definitions: list[Any] = []
+        self.held: list[Any] = []  # The definitions, each time that one is a value itself.
+        self.compiled: list[tuple[Any, int]] = []  # Jitted functions, and how often each has been.
+        self.failures: list[Failure] = []
         self.details: Details = {}
+        self.memo: dict[int, tuple[Any, Any]] | None = None  # Shared by the walkers of items.
         self.blind_spot: str | None = None  # Why a value that was met forbids caching.
         self.home: str | None = None  # A folder that holds this file is not listed.
         self._base = base
@@ -85,32 +89,61 @@ class Walker:
         self._frozen = frozen
 
     def token(self, value: Any, label: str, skip: Paths = NOTHING) -> Token:
-        """Return the token of `value`, without the parts in `skip`. `label` is for errors."""
+        """Return the token of `value`, less the parts in `skip`. It is void if `check` raises."""
         if type(value) in ATOMS:
             return value
         visit = _Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
         visit.children = iter((value,))
         trail, unfinished, pruned = [visit], list[_Visit](), list[_Visit]()
+        failures, known = len(self.failures), len(self._seen)
+        while True:
+            visit = trail[-1]
+            try:
+                entered = self._advance(visit, len(unfinished))
+            except Unkeyable as error:  # Go on, so that one error can name all that is in the way.
+                self._fail(label, trail, error)
+                self._seen.popitem()
+                visit.parts.append(None)
+                continue
+            if entered:
+                trail.append(entered)
+                unfinished.append(entered)
+                if entered.skip:
+                    pruned.append(entered)
+                if len(trail) > MAX_DEPTH:
+                    self._fail(
+                        label, trail[:8], Unkeyable(f"it is nested more than {MAX_DEPTH:,} deep")
+                    )
+                    self.check()
+            elif len(trail) == 1:
+                break
+            else:
+                trail.pop()
+                self._finish(visit, trail[-1], unfinished)
+        if len(self.failures) > failures:  # Another name for the value is in the way as well.
+            pruned = list(self._seen.values())[known:]
+        for each in pruned:  # Under another name, the same value counts whole.
+            del self._seen[id(each.value)]
+        return visit.parts[0]
+
+    def _fail(self, label: str, trail: list[_Visit], error: Unkeyable) -> None:
+        way = [(visit.kind, visit.next_name(), visit.value) for visit in trail[1:]]
+        self.failures.append(locate(label, way, error))
+        if len(self.failures) >= _MAX_FAILURES:
+            self.check()
+
+    def check(self) -> None:
+        """Raise the `TypeError` for the values that had no key, if there were any."""
+        if self.failures:
+            raise TypeError(complaint(self.failures)) from self.failures[0].error.__cause__
+
+    def can_key(self, value: Any, skip: Paths) -> bool:
+        """Tell whether `value` has a key. This walker is of no more use."""
         try:
-            while True:
-                visit = trail[-1]
-                if entered := self._advance(visit, len(unfinished)):
-                    trail.append(entered)
-                    unfinished.append(entered)
-                    if entered.skip:
-                        pruned.append(entered)
-                    if len(trail) > MAX_DEPTH:
-                        del trail[8:]
-                        raise Unkeyable(f"it is nested more than {MAX_DEPTH:,} deep")
-                elif len(trail) == 1:
-                    for each in pruned:  # Under another name, the same value counts whole.
-                        del self._seen[id(each.value)]
-                    return visit.parts[0]
-                else:
-                    trail.pop()
-                    self._finish(visit, trail[-1], unfinished)
-        except Unkeyable as error:
-            raise TypeError(_complaint(label, trail[1:], error)) from error.__cause__
+            self.token(value, "", skip)
+        except TypeError:
+            return False
+        return not self.failures and not self.blind_spot
 
     def objects(self) -> list[Any]:
         """Return the values that were met, in an order that equal keys share. None is an atom."""
@@ -131,12 +164,16 @@ class Walker:
                     parts.append(("again", met.position - visit.position))
                     visit.low = min(visit.low, met.position)
                 else:
+                    if met.kind is type and (parts or visit.kind is not object):
+                        self.held.append(child)
                     parts.append(met.token)
             else:
                 skip = _skipped(visit) if visit.skip else NOTHING
                 met = seen[id(child)] = _Visit(child, position, skip)
                 if not self._open(met):
                     return met
+                if met.kind is type and (parts or visit.kind is not object):
+                    self.held.append(child)
                 parts.append(met.token)
         return None
 
@@ -149,7 +186,7 @@ class Walker:
         cls = type(value)
         if id(value) in self._frozen and not is_definition(value):
             visit.token = self._recall(value, skip)
-        elif not skip and (flat := flat_token(value)):
+        elif not skip and cls in _FLAT and (flat := self._flat(value)):
             visit.token = flat
             if cls is dict and len(value) <= _DETAILED:
                 self.details[flat] = (dict, list(value), list(value.values()))
@@ -169,6 +206,7 @@ class Walker:
                 iter(sorted(value, key=_hint)),
             )
         elif is_definition(value):
+            visit.kind = type
             self.definitions.append(value)
             name = name_in_key(value)
             visit.token = ("definition", *name, self._count(name))
@@ -179,14 +217,38 @@ class Walker:
 
     def _fields(self, value: Any) -> Fields:
         cls: Any = type(value)
-        fields = describe(value, self.home)
+        fields = self._describe(value) if self.memo is None else self._once(self._describe, value)
         if UNCACHED in fields:
             self.blind_spot = self.blind_spot or fields[UNCACHED]
             return {}
+        if COMPILED in fields:
+            self.compiled.append((value, (fields := dict(fields)).pop(COMPILED)))
         if not (cached := cached_properties(cls)):
             return fields
-        _, absent = self.unfilled.setdefault(id(value), (value, cached.difference(fields)))
+        if id(value) not in self.unfilled:
+            self.unfilled[id(value)] = (watch(value, _token_alone), cached.difference(fields))
+        absent = self.unfilled[id(value)][1]
         return {name: part for name, part in fields.items() if name not in absent}
+
+    def _flat(self, value: Any) -> Token:
+        return flat_token(value) if self.memo is None else self._once(flat_token, value)
+
+    def _describe(self, value: Any) -> Fields:
+        return describe(value, self.home, self._met)
+
+    def _once(self, work: Callable[[Any], Any], value: Any) -> Any:
+        """Do costly work on a value only for the first of the items that share it."""
+        memo: Any = self.memo
+        if known := memo.pop(id(value), None):
+            memo[id(value)] = known
+            return known[1]
+        started = perf_counter()
+        result = work(value)
+        if result and perf_counter() - started > _COSTLY:
+            memo[id(value)] = (value, result)
+            if len(memo) > _MAX_REMEMBERED:
+                del memo[next(iter(memo))]
+        return result
 
     def _finish(self, visit: _Visit, parent: _Visit, unfinished: list[_Visit]) -> None:
         parts = in_order(visit.parts) if visit.kind is set else visit.parts
@@ -226,12 +288,29 @@ class Walker:
             alone = Walker()
             alone._frozen, alone.home = {}, self.home
             token = alone.token(value, f"frozen {type(value).__name__}", skip)
+            alone.check()
+            held = alone.held.copy()
             names = [alone.token(each, "") for each in alone.definitions]
-            notes[variant] = (token, alone.definitions, names, alone.details)
-        token, definitions, names, details = notes[variant]
-        self.details.update(details)
-        here = [self.token(each, "") for each in definitions]
+            alone.let_go()
+            alone.unfilled, alone.compiled = {}, []  # They would keep the value alive.
+            notes[variant] = (token, names, held, alone)
+        token, names, held, alone = notes[variant]
+        self.details.update(alone.details)
+        self.blind_spot = self.blind_spot or alone.blind_spot
+        start = len(self.held)
+        here = [self.token(each, "") for each in alone.definitions]
+        self.held[start:] = held
         return self._numbered(value, token if here == names else (digest((token, here)),))
+
+
+def _token_alone(value: Any, unfilled: Unfilled) -> Token:
+    """Return the token of a cached property's value, or something that equals no other."""
+    walker = Walker(unfilled=unfilled)
+    try:
+        token = walker.token(value, "")
+    except TypeError:
+        return object()
+    return object() if walker.failures else token
 
 
 def _take(visit: _Visit, parts: dict[Any, Any]) -> None:
@@ -257,21 +336,3 @@ def _hint(value: Any) -> bytes:
         return f"{name_of(value)}{line:09}".encode(errors="replace")
     parts = value if type(value) is tuple else getattr(value, "__dict__", {}).values()
     return digest((type(value).__name__, [part for part in parts if type(part) in ATOMS]))
-
-
-def _complaint(label: str, trail: list[_Visit], error: Unkeyable) -> str:
-    kind, _, path = label.partition(" ")
-    dotted = path
-    can_ignore = True
-    for visit in trail:
-        name = visit.next_name()
-        path += step(visit.kind, name)
-        can_ignore &= visit.kind in (object, dict, list) and isinstance(name, str)
-        if can_ignore and (name.isidentifier() or name.isdigit()):
-            dotted += f".{name}"
-        else:
-            can_ignore &= str(name).startswith("<")
-    ways = "give its class a `__cache_key__()` method, or call `register_key(cls, fn)`"
-    if kind in ("argument", "global", "closure", "attribute"):
-        ways = f"leave it out with `ignore={dotted!r}`, {ways}"
-    return f"cannot key {kind} `{path}`: {error}. To cache this, {ways}."

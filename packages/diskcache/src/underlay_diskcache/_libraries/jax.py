@@ -1,8 +1,45 @@
-"""JAX."""
+"""JAX: its jitted functions, and the switches that change what it computes.
+
+The private attributes are those of JAX 0.10. Without one, a jitted function has no key.
+"""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from .protocol import COMPILED, Describer, Fields, Noise
+
+_SWITCHES = {
+    "jax_enable_x64": False,
+    "jax_default_matmul_precision": None,
+    "jax_default_prng_impl": "threefry2x32",
+    "jax_threefry_partitionable": True,
+}
+_OPTIONS = "static_argnums static_argnames donate_argnums donate_argnames compiler_options_kvs"
+
+
+def modes(_is_users: Callable[[type], bool]) -> dict[str, Any]:
+    """Return the switches that are not as JAX starts."""
+    config = getattr(sys.modules["jax"], "config", None)  # It may still be being imported.
+    now = {name: getattr(config, name, default) for name, default in _SWITCHES.items()}
+    return {name: str(value) for name, value in now.items() if value != _SWITCHES[name]}
+
+
+def _jitted(function: Any) -> Fields:
+    fields = {name: getattr(function._jit_info, name) for name in _OPTIONS.split()}
+    if str(getattr(function._fun, "__module__", "")).startswith("jax."):
+        return {"__wrapped__": function._fun, **fields}  # As most of `jax.numpy` is.
+    return {"__wrapped__": function._fun, **fields, COMPILED: function._cache_size()}
+
+
+DESCRIBERS: dict[str, Describer] = {"jaxlib.PjitFunction": _jitted}
+
+NOISE: Noise = {
+    "jaxlib.PjitFunction": {
+        "_fun __name__ __qualname__ __type_params__": "the function, which counts as `__wrapped__`",
+        "_jit_info": "its options count by name, and the rest is the place of its source",
+    },
+}
 
 
 def tracing(arguments: Iterable[Any]) -> str | None:

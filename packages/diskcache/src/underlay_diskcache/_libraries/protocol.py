@@ -4,7 +4,9 @@ Every part is optional. docs/diskcache/libraries.md describes each, with an exam
 
 Keys
     `DESCRIBERS`, a table of functions by `"package.Class"`. Each returns an object's `Fields`, or
-    `None` to leave it to the general rule. `modes()` returns the global switches that are set.
+    `None` to leave it to the general rule. `NOISE`, by the same names, gives the attributes that
+    are left out, each with the reason. `is_derived(name, value)` tells the same of the attributes
+    of a user's subclass itself. `modes()` returns the global switches that are set.
 Entries
     `reduce(value)` returns an `Array`, or a builder's name and arguments, or `None` to leave the
     value to pickle. `parse_dtype` and `load` make the array again, and `build_KIND` is the builder
@@ -31,13 +33,32 @@ Describer: TypeAlias = Callable[[Any], Fields | None]
 UNCACHED = "<uncached>"
 """A field that says why no hit could stand for a call that has this object. It then just runs."""
 
+GENERAL = "<general>"
+"""A field that asks for those of the general rule as well, before the describer's own."""
+
+PARENT = "<parent>"
+"""A field for the object that this one is part of. If the key has that, the general rule holds."""
+
+COMPILED = "<compilations>"
+"""A field for how often a function has been compiled, with its globals as they were at the time."""
+
+Noise: TypeAlias = dict[str, dict[str, str]]
+"""By class, and then by the names of attributes: why no result can depend on them.
+
+`"*"` stands for all that the describer does not give."""
+
 MOST_DIMENSIONS = 64
 # What `functools.update_wrapper` copies to an object that decorates a function.
-_DESCRIPTIONS = frozenset({"__module__", "__doc__", "__annotations__"})
+_DESCRIPTIONS = frozenset({"__module__", "__doc__", "__annotations__", "__annotate__"})
 
 
 class Unkeyable(Exception):
     """A value has no key. The walker, which knows where the value is, makes a `TypeError` of it."""
+
+
+def words(text: str) -> frozenset[str]:
+    """Return a set of names that is written with spaces between them."""
+    return frozenset(text.split())
 
 
 def left_out(_value: Any) -> Fields:

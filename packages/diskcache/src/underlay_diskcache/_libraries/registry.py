@@ -7,13 +7,17 @@ from importlib import import_module
 from typing import Any
 
 from .._runtime.forks import forks_held_off
+from .protocol import words
 
 # Each file, and the top-level packages that it knows. Stored entries hold the names of the files.
 LIBRARIES = {
     "arrow": "pyarrow",
+    "clients": "aiohttp anthropic boto3 botocore httpx httpx2 openai redis requests urllib3",
+    "jax": "jax jaxlib",
     "ipython": "IPython",
-    "jax": "jax",
+    "numba": "numba",
     "numpy": "numpy",
+    "omegaconf": "omegaconf",
     "pandas": "pandas",
     "pydantic": "pydantic",
     "sklearn": "sklearn scipy",
@@ -21,6 +25,13 @@ LIBRARIES = {
     "torch": "torch",
     "transformers": "transformers tokenizers",
 }
+
+# Any other installed library may make a prompt or a schema of a docstring or an annotation.
+BLIND_TO_METADATA = words("""
+    PIL httpx jax jaxlib joblib matplotlib numba numpy pandas polars pyarrow requests
+    safetensors scipy sklearn tokenizers torch tqdm yaml
+""")
+STANDARD_READERS = words("annotationlib cmd doctest inspect pydoc unittest xmlrpc")
 
 _FILES = {package: file for file, packages in LIBRARIES.items() for package in packages.split()}
 

@@ -4,7 +4,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .protocol import UNCACHED, Describer, Fields, attributes, digest_buffers, left_out
+from .protocol import (
+    GENERAL,
+    UNCACHED,
+    Describer,
+    Fields,
+    Noise,
+    attributes,
+    digest_buffers,
+    left_out,
+)
 
 _LEFT_OUT = """
     logging.Logger logging.LoggerAdapter logging.Handler loguru.Logger
@@ -55,6 +64,16 @@ def _variable(variable: Any) -> Fields:
         return {"<name>": variable.name}
 
 
+def _exception(error: BaseException) -> Fields:
+    links = {name: getattr(error, name) for name in ("__cause__", "__context__")}
+    return {GENERAL: True, **{name: link for name, link in links.items() if link is not None}}
+
+
+def _type_variable(variable: Any) -> Fields:
+    limits = {name: getattr(variable, name, None) for name in ("__bound__", "__constraints__")}
+    return {"__name__": variable.__name__, **{name: part for name, part in limits.items() if part}}
+
+
 def _items(mapping: Any) -> Fields:
     return {"<items>": dict(mapping)}
 
@@ -96,10 +115,12 @@ DESCRIBERS: dict[str, Describer] = {
     "unittest.NonCallableMock": lambda mock: {
         UNCACHED: f"it uses {mock!r}, and a hit would leave no record of a call on a mock"
     },
+    "builtins.BaseException": _exception,
+    "http.HTTPConnection": _named("host", "port"),
     "tqdm.tqdm": _named("iterable"),
     "enum.Enum": _member,
     "typing.ForwardRef": _named("__forward_arg__"),
-    "typing.TypeVar": _named("__name__"),
+    "typing.TypeVar": _type_variable,
     "typing.ParamSpec": _named("__name__"),
     "re.Match": _named("re", "string", "regs", "pos", "endpos"),
     "_json.Scanner": _named(
@@ -111,4 +132,12 @@ DESCRIBERS: dict[str, Describer] = {
     "_contextvars.ContextVar": _variable,
     "weakref.ReferenceType": lambda reference: {"<referent>": reference()},
     "_weakrefset.WeakSet": lambda members: {"<members>": set(members)},
+}
+
+NOISE: Noise = {
+    "_io.TextIOWrapper": {"*": "only a standard stream has a key, and nothing is read from one"},
+    "http.CookieJar": {"_now": "when it last looked for cookies that had expired"},
+    "http.CookiePolicy": {"_now": "the same"},
+    "IPython.InteractiveShell": {"*": "the session, and what extensions have hung on it"},
+    "ipykernel.OutStream": {"*": "a notebook's standard stream"},
 }

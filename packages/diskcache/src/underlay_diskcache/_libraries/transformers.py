@@ -2,27 +2,12 @@
 
 from typing import Any
 
-from .protocol import Describer, Fields, digest_buffers
-
-_ORIGIN = frozenset({"name_or_path", "_name_or_path", "_commit_hash", "transformers_version"})
-_MODEL_NOISE = _ORIGIN | {"warnings_issued", "_weight_conversions"}
-_CONFIG_NOISE = _ORIGIN | {"_original_object_hash"}
-_TOKENIZER_NOISE = _ORIGIN | {"deprecation_warnings", "init_kwargs", "files_loaded", "cache"}
-
-
-def _without(fields: Fields, noise: frozenset[str]) -> Fields:
-    return {name: part for name, part in fields.items() if name not in noise}
-
-
-def _model(model: Any) -> Fields:
-    from .torch.keys import describe_module  # Tokenizers work without torch.
-
-    return _without(describe_module(model), _MODEL_NOISE)
+from .protocol import Describer, Fields, Noise, digest_buffers
 
 
 def _config(config: Any) -> Fields:
     """All attributes, as `to_dict()` leaves out the attention implementation."""
-    return _without(dict(sorted(vars(config).items())), _CONFIG_NOISE)
+    return dict(sorted(vars(config).items()))
 
 
 def _backend(tokenizer: Any) -> Fields:
@@ -40,26 +25,42 @@ def _bare_tokenizer(tokenizer: Any) -> Fields:
 
 
 def _tokenizer(tokenizer: Any) -> Fields:
-    fields = {
-        name: part
-        for name, part in sorted(vars(tokenizer).items())
-        if name not in _TOKENIZER_NOISE and not name.endswith("_file")
-    }
+    # It has loaded the files whose paths it keeps.
+    fields = {n: part for n, part in sorted(vars(tokenizer).items()) if not n.endswith("_file")}
     if type(fields.get("_tokenizer")).__module__ == "tokenizers":
-        backend = fields.pop("_tokenizer")
         # Each call sets the backend's padding and truncation afresh, so they do not count here.
-        # The backend has the vocabulary too, and in a fixed order.
-        return _without(fields, frozenset({"_vocab", "_merges", "_vocab_scores"})) | _backend(
-            backend
-        )
+        fields |= _backend(fields.pop("_tokenizer"))
+        for name in ("_vocab", "_merges", "_vocab_scores"):  # It has these, in a fixed order.
+            fields.pop(name, None)
     return fields
 
 
 DESCRIBERS: dict[str, Describer] = {
-    "transformers.PreTrainedModel": _model,
     "transformers.PreTrainedConfig": _config,
     "transformers.PretrainedConfig": _config,
     "transformers.GenerationConfig": _config,
     "transformers.PreTrainedTokenizerBase": _tokenizer,
     "tokenizers.Tokenizer": _bare_tokenizer,
+}
+
+_ORIGIN = {
+    "name_or_path _name_or_path _commit_hash transformers_version": "where it was loaded from"
+}
+_CONFIG = {**_ORIGIN, "_original_object_hash": "a hash of the rest, which differs by process"}
+NOISE: Noise = {
+    "transformers.PreTrainedModel": {
+        **_ORIGIN,
+        "warnings_issued": "the warnings that it has given",
+        "_weight_conversions": "how the checkpoint's names were mapped to its own",
+    },
+    "transformers.PreTrainedConfig": _CONFIG,
+    "transformers.PretrainedConfig": _CONFIG,
+    "transformers.GenerationConfig": _CONFIG,
+    "transformers.PreTrainedTokenizerBase": {
+        **_ORIGIN,
+        "init_kwargs files_loaded": "what it was made from, with paths",
+        "deprecation_warnings": "the warnings that it has given",
+        "cache": "the words that it has split so far",
+    },
+    "transformers.Pipeline": {"call_count": "a count, for the advice to use a dataset"},
 }

@@ -217,9 +217,7 @@ class Call:
         self.function.warn(
             "outdated",
             f"the result of `{self.function.qualname}` is not cached, and may be out of date: "
-            f"`{helper}` is under functools.cache, and remembers answers from before a change to "
-            "something that it reads. Make that its argument, or call "
-            f"`{helper}.cache_clear()` just before `{self.function.qualname}`.",
+            f"{helper}.",
         )
 
     def warn_changed(self, reasons: list[str]) -> None:

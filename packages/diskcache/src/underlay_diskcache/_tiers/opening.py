@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from .._runtime.folders import claim
 from .filesystems import network_filesystem, node_directory
 from .local.tier import LocalTier
 from .store import Store
@@ -18,6 +19,7 @@ def open_store(
     remote_readonly: bool,
 ) -> Store:
     """A cache on a local disk with no remote never loads the code of the shared tiers."""
+    claim(directory)
     filesystem = network_filesystem(directory)
     if remote is None and filesystem is None:
         return Store(directory, LocalTier(str(directory), size_limit, readonly, verify), readonly)

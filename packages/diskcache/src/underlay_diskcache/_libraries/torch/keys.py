@@ -1,8 +1,8 @@
-"""Tensors, modules, and the modes of torch that change what they compute."""
+"""The keys of tensors, modules and operators."""
 
 import ctypes
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from ..protocol import (
     Describer,
     Fields,
+    Noise,
     digest_buffers,
     left_out,
 )
@@ -29,58 +30,8 @@ _STATE_HOOKS = (
     "_load_state_dict_pre_hooks",
     "_load_state_dict_post_hooks",
 )
-# transformers marks modules and weights as it loads them, and when it first records outputs.
-_MARKS = ("_is_hf_initialized", "_output_capturing_hooks_installed")
 _OBSERVERS = ("transformers.utils.output_capturing", "underlay_profiling")
-_REGISTRATION = ("_lib", "_opoverload", "_used_triton_kernels")
-_SPECIAL = frozenset({*_MEMBERS, *_HOOKS, *_HOOK_FLAGS, *_STATE_HOOKS, *_MARKS})
-
-
-def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
-    """Return the modes that are not as torch starts, so that importing it changes no key."""
-    changed: dict[str, Any] = {}
-    if not hasattr(torch, "get_default_device"):  # Another thread is still importing it.
-        return changed
-    if not torch.is_grad_enabled():
-        changed["grad mode"] = False
-    for device in ("cpu", "cuda", "mps", "xpu"):
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-            changed[f"autocast on {device}"] = str(torch.get_autocast_dtype(device))
-    if torch.get_default_dtype() is not torch.float32:
-        changed["the default dtype"] = str(torch.get_default_dtype())
-    if (device := torch.get_default_device().type) != "cpu":
-        changed["the default device"] = device
-    if torch.are_deterministic_algorithms_enabled():
-        changed["deterministic algorithms"] = True
-    if (precision := _matmul_precision()) not in ("highest", "none", "ieee"):
-        changed["the precision of matmul"] = precision
-    everywhere = vars(torch.nn.modules.module)
-    for name in _HOOKS:
-        if everywhere[f"_global{name}"] and (hooks := _hooks(everywhere, f"_global{name}")):
-            changed[f"global{name}"] = hooks
-    if interceptors := _interceptors(is_users):
-        changed["function and dispatch modes"] = interceptors
-    return changed
-
-
-def _interceptors(is_users: Callable[[type], bool]) -> list[Any]:
-    """List the modes that operations pass through. A library's own count by their class alone."""
-    active = [
-        *torch.overrides._get_current_function_mode_stack(),
-        *torch.utils._python_dispatch._get_current_dispatch_mode_stack(),
-    ]
-    return [
-        mode if is_users(type(mode)) else type(mode)
-        for mode in active
-        if type(mode).__module__ != "torch.utils._device"  # It is the default device.
-    ]
-
-
-def _matmul_precision() -> str:
-    try:
-        return str(torch.get_float32_matmul_precision())
-    except RuntimeError:  # It was set through the newer interface.
-        return str(torch.backends.cuda.matmul.fp32_precision)
+_SPECIAL = frozenset({*_MEMBERS, *_HOOKS, *_HOOK_FLAGS, *_STATE_HOOKS})
 
 
 def _pieces(tensor: Any) -> Iterator[Any]:
@@ -127,6 +78,17 @@ def _values(tensor: Any) -> Any:
     return digest_buffers(_pieces(tensor))
 
 
+def global_hooks() -> dict[str, Any]:
+    """Return the hooks that run for every module."""
+    everywhere = vars(torch.nn.modules.module)
+    found = {
+        name: _hooks(everywhere, f"_global{name}")
+        for name in _HOOKS
+        if everywhere[f"_global{name}"]
+    }
+    return {f"global{name}": hooks for name, hooks in found.items() if hooks}
+
+
 def _tensor(tensor: Any) -> Fields:
     fields = {
         "dtype": str(tensor.dtype),
@@ -142,7 +104,7 @@ def _tensor(tensor: Any) -> Fields:
         if hooks := _hooks({name: getattr(tensor, name) or {}}, name):
             fields[name] = hooks
     if not tensor.is_nested:
-        fields |= {name: part for name, part in vars(tensor).items() if name not in _MARKS}
+        fields |= vars(tensor)
     return fields
 
 
@@ -161,7 +123,6 @@ def describe_module(module: Any) -> Fields:
     """Describe a module by all of its attributes, as `state_dict()` leaves some out."""
     attributes = vars(module)
     fields = {name: part for name, part in attributes.items() if name not in _SPECIAL}
-    fields.pop("_compiled_call_impl", None)
     for name in _MEMBERS:
         if members := attributes.get(name):
             fields[f"<{name}>"] = " ".join(members)
@@ -188,22 +149,29 @@ def _operator(operator: Any) -> Fields:
     return {"<name>": str(operator), "<definition>": custom_op(operator)}
 
 
-def _custom_op(definition: Any) -> Fields:
-    return {name: part for name, part in vars(definition).items() if name not in _REGISTRATION}
+def _compiled(module: Any) -> Fields:
+    """Describe what `torch.compile` returns, which has hooks of its own."""
+    own = describe_module(module)
+    fields = {name: own[name] for name in (*_HOOKS, *_STATE_HOOKS) if name in own}
+    if not hasattr(forward := module.forward, "_torchdynamo_orig_callable") and (
+        getattr(forward, "__self__", None) is not module
+    ):
+        fields["forward"] = forward
+    return {"<compiled>": module._orig_mod, **fields}
 
 
 DESCRIBERS: dict[str, Describer] = {
     "torch.Tensor": _tensor,
     "torch.UninitializedTensorMixin": lambda tensor: {"requires_grad": tensor.requires_grad},
     "torch.Module": describe_module,
-    "torch.OptimizedModule": lambda module: {"<compiled>": module._orig_mod},
+    "torch.OptimizedModule": _compiled,
     "torch.ScriptModule": _scripted,
     "torch.ScriptFunction": _scripted,
     **dict.fromkeys(("torch.finfo", "torch.iinfo"), lambda limits: {"dtype": limits.dtype}),
     "torch.RemovableHandle": left_out,
     "torch.Generator": lambda generator: {"<state>": generator.get_state()},
     **dict.fromkeys(("torch.OpOverload", "torch.OpOverloadPacket"), _operator),
-    "torch.CustomOpDef": _custom_op,
+    "torch.CustomOpDef": lambda definition: dict(vars(definition)),
     # As decorators these keep the mode that they last replaced.
     "torch.no_grad": left_out,
     "torch.inference_mode": lambda context: {"mode": context.mode},
@@ -211,4 +179,15 @@ DESCRIBERS: dict[str, Describer] = {
     "torch.autocast": lambda context: {
         name: getattr(context, name) for name in ("device", "fast_dtype", "_enabled")
     },
+}
+
+_BY_TRANSFORMERS = {
+    "_is_hf_initialized": "transformers' note of what it has loaded",
+    "_output_capturing_hooks_installed": "transformers' note that it has once recorded outputs",
+}
+NOISE: Noise = {
+    "torch.Tensor": _BY_TRANSFORMERS,
+    "torch.Module": {**_BY_TRANSFORMERS, "_compiled_call_impl": "`forward`, compiled"},
+    "torch.OpOverloadPacket": {"*": "the overloads that have been looked up so far"},
+    "torch.CustomOpDef": {"_lib _opoverload _used_triton_kernels": "its entry in the dispatcher"},
 }

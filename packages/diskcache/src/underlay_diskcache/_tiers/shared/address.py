@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from ..._runtime.folders import claim
 from .backend import Backend
 from .redaction import redact
 
@@ -80,6 +81,7 @@ def parse(remote: str | os.PathLike[str]) -> Address:
 
 def _folder(path: str) -> Address:
     path = os.path.abspath(os.path.expanduser(path))
+    claim(path)
     return Address("folder", path, path)
 
 

@@ -1,0 +1,91 @@
+"""Cached properties, which a call may fill in without changing what its object stands for.
+
+That holds only if the value is still as it was computed: a generator that the call went on to draw
+from is state, which a hit would not advance. So the value is digested at the moment of filling.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .definitions import is_mutable, owner_of
+from .tokens import ATOMS, Token
+
+_KINDS = ("cached_property", "lazy_property")  # Many libraries have their own, by these names.
+
+_watches: "WeakValueDictionary[int, Watch]" = WeakValueDictionary()
+_met: set[type] = set()
+_unwrapped: set[type] = set()
+
+
+class Watch:
+    """What an object's properties were when they were filled in. It lasts as long as a key does."""
+
+    def __init__(self, owner: Any, token_of: Callable[[Any, dict[int, Any]], Token]) -> None:
+        self.owner, self._token_of = owner, token_of
+        self._sees_all = _unwrapped.isdisjoint(_kinds(type(owner)).values())
+        self._fills: dict[int, tuple[Any, Token, dict[int, Any]]] = {}
+
+    def note(self, value: Any) -> None:
+        """Take the digest of a value that a property has just given."""
+        if id(value) not in self._fills:
+            unfilled: dict[int, Any] = {}
+            self._fills[id(value)] = (value, None, unfilled)  # Digesting it may read the property.
+            self._fills[id(value)] = (value, self._token_of(value, unfilled), unfilled)
+
+    def is_untouched(self, names: frozenset[str]) -> bool:
+        """Tell whether those of `names` that have been filled in are as they were then."""
+        attributes = getattr(self.owner, "__dict__", {})
+        for value in (attributes[name] for name in names if name in attributes):
+            if id(value) not in self._fills:  # It was assigned, or filled in out of our sight.
+                if self._sees_all or not _is_constant(value):
+                    return False
+                continue
+            _, token, unfilled = self._fills[id(value)]
+            inner = [each for each in unfilled.values() if each[0] is not self]
+            if token != self._token_of(value, unfilled) or not all(
+                watch.is_untouched(absent) for watch, absent in inner
+            ):
+                return False
+        return True
+
+
+def _is_constant(value: Any) -> bool:
+    return type(value) in ATOMS or (type(value) is tuple and all(map(_is_constant, value)))
+
+
+def watch(owner: Any, token_of: Callable[[Any, dict[int, Any]], Token]) -> Watch:
+    """Note the values that the cached properties of `owner` give, while the result is held."""
+    return _watches.get(id(owner)) or _watches.setdefault(id(owner), Watch(owner, token_of))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _kinds(cls: type) -> dict[str, type]:
+    attributes = {name: part for base in cls.__mro__[::-1] for name, part in vars(base).items()}
+    return {name: type(part) for name, part in attributes.items() if type(part).__name__ in _KINDS}
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def cached_properties(cls: type) -> frozenset[str]:
+    """Return the attributes that an instance computes on first use, and then keeps."""
+    for kind in set(_kinds(cls).values()) - _met:
+        _met.add(kind)
+        if is_mutable(kind) and owner_of(kind):
+            _report_fills(kind)
+        else:  # It is compiled; or it is the user's, and so its code is in keys.
+            _unwrapped.add(kind)
+    return frozenset(_kinds(cls))
+
+
+def _report_fills(kind: Any) -> None:
+    get = kind.__get__
+
+    @functools.wraps(get)
+    def reporting(self: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        value = get(self, instance, *args, **kwargs)
+        if _watches and (found := _watches.get(id(instance))):
+            found.note(value)
+        return value
+
+    kind.__get__ = reporting

@@ -1,0 +1,225 @@
+"""Docstrings, annotations and the order of definitions, which count where they can be seen.
+
+Calling a function shows none of them, so plans leave them out, and a new docstring keeps its
+entries. They count for all the code that a call reaches if that code asks for them, and for a
+function or class that is *handed* to a library, which may make a prompt or a schema of them.
+"""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, Literal
+
+from .._libraries.registry import BLIND_TO_METADATA, STANDARD_READERS
+from .bytecode import nested
+from .dataflow import GLOBALS
+from .definitions import annotations_of, is_definition, name_of, owner_of, unwrapped
+from .installed import Library, library_named
+from .namespaces import variables_of
+from .plan import Plan
+
+HANDED = "<handed>"
+"""In place of a variable's name, for a definition that a library is known to hold."""
+
+Part = tuple[object, str, Any]
+"""A mark that tells it from all others, a label and a value."""
+
+
+def _own(*names: str) -> Callable[[Any], Any]:
+    return lambda each: [repr(vars(each)[name]) for name in names if name in vars(each)]
+
+
+def _source(definition: Any) -> str | None:
+    try:
+        return inspect.getsource(definition)
+    except (OSError, TypeError):
+        return None
+
+
+_RARE = ("__orig_bases__", "__parameters__", "__type_params__", "__dataclass_params__")
+# Each kind, the names by which code asks for it, and how we do.
+_REFLECTION: list[tuple[str, frozenset[str], Callable[[Any], Any]]] = [
+    ("docstring", frozenset({"__doc__", "getdoc"}), lambda each: each.__doc__),
+    (
+        "annotations",
+        frozenset({"__annotations__", "get_annotations", "get_type_hints", "signature"}),
+        lambda each: annotations_of(each) if inspect.isfunction(each) else None,
+    ),
+    (
+        "subclasses",
+        frozenset({"__subclasses__"}),
+        lambda each: type.__subclasses__(each) if isinstance(each, type) else None,
+    ),
+    ("declaration", frozenset({*_RARE, "get_original_bases"}), _own(*_RARE)),
+    ("source", frozenset({"getsource", "getsourcelines", "getcomments"}), _source),
+]
+_ANNOTATED = _REFLECTION[1][1]
+# These read them though their libraries otherwise do not.
+_READING = frozenset({"help", "script", "custom_op", "singledispatch", "jitclass"})
+_ANY_CLASS = frozenset({"cls", "__class__", "__mro__", "__bases__", "__subclasses__"})
+ASKING = _READING.union(*(names for _, names, _ in _REFLECTION))
+"""The names that code must mention for any of this to count, unless it has a library that reads."""
+
+
+def reads_metadata(library: Library | None) -> bool:
+    """Tell whether a library may read docstrings and annotations, as any but a known one may."""
+    if library is None or library.top.startswith("underlay"):
+        return False
+    return (
+        library.top in STANDARD_READERS
+        if library.standard
+        else library.top not in BLIND_TO_METADATA
+    )
+
+
+def metadata(
+    plans: list[Plan], asked: set[str], has_reader: bool, values: Callable[[set[str]], list[Any]]
+) -> Iterator[Part]:
+    """Yield what counts. `values` gives the definitions in variables that are not only called."""
+    definitions = [each for plan in plans for each in plan.definitions]
+    for kind, names, look in _REFLECTION:
+        if not names.isdisjoint(asked):
+            for each in definitions:
+                yield (kind, id(each)), f"{kind} {name_of(each)[1]}", look(each)
+    has_reader = has_reader or not asked.isdisjoint(_READING)
+    lists_attributes = any(plan.lists_attributes for plan in plans)
+    passed = {HANDED}.union(*(plan.passed for plan in plans))
+    known = {id(each) for each in definitions}
+    classes = [each for each in definitions if isinstance(each, type)]
+    handed: list[Any] = []
+    if has_reader or lists_attributes:
+        handed += [each for plan in plans for name, each in plan.held if name in passed]
+        handed += values(set().union(*(plan.used for plan in plans)) - passed)
+        handed += classes if passed & _ANY_CLASS else []
+        for each in handed:
+            if isinstance(each, type | ModuleType) and id(each) in known:
+                yield from _orders(each, known)
+    for function, flow in (each for plan in plans for each in plan.flows):
+        if GLOBALS in flow.passed:
+            namespace = function.__globals__
+            yield ("order", id(namespace)), "order globals", variables_of(namespace)
+        if (has_reader or "__doc__" in asked or "getdoc" in asked) and (
+            texts := _inner_docstrings(flow.passed_code if has_reader else [function.__code__])
+        ):
+            yield ("inner", id(function)), f"docstring {function.__qualname__}.<locals>", texts
+    if has_reader:
+        handed += filter(_serves_a_library, classes)
+        handed = _with_members(handed, known)
+        yield from (part for each in handed for part in _descriptions(each))
+    if has_reader or not asked.isdisjoint(_ANNOTATED):
+        for each in definitions if asked & _ANNOTATED else classes + handed:
+            for name, value in _named_in_text(each):
+                if id(value) not in known:
+                    yield ("named", name, id(value)), f"global {name}", value
+
+
+def _orders(definition: Any, known: set[int]) -> Iterator[Part]:
+    if isinstance(definition, type) and any(map(_is_readers, definition.__mro__)):
+        return  # The library took the order when the class was made, and keeps it in an attribute.
+    for each in getattr(definition, "__mro__", [definition]):
+        if id(each) in known:
+            names = [name for name in variables_of(dict(vars(each))) if name[:2] != "__"]
+            if names != sorted(names):
+                yield ("order", id(each)), f"order {name_of(each)[1] or each.__name__}", names
+
+
+def _is_readers(cls: type) -> bool:
+    return reads_metadata(owner_of(cls))
+
+
+def _serves_a_library(cls: type) -> bool:
+    """Tell whether a class is a library's kind of model or tool, or its instances can be tools."""
+    owners = [library_named(base.__module__) for base in cls.__mro__]
+    if any(each and each.top in BLIND_TO_METADATA for each in owners):
+        return False
+    is_tool = "__call__" in vars(cls) or _is_readers(type(cls))
+    return is_tool or "__pydantic_fields__" in vars(cls) or any(map(reads_metadata, owners))
+
+
+def _with_members(handed: list[Any], known: set[int]) -> list[Any]:
+    """Add what a library gets to from these: bases, methods and the classes in annotations."""
+    found = {}
+    for each in handed:  # It grows.
+        each = unwrapped(each.__func__ if type(each) in (staticmethod, classmethod) else each)
+        if id(each) in found:
+            continue
+        if isinstance(each, FunctionType) and hasattr(each, "__wrapped__"):
+            handed.append(each.__wrapped__)
+        if id(each) not in known:
+            continue
+        found[id(each)] = each
+        handed += [part for part in _parts(annotations_of(each).values()) if isinstance(part, type)]
+        handed += [value for _, value in _named_in_text(each) if isinstance(value, type)]
+        if not isinstance(each, FunctionType):
+            members = (part for _, part in sorted(vars(each).items()))
+            handed += [
+                *getattr(each, "__bases__", ()),
+                *(getattr(m, "fget", m) if type(m) is property else m for m in members),
+            ]
+    return list(found.values())
+
+
+def _descriptions(definition: Any) -> Iterator[Part]:
+    name, text = name_of(definition)[1], definition.__doc__
+    if isinstance(definition, FunctionType):
+        if (
+            "<" in definition.__code__.co_filename
+            and "__create_fn__" in definition.__code__.co_qualname
+        ):
+            return  # A dataclass made it from the fields.
+        if annotations := annotations_of(definition):
+            yield ("annotations", id(definition)), f"annotations {name}", annotations
+        if signature := vars(definition).get("__signature__"):
+            yield ("signature", id(definition)), f"annotations {name}", signature
+    # A dataclass with no docstring is given its signature, which can hold addresses.
+    if text and not str(text).startswith(f"{definition.__name__}("):
+        yield ("docstring", id(definition)), f"docstring {name}", text
+
+
+def _inner_docstrings(codes: Iterable[CodeType]) -> list[str]:
+    """Return the docstrings of the functions and classes that some code is, or defines."""
+    texts = []
+    for code in (each for outer in codes for each in nested(outer)):
+        if not code.co_flags & inspect.CO_OPTIMIZED:
+            # A class's comes after its name.
+            constants = [each for each in code.co_consts if type(each) is str]
+            texts += constants[1:2] if "__doc__" in code.co_names else []
+        elif "<locals>" in code.co_qualname and not code.co_name.startswith("<"):
+            has_one = code.co_flags & getattr(inspect, "CO_HAS_DOCSTRING", -1)
+            texts += [each for each in code.co_consts[:1] if has_one and type(each) is str]
+    return texts
+
+
+def _parts(annotations: Iterable[Any]) -> Iterator[Any]:
+    for each in annotations:
+        yield getattr(each, "__forward_arg__", each)
+        if getattr(each, "__origin__", None) is not Literal and not isinstance(each, type):
+            arguments = getattr(each, "__args__", ())
+            yield from _parts(arguments if type(arguments) is tuple else ())
+
+
+def _named_in_text(definition: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the user's globals that a definition's annotations name in text, with their names."""
+    home = sys.modules.get(getattr(definition, "__module__", ""))
+    namespace = getattr(definition, "__globals__", None) or getattr(home, "__dict__", {})
+    for text in _parts(annotations_of(definition).values()):
+        if type(text) is not str:
+            continue
+        # In quotes, a word is a class that is defined later, or else just text.
+        for index, piece in enumerate(re.split("['\"]", text)):
+            for name in re.findall(r"[^\W\d][\w.]*", piece):
+                first, *attributes = name.split(".")
+                value = namespace.get(first)
+                while attributes and isinstance(value, ModuleType) and owner_of(value) is None:
+                    value = vars(value).get(attributes.pop(0))
+                if is_definition(value):
+                    if owner_of(value) is None and (index % 2 == 0 or isinstance(value, type)):
+                        yield name, value
+                elif value is not None and index % 2 == 0 and not _is_typings(name, value):
+                    yield name, value
+
+
+def _is_typings(name: str, value: Any) -> bool:
+    return getattr(sys.modules["typing"], name, None) is value

@@ -1,0 +1,101 @@
+"""Clients, which hold connections: each counts by its class and its address.
+
+Credentials, cookies, headers, timeouts and pools are left out, so that colleagues with keys of
+their own share results, and so that using a client does not change it.
+"""
+
+import re
+import sys
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from .protocol import Describer, Fields, left_out
+
+_CREDENTIAL = re.compile("auth|credential|key|passw|secret|session|sig|token", re.IGNORECASE)
+
+
+def _address(url: Any, parameters: Any = ()) -> Fields:
+    parts = urlsplit(str(url or ""))
+    query = [*parse_qsl(parts.query), *dict(parameters or ()).items()]
+    return {
+        "base_url": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}",
+        "params": [(name, str(value)) for name, value in query if not _CREDENTIAL.search(name)],
+    }
+
+
+def _routes(routes: dict[str, Any]) -> Fields:
+    """Keep the transports that are an address themselves, such as an application or a mock."""
+    kept = {}
+    for prefix, transport in routes.items():
+        is_stock = type(transport).__name__ in (
+            "HTTPTransport",
+            "AsyncHTTPTransport",
+            "HTTPAdapter",
+        )
+        if socket := getattr(getattr(transport, "_pool", None), "_uds", None):
+            kept[prefix] = socket
+        elif transport is not None and not is_stock:
+            kept[prefix] = transport
+    return {"<routes>": kept}
+
+
+def _requests(session: Any) -> Fields:
+    parameters = session.params if isinstance(session.params, dict) else ()
+    return _address(None, parameters) | _routes(session.adapters)
+
+
+def _httpx(client: Any) -> Fields:
+    mounts = {pattern.pattern: transport for pattern, transport in client._mounts.items()}
+    return _address(client.base_url, client.params) | _routes({"": client._transport, **mounts})
+
+
+def _service(client: Any) -> Fields:
+    """Describe a client of OpenAI's or Anthropic's, which is made around one of httpx's."""
+    routes = _routes({"": getattr(client._client, "_transport", None)})
+    return _address(client.base_url, client._custom_query) | routes
+
+
+def _botocore(client: Any) -> Fields:
+    # The class is made at run time from the description of the service, which the name stands for.
+    service = client.meta.service_model.service_name
+    return {
+        "<class>": sys.modules["botocore"],
+        "service": service,
+        "region": client.meta.region_name,
+        **_address(client.meta.endpoint_url),
+    }
+
+
+def _resource(resource: Any) -> Fields:
+    names = {name: getattr(resource, name) for name in resource.meta.identifiers}
+    return {"<class>": type(resource).__name__, "<client>": resource.meta.client, **names}
+
+
+def _redis(client: Any) -> Fields:
+    settings = getattr(client, "connection_pool", client).connection_kwargs
+    return {name: settings.get(name) for name in ("host", "port", "path", "db", "decode_responses")}
+
+
+def _host(connection: Any) -> Fields:
+    return {"host": connection.host, "port": connection.port}
+
+
+DESCRIBERS: dict[str, Describer] = {
+    "aiohttp.ClientSession": lambda session: _address(session._base_url),
+    "boto3.ServiceResource": _resource,
+    "boto3.Session": lambda session: {"region": session.region_name},
+    "botocore.BaseClient": _botocore,
+    "requests.HTTPAdapter": left_out,
+    "requests.Session": _requests,
+    "urllib3.ConnectionPool": _host,
+    "urllib3.PoolManager": left_out,
+    **dict.fromkeys(("httpx.BaseClient", "httpx2.BaseClient"), _httpx),
+    **dict.fromkeys(("openai.BaseClient", "anthropic.BaseClient"), _service),
+    **dict.fromkeys(("redis.Redis", "redis.ConnectionPool"), _redis),
+    # A part of a service, such as `client.chat.completions`.
+    **{
+        f"{package}.{kind}APIResource": lambda part: {"<client>": part._client}
+        for package in ("openai", "anthropic")
+        for kind in ("Sync", "Async")
+    },
+}
