@@ -151,11 +151,11 @@ class _Trace:
         if action in ("LOAD", "STORE") and kind.startswith(_VARIABLES):
             if "FROM_DICT" in op:
                 self._pop()
+            elif op == "LOAD_GLOBAL" and effect == 2:
+                self.stack.append(None)
             actions = [word for word in op.split("_") if word in ("LOAD", "STORE")]
             for action, name in zip(actions, value if len(actions) == 2 else [value], strict=True):
                 self._variable(action, name, kept=kind in ("GLOBAL", "NAME"))
-            if op == "LOAD_GLOBAL" and effect == 2:
-                self.stack.append(None)
         elif op in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
             owner = self._pop(3 if "SUPER" in op else 1)
             self.used.add(value)

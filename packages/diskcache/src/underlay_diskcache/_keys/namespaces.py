@@ -4,7 +4,7 @@ import builtins
 import importlib.util
 import re
 import sys
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._libraries.protocol import words
@@ -204,7 +204,8 @@ class Resolver:
             label, skip, module = f"{label}.{name}", below(skip, name), value
             if hasattr(type(module), "__cache_key__"):
                 # `patch` writes options, and reads none.
-                if name in getattr(module, "__cache_ignore__", ()) or name == "patch":
+                is_patch = name == "patch" and type(getattr(module, name, None)) is MethodType
+                if is_patch or name in getattr(module, "__cache_ignore__", ()):
                     return
                 holder = "config"
             else:

@@ -11,6 +11,7 @@ import copyreg
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, Generic
@@ -59,8 +60,8 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
             del fields[GENERAL]
             fields = general(value) | fields
         fields = {"<class>": cls, **fields}
-        if (known or general is not attributes or issubclass(cls, Path)) and "*" not in noise:
-            _add_others(value, fields)
+        if known or general is not attributes or issubclass(cls, Path):
+            _add_others(value, fields, noise)
     except (Unkeyable, MemoryError):
         raise
     except Exception as error:
@@ -71,7 +72,7 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
     return fields
 
 
-def _add_others(value: Any, fields: Fields) -> None:
+def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
     """Add the attributes that the user, or the user's subclass, gave to a library's object."""
     cls: Any = type(value)
     if _has_own_slots(cls):
@@ -85,7 +86,9 @@ def _add_others(value: Any, fields: Fields) -> None:
     states = [part for part in fields.values() if type(part) in (dict, tuple)]
     states += [part for state in states if type(state) is tuple for part in state]
     others.difference_update(*(state for state in states if type(state) is dict))
-    fields.update((name, part) for name, part in present.items() if name in others)
+    for name, part in list(present.items()):
+        if name in others and not any(fnmatchcase(str(name).lower(), each) for each in noise):
+            fields[str(name)] = part
 
 
 @functools.lru_cache(maxsize=_CLASSES)
@@ -112,17 +115,21 @@ def _assigned_by(cls: type) -> frozenset[str]:
 
 
 def _methods(cls: type) -> Iterator[FunctionType]:
+    """Yield a library's methods of a class, and the functions that its `__init__` calls."""
     package = cls.__module__.partition(".")[0].lstrip("_")
+    seen = set()
     for part in (pending := list(vars(cls).values())):
         if type(part) is property:
             pending += [part.fget, part.fset]
         elif type(part) in (classmethod, staticmethod):
             pending.append(part.__func__)
-        elif type(part) is FunctionType:
-            if (inner := vars(part).get("__wrapped__")) not in (None, part):
-                pending.append(inner)
+        elif type(part) is FunctionType and part not in seen:
+            seen.add(part)
+            pending.append(vars(part).get("__wrapped__"))
             if str(part.__globals__.get("__name__")).lstrip("_").startswith(package):
                 yield part  # Not one that the user has put there.
+                if part.__name__ == "__init__":
+                    pending += map(part.__globals__.get, part.__code__.co_names)
 
 
 def has_custom_key(cls: type) -> bool:

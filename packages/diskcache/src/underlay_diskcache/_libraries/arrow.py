@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from .protocol import (
+    GENERAL,
     Array,
     Columns,
     Describer,
@@ -64,7 +65,15 @@ def _table(table: Any) -> Fields:
     return {"schema": table.schema, "num_rows": table.num_rows, "<values>": values}
 
 
+def _fragment(fragment: Any) -> Fields:
+    """Describe a file of a dataset, which lists its row groups only once it has been read."""
+    *source, groups = fragment.__reduce__()[1]
+    is_whole = groups is None or groups == list(range(fragment.metadata.num_row_groups))
+    return {GENERAL: True, "<arguments>": (*source, None if is_whole else groups)}
+
+
 DESCRIBERS: dict[str, Describer] = {
+    "pyarrow.ParquetFileFragment": _fragment,
     "pyarrow.Table": _table,
     "pyarrow.RecordBatch": _table,
     "pyarrow.Array": _column,

@@ -4,14 +4,18 @@ Credentials, cookies, headers, timeouts and pools are left out, so that colleagu
 their own share results, and so that using a client does not change it.
 """
 
-import re
 import sys
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from .protocol import Describer, Fields, left_out
+from .protocol import Describer, Fields, Noise, left_out
 
-_CREDENTIAL = re.compile("auth|credential|key|passw|secret|session|sig|token", re.IGNORECASE)
+_SECRETS = "*api*key* key *_key auth* *_auth *credential* *passw* *secret* sig *signature *token"
+
+
+def _is_secret(name: str) -> bool:
+    return any(fnmatchcase(name.lower(), pattern) for pattern in _SECRETS.split())
 
 
 def _address(url: Any, parameters: Any = ()) -> Fields:
@@ -19,7 +23,7 @@ def _address(url: Any, parameters: Any = ()) -> Fields:
     query = [*parse_qsl(parts.query), *dict(parameters or ()).items()]
     return {
         "base_url": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}",
-        "params": [(name, str(value)) for name, value in query if not _CREDENTIAL.search(name)],
+        "params": [(name, str(value)) for name, value in query if not _is_secret(name)],
     }
 
 
@@ -99,3 +103,5 @@ DESCRIBERS: dict[str, Describer] = {
         for kind in ("Sync", "Async")
     },
 }
+
+NOISE: Noise = {name: {_SECRETS: "a credential that a subclass keeps"} for name in DESCRIBERS}

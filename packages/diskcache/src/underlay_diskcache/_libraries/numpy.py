@@ -64,6 +64,8 @@ def _dtype(dtype: Any) -> Any:
 def _array(value: Any) -> Fields:
     array = np.asarray(value)
     fields = {"dtype": _dtype(array.dtype), "shape": array.shape, "<values>": values_of(array)}
+    if array.dtype.metadata:
+        fields["<metadata>"] = dict(array.dtype.metadata)
     return fields | getattr(value, "__dict__", {})
 
 
@@ -74,6 +76,7 @@ def _masked(array: Any) -> Fields:
         "data": array.data,
         "mask": np.ma.getmaskarray(array),
         "<fill>": None if default else fill,
+        **({"hardmask": True} if array.hardmask else {}),
     }
 
 

@@ -45,7 +45,7 @@ COMPILED = "<compilations>"
 Noise: TypeAlias = dict[str, dict[str, str]]
 """By class, and then by the names of attributes: why no result can depend on them.
 
-`"*"` stands for all that the describer does not give."""
+A name with `*` is a pattern, which holds for the attributes that the describer does not give."""
 
 MOST_DIMENSIONS = 64
 # What `functools.update_wrapper` copies to an object that decorates a function.

@@ -13,6 +13,7 @@ from .protocol import words
 LIBRARIES = {
     "arrow": "pyarrow",
     "clients": "aiohttp anthropic boto3 botocore httpx httpx2 openai redis requests urllib3",
+    "datasets": "datasets",
     "jax": "jax jaxlib",
     "ipython": "IPython",
     "numba": "numba",
@@ -23,6 +24,7 @@ LIBRARIES = {
     "sklearn": "sklearn scipy",
     "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel loguru tqdm"]),
     "torch": "torch",
+    "xarray": "xarray",
     "transformers": "transformers tokenizers",
 }
 

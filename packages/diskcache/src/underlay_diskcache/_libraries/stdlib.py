@@ -136,6 +136,7 @@ DESCRIBERS: dict[str, Describer] = {
 
 NOISE: Noise = {
     "_io.TextIOWrapper": {"*": "only a standard stream has a key, and nothing is read from one"},
+    "logging.Logger": {"manager": "the table of all the loggers"},
     "http.CookieJar": {"_now": "when it last looked for cookies that had expired"},
     "http.CookiePolicy": {"_now": "the same"},
     "IPython.InteractiveShell": {"*": "the session, and what extensions have hung on it"},

@@ -186,7 +186,8 @@ _BY_TRANSFORMERS = {
     "_output_capturing_hooks_installed": "transformers' note that it has once recorded outputs",
 }
 NOISE: Noise = {
-    "torch.Tensor": _BY_TRANSFORMERS,
+    "torch.Tensor": {**_BY_TRANSFORMERS, "_dynamo_static_input_type": "a hint to the compiler"},
+    "torch.OptimizedModule": {"*": "the compiler's; what a user assigns goes to the module inside"},
     "torch.Module": {**_BY_TRANSFORMERS, "_compiled_call_impl": "`forward`, compiled"},
     "torch.OpOverloadPacket": {"*": "the overloads that have been looked up so far"},
     "torch.CustomOpDef": {"_lib _opoverload _used_triton_kernels": "its entry in the dispatcher"},
