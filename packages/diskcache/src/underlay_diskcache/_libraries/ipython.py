@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .protocol import Describer, left_out
+from .protocol import Describer, Noise, left_out
 
 DESCRIBERS: dict[str, Describer] = {"IPython.InteractiveShell": left_out}
+NOISE: Noise = {"IPython.InteractiveShell": {"*": "what extensions have hung on the session"}}
 
 
 def on_reload(cls: type, update: Callable[[Any, Any], None]) -> None:

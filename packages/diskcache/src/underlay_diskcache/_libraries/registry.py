@@ -14,8 +14,8 @@ LIBRARIES = {
     "arrow": "pyarrow",
     "clients": "aiohttp anthropic boto3 botocore httpx httpx2 openai redis requests urllib3",
     "datasets": "datasets",
-    "jax": "jax jaxlib",
     "ipython": "IPython",
+    "jax": "jax jaxlib",
     "numba": "numba",
     "numpy": "numpy",
     "omegaconf": "omegaconf",
@@ -24,8 +24,8 @@ LIBRARIES = {
     "sklearn": "sklearn scipy",
     "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel loguru tqdm"]),
     "torch": "torch",
-    "xarray": "xarray",
     "transformers": "transformers tokenizers",
+    "xarray": "xarray",
 }
 
 # Any other installed library may make a prompt or a schema of a docstring or an annotation.

@@ -139,6 +139,5 @@ NOISE: Noise = {
     "logging.Logger": {"manager": "the table of all the loggers"},
     "http.CookieJar": {"_now": "when it last looked for cookies that had expired"},
     "http.CookiePolicy": {"_now": "the same"},
-    "IPython.InteractiveShell": {"*": "the session, and what extensions have hung on it"},
     "ipykernel.OutStream": {"*": "a notebook's standard stream"},
 }
