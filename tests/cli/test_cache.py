@@ -124,3 +124,18 @@ def test_a_terminal_gets_colour_unless_refused_and_names_stay_text(tmp_path):
         assert status == 0 and r"[red]x\x1b[2J" in screen
         assert ("\x1b[" in screen) == (not no_color)
     assert "Verifying" in on_terminal("cache", "verify", "--dir", ".", cwd=tmp_path)[1]
+
+
+def test_show_gives_one_entry_by_the_start_of_its_key(underlay, mistake, cache):
+    newest = cache.entries()[0]
+    shown = underlay("cache", "show", newest.digest[:10].upper()).stdout
+    assert "__main__.slow" in shown and "job.py" in shown and "arguments  n=2" in shown
+    assert json.loads(underlay("cache", "show", newest.key, "--json").stdout)["arguments"] == "n=2"
+    assert (
+        "__main__.slow (job.py)" in (listed := underlay("cache", "list").stdout) and "n=2" in listed
+    )
+    assert "`underlay cache list` shows keys" in mistake("cache", "show", "not a key")
+    for number in range(17):
+        cache[number] = number
+    starts = [entry.digest[0] for entry in cache.entries()]
+    assert "give more of it" in mistake("cache", "show", max(starts, key=starts.count))

@@ -1,6 +1,9 @@
 """A profile shows cache hits, misses and compute time as spans."""
 
+import asyncio
 import time
+
+import pytest
 
 from underlay import Cache, ProfileSession, span
 
@@ -39,3 +42,24 @@ def test_profiling_changes_no_key_and_hides_no_edit(program):
     assert program(source) == ["computed", "2"]
     assert program(source, "profiled") == ["2"]
     assert program(source.replace("x + 1", "x + 2"), "profiled") == ["computed", "3"]
+
+
+def test_a_computation_that_raises_is_counted_as_an_error(tmp_path):
+    cache = Cache(tmp_path)
+
+    async def coroutine():
+        return 1 / 0
+
+    calls = [
+        cache.memoize(lambda: 1 / 0),
+        lambda: asyncio.run(cache.memoize(coroutine)()),
+        lambda: list(cache.memoize(lambda: (yield 1 / 0))()),
+        lambda: cache.memoize(lambda items: 1 / 0, each="items")([1]),
+    ]
+    with ProfileSession(quiet=True) as report:
+        list(cache.memoize(lambda: (yield 1))())
+        for call in calls:
+            with pytest.raises(ZeroDivisionError):
+                call()
+    computed = [stats for name, stats in report.stats.items() if name.startswith("cache.compute")]
+    assert sum(stats.errors for stats in computed) == len(calls)

@@ -185,3 +185,29 @@ def test_a_notebook_has_the_same_keys_on_a_dask_worker(notebook):
         print(count.explain("a dog", Options(Mode.SAFE)))
     """
     assert run(cell) == "True\nhit\n"
+
+
+@pytest.mark.parametrize("mode", ["2", "--full 2"])
+def test_autoreload_updates_a_function_that_was_imported_by_name(tmp_path, mode):
+    pytest.importorskip("IPython")
+    source = f"""
+        import os, pathlib
+        from IPython.core.interactiveshell import InteractiveShell
+
+        def edit(number, options=""):
+            pathlib.Path("mine.py").write_text(
+                "from underlay_diskcache import memoize\\n"
+                f"@memoize({{options}})\\ndef f(x): return {{number}}\\n"
+                f"class C:\\n    @memoize\\n    def m(self): return {{number}}\\n"
+            )
+            os.utime("mine.py", (2e9 + number, 2e9 + number))
+
+        run, show = InteractiveShell.instance().run_cell, "print(f(1), c.m(), outer())"
+        edit(1), run("%load_ext autoreload"), run("%autoreload {mode}")
+        run("from mine import f, C, memoize\\nc = C()\\n@memoize\\ndef outer(): return f(0)")
+        run(show), edit(2), run(show), edit(3, "ignore='x'"), run(show)
+        run("print(f.key(1) == f.key(2))")
+    """
+    folders = {"UNDERLAY_CACHE_DIR": tmp_path / "cache", "IPYTHONDIR": tmp_path / "ipython"}
+    done = run_python("-c", textwrap.dedent(source), cwd=tmp_path, env=folders)
+    assert done.stdout == "1 1 1\n2 2 2\n3 3 3\nTrue\n", done.stderr

@@ -4,6 +4,7 @@ import pickle
 import stat
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import pytest
@@ -260,3 +261,24 @@ def test_with_no_variable_the_folder_is_the_platforms(tmp_path, monkeypatch):
 def test_the_default_cache_must_be_a_cache():
     with pytest.raises(TypeError, match=r"Cache\(folder\)"):
         set_default_cache("folder")
+
+
+def test_add_stores_only_where_there_is_no_live_value(cache):
+    cache.set("expired", 1, ttl=0)
+    assert [cache.add("expired", 2), cache.add("expired", 3), cache["expired"]] == [True, False, 2]
+    with ThreadPoolExecutor(6) as pool:
+        won = list(pool.map(lambda number: cache.add("key", number), range(6)))
+    assert won.count(True) == 1 and cache["key"] == won.index(True)
+
+
+def test_touch_replaces_the_time_to_live_and_delete_tells_what_it_found(cache):
+    cache.set("key", [1], ttl="1m")
+    assert (cache.touch("key"), cache.entries()[0].expires, cache["key"]) == (True, None, [1])
+    assert (cache.touch("key", ttl=0), "key" in cache, cache.touch("key")) == (True, False, False)
+    cache["key"] = 2
+    assert (cache.delete("key"), cache.delete("key")) == (True, False)
+
+
+def test_reversing_a_cache_says_what_to_do_instead(cache):
+    with pytest.raises(TypeError, match=r"cache\.entries\(\)"):
+        reversed(cache)

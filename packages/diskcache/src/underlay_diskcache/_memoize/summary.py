@@ -83,6 +83,8 @@ def _describe(value: Any, skip: Any, depth: int) -> str:
         return f"{len(value):,} bytes"
     if callable(value) and isinstance(getattr(value, "__qualname__", None), str):
         return str(value.__qualname__)
+    if hasattr(type(value), "as_py"):  # One element of an Arrow column.
+        return _describe(value.as_py(), skip, depth)
     if hasattr(type(value), "shape"):
         if not len(value.shape) and hasattr(value, "item"):
             return str(value.item())
