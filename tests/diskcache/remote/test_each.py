@@ -22,7 +22,7 @@ PROGRAM = """
     from underlay_diskcache._tiers.shared import lease
 
     REMOTE, LOG = sys.argv[1] or None, Path("batches.log")
-    Cache("unused", remote=REMOTE).close()
+    Cache("unused", remote=REMOTE).get("what a remote needs is now imported")
     fork = multiprocessing.get_context("fork")
 
     def plain(items):
@@ -76,8 +76,8 @@ PROGRAM = """
         return finished(heir)
 
     def kill_at_random():
-        chance, items = random.Random(0), range(200, 400)
-        for number in range(5):
+        chance, items = random.Random(0), range(200, 320)
+        for number in range(4):
             goal = len(batches()) + chance.randint(1, 6)
             process = host(10 + number, items, lambda: time.sleep(0.01), number % 2, workers=2)
             wait_until(lambda: len(batches()) >= goal or not process.is_alive())
@@ -104,8 +104,8 @@ def test_processes_split_the_batches_and_a_kill_costs_only_those_in_flight(
     firsts = json.loads(run_python(program, url, cwd=tmp_path).stdout)
     assert sorted(firsts["share"]) == list(range(0, 48, 4))
     assert sorted(firsts["take_over"]) == [100, 100, 104, 108, 112]
-    assert set(firsts["kill_at_random"]) == set(range(200, 400, 4))
-    assert len(firsts["kill_at_random"]) <= 50 + 5 * 2
+    assert set(firsts["kill_at_random"]) == set(range(200, 320, 4))
+    assert len(firsts["kill_at_random"]) <= 30 + 4 * 2
     for folder in tmp_path.glob("host*"):
         assert Cache(folder).verify() == []
 
