@@ -49,6 +49,9 @@ nav:
   - Coming from other tools: coming-from.md
   - diskcache:
       - diskcache/index.md
+      - diskcache/each.md
+      - diskcache/embeddings.md
+      - diskcache/evaluation.md
       - diskcache/keys.md
       - diskcache/comparison.md
       - diskcache/storage.md

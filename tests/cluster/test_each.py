@@ -111,12 +111,16 @@ def test_the_manuals_ranks_each_compute_a_share_and_all_get_the_whole(remotes, t
         nodes = []
         for name, ranks in [("first", 2), ("second", 1)]:
             arguments = [*command, f"--nproc-per-node={ranks}", "rank.py", *remotes]
-            nodes.append(stack.enter_context(job(*arguments, cwd=tmp_path, env=env | {"NODE": name})))
+            nodes.append(
+                stack.enter_context(job(*arguments, cwd=tmp_path, env=env | {"NODE": name}))
+            )
         output = "".join(pool.map(lambda node: node.stdout.read(), nodes))
         assert [node.wait() for node in nodes] == [0, 0], output
     assert output.count("300 vectors") == 9 and "RuntimeWarning" not in output
     for number in range(len(remotes)):
-        misses = [Cache(tmp_path / f"{name}-{number}").stats().misses for name in ("first", "second")]
+        misses = [
+            Cache(tmp_path / f"{name}-{number}").stats().misses for name in ("first", "second")
+        ]
         assert sum(misses) == 300 and min(misses) > 0
 
 

@@ -17,7 +17,7 @@ BLOCK = re.compile(
     re.MULTILINE,
 )
 OPTIONAL = re.compile(
-    r"^\s*(?:import|from) (torch|transformers|pandas|sklearn|dask)\b", re.MULTILINE
+    r"^\s*(?:import|from) (torch|transformers|pandas|sklearn|dask|openai)\b", re.MULTILINE
 )
 
 

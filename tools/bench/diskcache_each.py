@@ -43,8 +43,7 @@ def disk_use(folder):
 
 
 def ours(folder):
-    cached = memoize(embed, cache=Cache(folder), each="texts", batch_size=BATCH)
-    return cached
+    return memoize(embed, cache=Cache(folder), each="texts", batch_size=BATCH)
 
 
 def item_by_item(folder):

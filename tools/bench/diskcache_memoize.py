@@ -1,13 +1,11 @@
-"""`memoize` beside joblib and python-diskcache: a hit, many cached items, and keying a tensor."""
+"""`memoize` beside joblib and python-diskcache: a hit, and keying a tensor."""
 
 import tempfile
-import time
 import tracemalloc
 from contextlib import closing
 
 import diskcache
 import joblib
-import numpy as np
 
 from underlay_diskcache import Cache, memoize
 
@@ -42,36 +40,6 @@ def bench_hit():
     work = "memoized hit, small arguments, two helpers checked"
     yield Row(work, "python-diskcache", ours, theirs, goal=3)
     yield Row(work, "joblib", ours, job, goal=15)
-
-
-def embed(texts):
-    return np.array([len(text) for text in texts], "float32")[:, None] * np.ones(384, "float32")
-
-
-def bench_each():
-    """Each gets the same rows in one transaction, untimed. The peer is then asked item by item."""
-    texts = [f"This is text number {number} of the corpus." for number in range(100_000)]
-    with tempfile.TemporaryDirectory() as folder, closing(Cache(f"{folder}/ours")) as cache:
-        cached = memoize(embed, cache=cache, each="texts")
-        peer = diskcache.Cache(f"{folder}/theirs")
-        one = peer.memoize(name="one")(lambda text: 1 / 0)
-        with peer.transact():
-            for text, row in zip(texts, cached(texts), strict=True):
-                peer[one.__cache_key__(text)] = row
-        # One pass of the peer takes seconds, so it runs once, between two of ours.
-        first, rows = _timed(lambda: cached(texts))
-        theirs, peer_rows = _timed(lambda: np.stack([one(text) for text in texts]))
-        second, _ = _timed(lambda: cached(texts))
-        assert np.array_equal(rows, peer_rows)
-        assert cached.cache_info().misses == len(texts)
-    work = "100,000 cached rows of 384 floats through `each`"
-    yield Row(work, "python-diskcache, item by item", (first + second) / 2, theirs, goal=10)
-
-
-def _timed(function):
-    started = time.perf_counter()
-    result = function()
-    return time.perf_counter() - started, result
 
 
 def _peak(function):

@@ -88,6 +88,13 @@ def test_a_frame_comes_back_with_the_index_that_the_function_would_give():
         pd.testing.assert_series_equal(found, items + 1)
 
 
+def test_polars_frames_and_series_go_in_and_come_out():
+    pl = pytest.importorskip("polars")
+    items = pl.Series("n", ITEMS)
+    for function in (lambda items: items * 2, lambda items: items.to_frame()):
+        assert all(found.equals(function(items)) for found in outcomes(function, items))
+
+
 def test_the_name_of_a_series_is_in_the_key():
     pd = pytest.importorskip("pandas")
     run = memoize(lambda items: [items.name] * len(items), each="items")

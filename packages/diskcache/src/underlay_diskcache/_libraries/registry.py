@@ -20,6 +20,7 @@ LIBRARIES = {
     "numpy": "numpy",
     "omegaconf": "omegaconf",
     "pandas": "pandas",
+    "polars": "polars",
     "pydantic": "pydantic",
     "sklearn": "sklearn scipy",
     "stdlib": " ".join([*sys.stdlib_module_names, "filelock ipykernel loguru tqdm"]),
