@@ -1,11 +1,12 @@
 """`each` on 100,000 rows of 384 floats, beside python-diskcache, exca and `datasets.map`."""
 
+import io
 import multiprocessing
 import os
 import random
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, redirect_stderr
 from pathlib import Path
 
 import diskcache
@@ -65,8 +66,12 @@ def with_exca(folder):
             for start in range(0, len(texts), BATCH):
                 yield from embed(texts[start : start + BATCH])
 
-    # A new one for each call, as each keeps what it has read in memory.
-    return lambda texts: np.stack(list(Embedder(infra={"folder": folder}).embed(texts)))
+    def run(texts):
+        with redirect_stderr(io.StringIO()):  # Its progress bar.
+            # A new one for each call, as each keeps what it has read in memory.
+            return np.stack(list(Embedder(infra={"folder": folder}).embed(texts)))
+
+    return run
 
 
 def with_datasets(folder):

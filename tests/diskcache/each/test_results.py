@@ -88,10 +88,10 @@ def test_a_frame_comes_back_with_the_index_that_the_function_would_give():
         pd.testing.assert_series_equal(found, items + 1)
 
 
-def test_polars_frames_and_series_go_in_and_come_out():
+def test_polars_frames_and_series_come_back_as_such():
     pl = pytest.importorskip("polars")
-    items = pl.Series("n", ITEMS)
-    for function in (lambda items: items * 2, lambda items: items.to_frame()):
+    items = pl.Series(ITEMS)
+    for function in (lambda items: pl.Series(items) * 2, lambda items: pl.DataFrame({"n": items})):
         assert all(found.equals(function(items)) for found in outcomes(function, items))
 
 

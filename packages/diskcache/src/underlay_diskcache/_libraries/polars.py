@@ -21,5 +21,5 @@ COLUMNS = Columns(
     row=lambda column, at: (
         column[at] if isinstance(column, pl.Series) else column.row(at, named=True)
     ),
-    item_kind=lambda series: (str(series.dtype), series.name),
+    as_items=False,
 )

@@ -149,6 +149,8 @@ class Columns:
     """A column like this one with so many unset rows, if `scatter` could fill it."""
     scatter: Callable[[Any, Sequence[int], Any], bool] = lambda whole, targets, column: False
     """Copy a column's rows to some positions of an allocated one, and tell whether they fit it."""
+    as_items: bool = True
+    """Whether a function gets such items as they are, and not as a list."""
     item_kind: Callable[[Any], object] = lambda items: None
     """What a function can see of these items besides their values, and so is in their keys."""
     unlabel: Callable[[Any, Any], Any] = lambda column, items: column

@@ -41,4 +41,5 @@ COLUMNS = Columns(
     layout=lambda array: f"scipy {array.shape[1:]}",
     count=lambda array: array.shape[0],
     row=lambda array, position: array.tocsr()[[position]],
+    as_items=False,
 )

@@ -79,4 +79,5 @@ class Items:
 def _is_kept(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return type(values) is tuple
-    return columns_for(values) is not None
+    columns = columns_for(values)
+    return columns is not None and columns.as_items
