@@ -62,9 +62,12 @@ nav:
   - config:
       - config/index.md
       - config/declaring.md
+      - config/experiments.md
       - config/loading.md
-      - config/saving.md
+      - config/patches.md
       - config/workers.md
+      - config/saving.md
+      - config/compat.md
       - Reference: reference/config.md
   - profiling:
       - profiling/index.md

@@ -1,9 +1,13 @@
-"""underlay-config beside PyTorch's config modules, tinygrad's knobs and a plain module."""
+"""underlay-config beside PyTorch's config modules, tinygrad, Hydra, tyro and a plain module."""
 
 import functools
 import importlib
+import os
+import statistics
+import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 from tinygrad import helpers as tinygrad
@@ -123,3 +127,90 @@ def bench_knobs():
     times = each("with {}(BENCH_LEVEL=2): pass", a=underlay_config.Context, b=tinygrad.Context)
     assert ours.value == theirs.value == 0
     yield Row("make, enter and leave a Context", "tinygrad", *times)
+
+
+def bench_installing():
+    def installer(size):
+        lines = "".join(f"option_{index} = {index}\n" for index in range(size))
+        code = compile(f"{lines}install(me)", "<bench>", "exec")
+
+        def install():
+            module = types.ModuleType(f"bench_install_{size}")
+            module.me, module.install = module, underlay_config.install_config_module
+            exec(code, vars(module))
+            assert getattr(module, f"option_{size - 1}") == size - 1
+
+        return install
+
+    many, few = race(installer(10_000), installer(1_000), number=1, rounds=7)
+    yield Row("install 10,000 options", "ours, 1,000 options", many, few, goal=1 / 12)
+
+
+# Each program takes one YAML file and one flag, and prints how long that took with its imports.
+TIMED = """
+import os, sys, time
+__start = time.perf_counter()
+{}
+assert (result.train.lr, result.train.steps, result.seed) == (3e-4, 7, 2)
+print(time.perf_counter() - __start)
+"""
+PARSERS = {
+    OURS: (
+        """
+import underlay_config
+seed = 0
+class train:
+    lr = 1e-3
+    steps = 1
+underlay_config.install_config_module(result := sys.modules[__name__])
+result.parse_args()
+""",
+        ["--config", "base.yaml", "train.lr=3e-4"],
+    ),
+    "Hydra": (
+        """
+import hydra
+@hydra.main(".", "base", version_base=None)
+def main(config):
+    global result
+    result = config
+main()
+""",
+        ["train.lr=3e-4"],
+    ),
+    "tyro": (
+        """
+import dataclasses, tyro, yaml
+@dataclasses.dataclass
+class Train:
+    lr: float = 1e-3
+    steps: int = 1
+@dataclasses.dataclass
+class Config:
+    seed: int = 0
+    train: Train = dataclasses.field(default_factory=Train)
+found = yaml.load(open("base.yaml"), yaml.CSafeLoader)
+result = tyro.cli(Config, default=Config(found["seed"], Train(**found["train"])))
+""",
+        ["--train.lr", "3e-4"],
+    ),
+}
+
+
+def bench_command_line():
+    # -S keeps `.pth` files from loading standard modules ahead of the clock.
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "base.yaml").write_text("seed: 2\ntrain:\n  lr: 0.1\n  steps: 7\n")
+
+        def once(source, flags):
+            Path(folder, "main.py").write_text(TIMED.format(source))
+            command = [sys.executable, "-S", "main.py", *flags]
+            return float(subprocess.check_output(command, env=env, cwd=folder))
+
+        rounds = [[once(*parser) for parser in PARSERS.values()] for _ in range(8)]
+    ours, hydra, tyro = map(statistics.median, zip(*rounds[1:], strict=True))
+    work = "`parse_args` with a YAML file, import included"
+    yield Row(work, "Hydra", ours, hydra, goal=5)
+    yield Row(work, "tyro", ours, tyro, goal=1)

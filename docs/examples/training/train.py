@@ -1,24 +1,29 @@
 """Where did the step go? Trains a small network on pictures of stripes, with a slow transform.
 
-    python docs/examples/training/train.py [FOLDER]
+    python train.py [FOLDER]
+    python train.py --config parquet.yaml --train.epochs 5 model.widths=8,16
+    python train.py --config parquet.yaml --sweep
 
-It prints the table, and saves `run.html` and `run.json` in FOLDER (by default `out/training`).
+It prints the table, and saves `run.html`, `run.json` and `config.yaml` in FOLDER (by default
+`out/training`). A sweep has a folder in there for each run. `--help` lists the options.
 """
 
+import argparse
 import itertools
 import math
 import random
 import statistics
-import sys
 from pathlib import Path
 
+import settings
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
+from underlay_bufferview import view_table
 from underlay_profiling import ProfileSession, counter, instrument, profile_marker, span
 
-SIZE, ANGLES, BATCH, EPOCHS = 32, 4, 32, 3
+SIZE, ANGLES, PICTURES = 32, 4, 256
 
 
 @span("draw")
@@ -43,12 +48,23 @@ def denoise(image: torch.Tensor) -> torch.Tensor:
 
 class Stripes(Dataset):
     def __len__(self) -> int:
-        return 8 * BATCH
+        return PICTURES
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+    def __getitem__(self, index: int) -> dict:
         with span("load sample", index=index):
             label = index % ANGLES
-            return denoise(draw(label, index))[None], label
+            return {"image": denoise(draw(label, index)), "label": label}
+
+
+def prepare(path: Path) -> Dataset:
+    """Run the slow transform once, into a Parquet file, and return that file's batches."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rows = [Stripes()[index] for index in range(PICTURES)]
+    pixels = pa.array([row["image"].flatten().numpy() for row in rows], pa.list_(pa.float32()))
+    pq.write_table(pa.table({"image": pixels, "label": [row["label"] for row in rows]}), path)
+    return view_table(pq.read_table(path)).dataset()
 
 
 class Block(nn.Module):
@@ -62,39 +78,46 @@ class Block(nn.Module):
 
 
 class Net(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, widths: tuple[int, int]) -> None:
         super().__init__()
-        self.block1 = Block(1, 16)
-        self.block2 = Block(16, 32)
-        self.head = nn.Linear(32, ANGLES)
+        self.block1 = Block(1, widths[0])
+        self.block2 = Block(*widths)
+        self.head = nn.Linear(widths[1], ANGLES)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.head(self.block2(self.block1(x)).mean((2, 3)))
 
 
-def main(folder: Path) -> None:
-    torch.manual_seed(0)
-    torch.set_num_threads(1)  # Leave the other cores to the workers.
-    model = Net()
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(Stripes(), BATCH, shuffle=True, num_workers=2, persistent_workers=True)
-    batches = itertools.chain.from_iterable([loader] * EPOCHS)
+def train(dataset: Dataset, folder: Path) -> None:
+    settings.save_file(folder / "config.yaml")  # `--config` with this file repeats the run.
+    torch.manual_seed(settings.seed)
+    model = Net(**settings.model)
+    optimizer = torch.optim.Adam(model.parameters(), lr=settings.train.lr)
+    loader = DataLoader(
+        dataset,
+        settings.train.batch_size,
+        shuffle=True,
+        num_workers=settings.data.workers,
+        persistent_workers=settings.data.workers > 0,
+        collate_fn=None if isinstance(dataset, Stripes) else dict,  # A table gives whole batches.
+    )
+    batches = itertools.chain.from_iterable([loader] * settings.train.epochs)
 
     with ProfileSession() as report, instrument(model):
-        for step in range(EPOCHS * len(loader)):
+        for step in range(settings.train.epochs * len(loader)):
             if step % len(loader) == 0:
                 profile_marker(f"epoch {step // len(loader) + 1}", color="darkorange")
             with span("step", step=step):
                 with span("wait for batch"):
-                    images, labels = next(batches)
-                loss = nn.functional.cross_entropy(model(images), labels)
+                    batch = next(batches)
+                images = batch["image"].reshape(-1, 1, SIZE, SIZE)
+                loss = nn.functional.cross_entropy(model(images), batch["label"])
                 loss.backward()
                 with span("optimizer"):
                     optimizer.step()
                     optimizer.zero_grad()
                 counter("loss", loss.item())
 
-    folder.mkdir(parents=True, exist_ok=True)
     report.save(folder / "run.html")
     report.save(folder / "run.json")
     waiting = report.stats["wait for batch"].total / report.stats["step"].total
@@ -102,5 +125,24 @@ def main(folder: Path) -> None:
     print(f"Open {folder / 'run.html'} to see the timeline.")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("out/training"))
+    parser.add_argument("--sweep", action="store_true", help="try two learning rates and two seeds")
+    settings.add_arguments(parser)
+    arguments = parser.parse_args()
+
+    torch.set_num_threads(1)  # Leave the other cores to the workers.
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    is_prepared = settings.data.source == "parquet"
+    dataset = prepare(arguments.folder / "stripes.parquet") if is_prepared else Stripes()
+    if not arguments.sweep:
+        return train(dataset, arguments.folder)
+    for run in settings.sweep({"train.lr": [3e-3, 3e-2], "seed": range(2)}):
+        print(f"\nRun {run.name}")
+        with run:
+            train(dataset, arguments.folder / run.name)
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "out/training"))
+    main()
