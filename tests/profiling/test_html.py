@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import threading
+from itertools import pairwise
 
 import pytest
 
@@ -16,6 +17,8 @@ from underlay_profiling import (
     profile_marker,
     span,
 )
+
+from .spans import record_job, work
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -43,7 +46,9 @@ def browser():
 @pytest.fixture
 def show(browser, tmp_path):
     """Open a report. Any error, dialog or request for another file fails the test."""
-    context = browser.new_context(viewport={"width": 1200, "height": 900}, offline=True)
+    context = browser.new_context(
+        viewport={"width": 1200, "height": 900}, offline=True, has_touch=True
+    )
     context.set_default_timeout(PATIENCE)
     page, file, trouble = context.new_page(), tmp_path / "run.html", []
     page.on("pageerror", lambda error: trouble.append(error))
@@ -51,8 +56,9 @@ def show(browser, tmp_path):
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url != file.as_uri() and trouble.append(request.url))
 
-    def show(report):
-        report.save(file)
+    def show(report, width=1200, spoil=lambda text: text):
+        page.set_viewport_size({"width": width, "height": 900})
+        file.write_text(spoil(report.save(file).read_text("utf-8")), "utf-8")
         page.goto(file.as_uri())
         expect(page.locator("body")).to_have_attribute("aria-busy", "false")
         return page
@@ -257,9 +263,11 @@ def test_ranks_get_columns_and_lanes_and_the_straggler_is_named(show, clock, mon
     expect(page.locator("#notes")).to_contain_text("rank 11 loses time in 'load'")
     load = page.locator("table.ranks tr", has_text="load")
     assert load.locator("td").all_text_contents() == ["1.00 s"] * 11 + ["3.00 s"]
-    load.click()
+    load.locator("th").click()
     expect(page.locator("#selection")).to_contain_text("MainThread of rank 11")
-    assert page.locator("#scroller").evaluate("box => box.scrollTop") > 0
+    for rank in 3, 0:
+        load.locator("td").nth(rank).click()
+        expect(page.locator("#selection")).to_contain_text(f"MainThread of rank {rank}")
 
 
 def test_a_label_folds_its_lane_or_process(show, steps):
@@ -311,3 +319,194 @@ def test_a_million_spans_can_be_searched_and_drawn_by_the_pixel(show, clock, rep
     page.keyboard.press("Enter")
     expect_range(page, r"700\.2989\d+ ms to .* \(400 ns\)")
     assert hover(page, 0.5, LEVELS[0]).startswith("needle duration 200 ns")
+
+
+def test_a_row_opens_its_own_call_when_the_name_is_under_two_parents(show, clock, report):
+    for phase, seconds in ("train", 5), ("validate", 1):
+        with span(phase), span("loop"):
+            work(clock, "step", seconds, phase=phase)
+    page = show(report)
+    for place, phase in (1, "validate"), (0, "train"):
+        page.locator("tbody tr", has_text="step").nth(place).click()
+        expect(page.locator("#selection dd").last).to_have_text(phase)
+
+
+def test_a_search_for_a_value_or_a_quoted_name_is_exact(show, clock, report):
+    for index in range(80):
+        work(clock, "load" if index else "loader", 1, index=index)
+    page = show(report)
+    for query, count in (
+        ("index=7", 1),
+        ("index=7*", 11),
+        ("index=", 80),
+        ("load", 80),
+        ('"load"', 79),
+    ):
+        page.fill("#search", query)
+        expect(page.locator("#found")).to_have_text(re.compile(f"^{count} span"))
+
+
+def test_a_matchs_children_are_as_clear_as_before(show, steps):
+    page = show(steps)
+    inside, outside = pixel(page, 0.64, LEVELS[1]), pixel(page, 0.2, LEVELS[1])
+    page.fill("#search", "batch=2")
+    assert pixel(page, 0.64, LEVELS[1]) == inside and pixel(page, 0.2, LEVELS[1]) != outside
+    page.fill("#search", "step")
+    assert names(page) == ["step", "compute", "load"] and page.locator(".context").count() == 0
+
+
+def assert_in_view(page, locator, within=None):
+    box, frame = (
+        locator.bounding_box(),
+        within.bounding_box() if within else {"x": 0, **page.viewport_size},
+    )
+    assert (
+        box["width"] > 0
+        and frame["x"] <= box["x"] <= frame["x"] + frame["width"] - box["width"] + 1
+    )
+
+
+@pytest.mark.parametrize("width", [320, 430])
+def test_a_phone_has_the_controls_and_times_and_scrolls_by_touch(show, steps, clock, width):
+    for number in range(60):
+        work(clock, f"row {number}", 0.001)
+    page = show(steps, width)
+    page.click("#zoom-in")
+    for name in "fit", "zoom-in", "zoom-out":
+        assert_in_view(page, page.locator(f"#{name}"), page.locator("#timeline"))
+    assert_in_view(page, page.locator("#theme"))
+    assert_in_view(page, page.get_by_role("cell", name="1.00 s").first)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    box, touch = page.locator("#lanes").bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + box["width"] / 2, box["y"] + 60
+    for kind, rise in ("touchStart", 0), *(("touchMove", 20 * n) for n in range(1, 7)):
+        touch.send(
+            "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - rise}]}
+        )
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    expect(page.locator("h1")).not_to_be_in_viewport()
+
+
+def test_the_keyboard_reaches_rows_folds_zooms_and_escapes(show, steps):
+    page = show(steps)
+    page.get_by_role("button", name="share").focus()
+    page.keyboard.press("Tab")
+    expect(page.locator("tbody tr").first).to_be_focused()
+    page.keyboard.press("Tab")
+    for shown in ["step"], ["step", "compute", "load"]:
+        page.keyboard.press("Enter")
+        assert names(page) == shown
+        expect(page.get_by_role("button", name="Fold")).to_be_focused()
+    page.keyboard.press("Shift+W")
+    expect_range(page, "167 ms to 833 ms")
+    page.keyboard.press("Shift+S")
+    expect_range(page, "0.00 s to 1.00 s")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#selection")).to_contain_text("compute")
+    page.keyboard.type("/load")
+    page.keyboard.press("Escape")
+    expect(page.locator("#search")).to_have_value("")
+    expect(page.locator("#search")).not_to_be_focused()
+    expect(page.locator("#selection")).to_be_hidden()
+    assert len(names(page)) == 3
+
+
+@pytest.mark.parametrize("cut_in", ['id="tables"', 'id="payload"'])
+def test_a_file_that_is_cut_short_says_so(show, steps, cut_in):
+    page = show(steps, spoil=lambda text: text[: text.rindex(cut_in) + 100])
+    expect(page.get_by_role("alert")).to_contain_text("cut short")
+    assert "Loading" not in page.locator("body").inner_text()
+
+
+def test_a_file_that_is_cut_within_its_script_says_so_too(show, steps, tmp_path):
+    page, file = show(steps), tmp_path / "run.html"
+    expect(page.locator("#trouble")).to_be_hidden()
+    file.write_text(file.read_text("utf-8").partition("class Timeline")[0], "utf-8")
+    page.reload()
+    expect(page.get_by_role("alert")).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_long_name_keeps_its_end_and_its_badge(show, clock, report, width):
+    name = "model.encoder.layers.11.self_attention." * 6 + "query backward"
+    with contextlib.suppress(KeyError), span(name):
+        clock.advance(1)
+        raise KeyError
+    page = show(report, width)
+    cell = page.locator("tbody th")
+    assert names(page) == [name]
+    expect(cell.locator(".name > :last-child")).to_contain_text(" backward")
+    assert_in_view(page, cell.locator(".name > :last-child"), cell)
+    assert_in_view(page, cell.locator(".raised"), cell)
+    written = page.evaluate("""() => new Promise(done => {
+        const texts = [];
+        CanvasRenderingContext2D.prototype.fillText = (text) => texts.push(text);
+        document.getElementById("fit").click();
+        requestAnimationFrame(() => done(texts));
+    })""")
+    assert any(text.startswith("model") and text.endswith(" backward") for text in written)
+
+
+def test_neighbours_have_clearly_different_colours(show, clock, report):
+    with span("step"):
+        for index in range(20):  # so that the table's order is not the timeline's
+            work(clock, f"layer {index} forward", 1 + index * 7 % 20 / 1000)
+    page = show(report)
+    row = [pixel(page, (index + 0.5) / 20, LEVELS[1] - 7) for index in range(20)]
+    above = pixel(page, 0.5, LEVELS[0])
+    assert min(math.dist(*pair) for pair in [*pairwise(row), *((above, each) for each in row)]) > 45
+
+
+def test_all_of_sixteen_ranks_are_in_view_and_unfold(show, clock, tmp_path):
+    record_job(tmp_path / "ranks", clock, [[{"load": 1}] * 16] * 2)
+    page = show(load_report(tmp_path / "ranks"))
+    assert page.locator("#scroller").evaluate("box => box.scrollHeight <= box.clientHeight")
+    for rank in 0, 15:
+        assert re.fullmatch(f"load .* of rank {rank}", hover(page, 0.2, 24 * rank + 17))
+    box = page.locator("#lanes").bounding_box()
+    page.mouse.click(box["x"] + 40, box["y"] + 12)
+    assert hover(page, 0.2, LEVELS[1]).endswith("of rank 0")
+
+
+def test_the_chosen_theme_outlasts_a_reload(show, steps):
+    page = show(steps)
+    page.click("#theme")
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
+
+def test_an_automatic_run_has_findings_a_flame_graph_and_a_memory_plot(show):
+    def decode():
+        threading.Event().wait(0.1)
+
+    decode.__code__ = decode.__code__.replace(co_name="<img src=x>", co_filename="</script>.py")
+    with ProfileSession(quiet=True, auto=True) as report:
+        for _ in range(5):
+            with span("train.step"), span("data.wait"):
+                decode()
+    page = show(report)
+    expect(page.locator("#findings li").first).to_contain_text("Input-bound")
+    assert (
+        page.locator("#findings").bounding_box()["y"]
+        < page.locator("#timeline").bounding_box()["y"]
+    )
+    assert "Input-bound" in report._repr_html_() and page.locator("img").count() == 0
+    boxes = page.locator("#flame button")
+    assert boxes.all_text_contents()[:4] == ["all", "main", "train.step", "data.wait"]
+    own, few = boxes.filter(has_text="<img src=x>").first, boxes.count()
+    own.hover()
+    expect(page.locator("#tooltip")).to_contain_text("</script>.py")
+    own.click()
+    assert own.bounding_box()["width"] == pytest.approx(boxes.first.bounding_box()["width"], abs=1)
+    expect(own).to_be_focused()
+    page.click("#libraries")
+    assert boxes.count() > few
+    expect(page.locator("#memory .legend")).to_have_text(re.compile(r"main [\d,]+ MB"))
+    assert page.locator("#memory polyline").bounding_box()["width"] > 200
+
+
+def test_a_report_of_marked_spans_has_none_of_those(show, steps):
+    page = show(steps)
+    for name in "findings", "samples", "memory":
+        expect(page.locator(f"#{name}")).to_be_hidden()

@@ -126,7 +126,9 @@ def test_nothing_is_checked_or_left_behind_after_the_block():
     assert x.grad.isinf()
     assert model(leaf(-1.0)).isnan()
     assert not any(module._forward_pre_hooks for module in model.modules())
-    assert not nn.modules.module._has_any_global_hook()
+    assert not (
+        nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
+    )
 
 
 def test_the_error_can_be_sent_from_a_worker():

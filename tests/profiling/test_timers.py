@@ -110,10 +110,12 @@ def test_a_decorator_used_the_wrong_way_says_how():
 def test_no_timer_breaks_a_compiled_graph(report):
     torch = pytest.importorskip("torch")
 
+    inside = Timing if torch.__version__ >= "2.10" else ctimed
+
     @ftimed
     @Timing("decorated")
     def double(x):
-        with ctimed(), Timing("inside"), cpu_profile("range"):
+        with ctimed(), inside("inside"), cpu_profile("range"):
             return x * 2
 
     assert torch.compile(double, backend="eager", fullgraph=True)(torch.ones(1)).item() == 2

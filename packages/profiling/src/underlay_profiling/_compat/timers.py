@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 from .._analysis.text import format_seconds, printable_name
 from .._recording.decorate import name_of, wrap
@@ -85,7 +85,7 @@ class Timed(_Stopwatch):
 
     def __call__(self, function: F) -> F:
         name = name_of(function) if self._name is None else self._name
-        return wrap(function, lambda: Timed(name))
+        return wrap(function, lambda: nullcontext() if is_compiling() else Timed(name))
 
     def _open(self) -> Frame | None:
         return open_span(self._name or self._place)
@@ -94,6 +94,19 @@ class Timed(_Stopwatch):
         if _printing():
             name = printable_name(self._name or self._place)
             print(f"{name}: {format_seconds(nanoseconds / 1e9)}{' (raised)' * failed}\n", end="")
+
+
+class _Untimed:
+    """`Timed` in compiled code, where torch 2.4 enters no class with an `__init__`."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        pass
+
+    def __call__(self, function: F) -> F:
+        return function
 
 
 def ctimed(name: str | Named | None = None) -> Timed:
@@ -106,8 +119,10 @@ def ctimed(name: str | Named | None = None) -> Timed:
     if not (name is None or isinstance(name, str) or hasattr(name, "__span_name__")):
         hint = "; to decorate a function, use @ftimed" * callable(name)
         raise TypeError(f"a span's name must be text, got {type(name).__name__}{hint}")
+    if is_compiling():
+        return cast(Timed, _Untimed())
     timed = Timed(name)
-    if not name and not is_compiling():
+    if not name:
         caller = sys._getframe(1)
         timed._place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
     return timed

@@ -76,6 +76,8 @@ def wrap(function: F, manager: Manager, *, whole: bool = False) -> F:
 
     # Items pass through a list so that a suspended wrapper keeps no batch alive.
     def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        if is_compiling():  # where older releases of torch cannot `send`
+            return (yield from function(*args, **kwargs))
         with life():
             generator = function(*args, **kwargs)
             resume = generator.send

@@ -263,7 +263,7 @@ def add_span(name, int64_t start, int64_t end):
     """Record a span that is over, inside the span that is open now."""
     text = name_of(name)
     if recording():
-        insert_span(text, start, end)
+        insert_span(current_stack(), text, start, end)
 
 
 def add_span_aside(str name, str lane, int64_t start, int64_t end):
@@ -275,8 +275,8 @@ def add_span_aside(str name, str lane, int64_t start, int64_t end):
         )
 
 
-cdef int insert_span(str name, int64_t start, int64_t end) except -1:
-    cdef Frame frame = new_frame(current_stack(), name, None)
+cdef int insert_span(Stack stack, str name, int64_t start, int64_t end) except -1:
+    cdef Frame frame = new_frame(stack, name, None)
     if frame is None:
         return 0
     cdef Frame parent = frame.parent

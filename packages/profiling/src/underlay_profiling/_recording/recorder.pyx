@@ -15,7 +15,7 @@ import sys
 from collections import deque
 from contextvars import ContextVar
 from sys import modules
-from threading import current_thread, get_ident, local
+from threading import current_thread, get_ident, local, main_thread
 from weakref import ref
 
 from .layout import OTHER_SPANS, PAUSED

@@ -17,7 +17,15 @@ from typing import Any
 from .identity import role
 from .layout import FREE_HEAP, GPU, RESIDENT
 from .process_tree import process_tree
-from .recorder import Writer, automatic_writers, free_heap, now, resident_memory, snapshot
+from .recorder import (
+    Writer,
+    automatic_writers,
+    free_heap,
+    now,
+    resident_memory,
+    set_sampler,
+    snapshot,
+)
 
 MAX_STACKS = 100_000
 
@@ -124,11 +132,13 @@ class Sampler:
     def stop(self) -> None:
         self._running.release()
         self._thread.join()
+        set_sampler(None)
         if sys.getswitchinterval() == self._our_interval:
             # Half a microsecond more, since Python rounds it down.
             sys.setswitchinterval(self._switch_interval + 5e-7)
 
     def _run(self) -> None:
+        set_sampler(threading.get_ident())
         self._beat(self._current_targets())
         # The golden ratio spreads the intervals, so that they never keep time with a loop.
         for turn in count():

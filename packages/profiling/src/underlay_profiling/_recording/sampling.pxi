@@ -3,6 +3,7 @@
 GC_SPAN = "gc.collect"
 
 cdef int64_t metered = 0, meter_after = 0, collecting_since = 0
+cdef object sampler = None  # its thread's id
 
 
 cdef int meter(Node node, int64_t time) except -1:
@@ -23,13 +24,21 @@ cdef int meter(Node node, int64_t time) except -1:
 
 
 def on_collection(str phase, info):
-    """For `gc.callbacks`. A collection interrupts anything, so this opens no span and takes no lock."""
+    """For `gc.callbacks`. A collection interrupts anything, so this leaves no span open."""
     global collecting_since
     if phase == "start":
         collecting_since = read_clock()
     elif automatic and collecting_since:
-        insert_span(GC_SPAN, collecting_since, read_clock())
+        # One that the sampler happens to set off is the program's, and holds up its main thread.
+        stack = tree.threads.get(main_thread().ident) if get_ident() == sampler else current_stack()
+        if stack is not None:
+            insert_span(stack, GC_SPAN, collecting_since, read_clock())
         collecting_since = 0
+
+
+def set_sampler(ident):
+    global sampler
+    sampler = ident
 
 
 def resident_memory():

@@ -14,10 +14,7 @@ class Brush {
     this.theme.label = read("span-text");
     this.family = style.fontFamily;
     const [light, chroma] = [read("span-light"), read("span-chroma")];
-    this.colors = this.data.hues.map((hue, i) => {
-      const shade = this.data.names[i].endsWith(" backward") ? 0.06 : 0;
-      return `oklch(${light - shade} ${chroma} ${hue})`;
-    });
+    this.colors = this.data.colors.map(([hue, shade]) => `oklch(${light - shade} ${chroma} ${hue})`);
   }
 
   /** Clear `canvas`, size it for the screen, and draw on it from now on. */
@@ -44,13 +41,17 @@ class Brush {
     this.pen.fillRect(x, y, width, height);
   }
 
-  /** Write as much of `text` as fits in `room`, and return its width. */
-  text(color, text, x, y, room) {
+  /** Write as much of `text` as fits in `room`, and return its width. Layers and workers differ at the end. */
+  text(color, text, x, y, room, keepEnd = false) {
     const width = (each) => this.pen.measureText(each).width;
-    text = text.slice(0, room / 2 + 1);
-    if (width(text) > room) {
-      const fits = bisect(0, text.length, (n) => width(`${text.slice(0, n)}\u2026`) > room) - 1;
-      text = fits > 1 ? `${text.slice(0, fits)}\u2026` : "";
+    if (text.length > room / 2 || width(text) > room) {
+      const whole = text;
+      const short = (kept) => {
+        const end = keepEnd ? Math.min(kept, Math.max(9, (kept * 2) / 3)) | 0 : 0;
+        return `${whole.slice(0, kept - end)}\u2026${whole.slice(whole.length - end)}`;
+      };
+      const fits = bisect(0, Math.min(text.length, room / 2) | 0, (n) => width(short(n)) > room) - 1;
+      text = fits > 1 ? short(fits) : "";
     }
     this.pen.fillStyle = color;
     this.pen.fillText(text, x, y + 0.5);
@@ -99,6 +100,7 @@ class Brush {
         x + 5,
         middle,
         width - 9,
+        true,
       );
       if (width - used < 70) return;
       pen.globalAlpha = alpha * 0.65;

@@ -99,15 +99,34 @@ function parentOf(data, span) {
   return above?.[bisect(0, above.length, (i) => above[i] > span) - 1];
 }
 
-/** Mark the spans whose name or `key=value` argument holds `query`, and return them. */
-function findSpans(data, query) {
+/** Tests for a name and for an argument. `key=value` and a "quoted name" must match whole. */
+function parseQuery(query) {
+  const [, quoted] = /^"(.*)"$/s.exec(query) ?? [];
+  const equals = (wanted) => (text) => text.toLowerCase() === wanted;
+  if (quoted !== undefined) return { name: equals(quoted), argument: equals(quoted) };
   const holds = (text) => text.toLowerCase().includes(query);
-  const names = data.names.map(holds);
-  const wanted = (span) => names[data.name[span]] || data.args[span]?.some(holds);
+  const begins = (text) => text.toLowerCase().startsWith(query.replace(/\*$/, ""));
+  const argument = !query.includes("=") ? holds : /[=*]$/.test(query) ? begins : equals(query);
+  return { name: holds, argument };
+}
+
+/** Mark the spans that match `query`, and those inside them, and return the matches. */
+function findSpans(data, query) {
+  const { name, argument } = parseQuery(query);
+  const names = data.names.map(name);
   const found = [];
-  for (const strip of data.lanes.flatMap((lane) => lane.strips)) {
-    strip.found = query ? strip.all.where(wanted) : null;
-    strip.found?.spans.forEach((span) => found.push(span));
+  const lit = new Uint8Array(data.count);
+  for (const lane of data.lanes) {
+    // A lane's spans come in order of starting, so a match's children follow it.
+    for (let span = lane.first, depth = Infinity; query && span < lane.stop; span++) {
+      if (data.depth[span] <= depth) depth = Infinity;
+      if (names[data.name[span]] || data.args[span]?.some(argument)) {
+        found.push(span);
+        depth = Math.min(depth, data.depth[span]);
+      }
+      lit[span] = depth !== Infinity;
+    }
+    for (const strip of lane.strips) strip.found = query ? strip.all.where((span) => lit[span]) : null;
   }
   return found;
 }

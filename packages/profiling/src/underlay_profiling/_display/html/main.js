@@ -4,9 +4,24 @@ function watchTheme(changed) {
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
   const set = (dark) => (root.dataset.theme = dark ? "dark" : "light");
-  set(system.matches);
-  system.onchange = () => changed(set(system.matches));
-  byId("theme").onclick = () => changed(set(root.dataset.theme !== "dark"));
+  // A browser may refuse storage to a local file. The choice then lasts as long as the page.
+  const stored = (action) => {
+    try {
+      return action(localStorage, "underlay-profile-theme");
+    } catch {
+      return null;
+    }
+  };
+  const chosen = stored((storage, key) => storage.getItem(key));
+  set(chosen ? chosen === "dark" : system.matches);
+  system.onchange = () => {
+    stored((storage, key) => storage.removeItem(key));
+    changed(set(system.matches));
+  };
+  byId("theme").onclick = () => {
+    changed(set(root.dataset.theme !== "dark"));
+    stored((storage, key) => storage.setItem(key, root.dataset.theme));
+  };
 }
 
 function watchSearch(data, timeline, tables) {
@@ -18,7 +33,7 @@ function watchSearch(data, timeline, tables) {
     const count = found.length === 1 ? "1 span" : `${formatCount(found.length)} spans`;
     byId("found").value = query && (found.length ? `${count}, Enter for the slowest` : "no span");
     // A search by argument matches no row, and must not empty the tables.
-    const byName = !found.length || data.names.some((name) => name.toLowerCase().includes(query));
+    const byName = !found.length || data.names.some(parseQuery(query).name);
     tables.filter(byName ? query : "");
     timeline.redraw();
   };
@@ -44,38 +59,48 @@ function watchKeys(timeline) {
     s: zoom(1 / 1.5),
     "-": zoom(1 / 1.5),
     a: pan(-80),
-    ArrowLeft: pan(-80),
+    arrowleft: pan(-80),
     d: pan(80),
-    ArrowRight: pan(80),
+    arrowright: pan(80),
     0: fit,
     "/": () => byId("search").select(),
-    Escape: () => timeline.select(undefined),
+    escape: () => {
+      const search = byId("search");
+      search.value = "";
+      search.oninput();
+      search.blur();
+      showTooltip(null);
+      timeline.select(undefined);
+    },
   };
   byId("zoom-in").onclick = zoom(2);
   byId("zoom-out").onclick = zoom(0.5);
   byId("fit").onclick = fit;
   document.onkeydown = (event) => {
-    const typing =
-      event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey;
-    if (typing || !keys[event.key]) return;
+    const key = event.key.toLowerCase();
+    const typing = event.target === byId("search") && key !== "escape";
+    if (typing || event.ctrlKey || event.metaKey || event.altKey || !keys[key]) return;
     event.preventDefault();
-    keys[event.key]();
+    keys[key]();
   };
 }
 
-/** The longest span at a table's row: of its name and parent's name if any is, else of its name. */
-function slowestAt(data, node, pids) {
-  const name = data.names.indexOf(node.name);
-  const best = [undefined, undefined];
-  for (const lane of data.lanes.filter((each) => pids.includes(data.processes[each.process].pid))) {
+/** The longest span at a table's row, among those of `processes`. */
+function slowestAt(data, row, processes) {
+  let best;
+  for (const lane of data.lanes.filter((each) => processes.includes(each.process))) {
+    const { rows } = data.processes[lane.process];
     for (let span = lane.first; span < lane.stop; span++) {
-      if (data.name[span] !== name || data.duration[span] <= data.duration[best[0]]) continue;
-      // The span around a task's or a device's span may be in another lane.
-      const kind = data.names[data.name[parentOf(data, span)]] === node.parent.name ? 0 : 1;
-      if (!(data.duration[span] <= data.duration[best[kind]])) best[kind] = span;
+      if (rows[data.path[span]] === row && !(data.duration[span] <= data.duration[best])) best = span;
     }
   }
-  return best[0] ?? best[1];
+  return best;
+}
+
+function fail(message) {
+  Object.assign(byId("trouble"), { className: "note known", textContent: message });
+  if (byId("timeline")) byId("timeline").hidden = true;
+  document.body.ariaBusy = "false";
 }
 
 async function main() {
@@ -84,22 +109,21 @@ async function main() {
     timeline?.painter.readTheme();
     timeline?.redraw();
   });
+  if (!byId("end")) return fail("This file is cut short, so parts of the page are missing. Save or copy it again.");
+  byId("range").value = "Loading\u2026";
   const data = await loadData();
   timeline = new Timeline(data);
   byId("timeline").hidden = !timeline.tracks.height && !data.markers.length;
-  const tables = new Tables((node, pids) => {
-    const span = slowestAt(data, node, pids);
+  const tables = new Tables((row, processes) => {
+    const span = slowestAt(data, row, processes);
     if (span === undefined) return;
     timeline.focus(span);
     byId("timeline").scrollIntoView({ block: "nearest", behavior: "smooth" });
   });
   watchSearch(data, timeline, tables);
   watchKeys(timeline);
+  watchFlame(data);
   document.body.ariaBusy = "false";
 }
 
-main().catch((error) => {
-  byId("range").value =
-    `It cannot be shown: the file is cut short or the browser too old (${error}).`;
-  throw error;
-});
+main().catch((error) => fail(`The timeline cannot be shown: the file is damaged or the browser too old (${error}).`));

@@ -13,14 +13,29 @@ from datetime import UTC, datetime
 from importlib import resources
 from typing import Any
 
+from ..._analysis.findings import find_findings
 from ..._analysis.profile import Profile
+from ..._analysis.sections import full_paths
 from ..._analysis.stragglers import find_stragglers
 from ..._analysis.text import printable_name
 from ..._formats.model import Timeline, Value
-from .tables import hues_of, notes_html, tables_html, time_text
+from ..._recording.layout import FREE_HEAP
+from .overview import findings_html, flame_data, memory_html
+from .tables import Index, notes_html, tables_html, time_text
 
 # They share one scope, and each uses only those before it.
-_SCRIPTS = ("format", "data", "tracks", "brush", "paint", "details", "timeline", "table", "main")
+_SCRIPTS = (
+    "format",
+    "data",
+    "tracks",
+    "brush",
+    "paint",
+    "details",
+    "timeline",
+    "table",
+    "flame",
+    "main",
+)
 
 
 def _asset(name: str) -> str:
@@ -43,13 +58,14 @@ def _facts(profile: Profile) -> str:
 
 
 def _notes(profile: Profile) -> str:
-    stragglers, _ = find_stragglers(profile)
+    said = any(finding.kind == "straggler" for finding in find_findings(profile))
+    stragglers = [] if said else find_stragglers(profile)[0]
     return notes_html([*(f"Straggler: {each}." for each in stragglers), *profile.notes])
 
 
 def render(profile: Profile) -> str:
     """Return the report as a whole page, which loads nothing else."""
-    hues = hues_of(profile.sections)
+    index = Index(profile)
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     started = datetime.fromtimestamp(profile.timeline.origin / 1e9, UTC)
     return string.Template(_asset("page.html")).substitute(
@@ -57,8 +73,10 @@ def render(profile: Profile) -> str:
         style=_asset("page.css") + _asset("tables.css"),
         facts=_facts(profile),
         notes=_notes(profile),
-        tables=tables_html(profile, hues, most_rows=5000),
-        payload=payload(profile.timeline, hues),
+        tables=tables_html(profile, index, most_rows=5000),
+        findings=findings_html(profile),
+        memory=memory_html(profile),
+        payload=payload(profile, index),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -66,14 +84,14 @@ def render(profile: Profile) -> str:
 
 def table(profile: Profile) -> str:
     """Return the report's tables, with no script, in the colours of the page around them."""
-    tables = tables_html(profile, hues_of(profile.sections), most_rows=500)
+    tables = tables_html(profile, Index(profile), most_rows=500)
     style = f"<style>{_asset('tables.css')}</style>"
     # The other classes keep a notebook from typesetting what lies between dollar signs.
     classes = "underlay-profile tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}">{style}{tables}{_notes(profile)}</div>'
+    return f'<div class="{classes}">{style}{findings_html(profile)}{tables}{_notes(profile)}</div>'
 
 
-_COLUMNS = ("start", "duration", "self_time", "name", "depth", "failed")
+_COLUMNS = ("start", "duration", "self_time", "name", "depth", "failed", "path")
 
 
 def _planes(column: "array[int]") -> Iterator[bytes]:
@@ -91,7 +109,7 @@ def _plottable(value: Value) -> Value:
 def _points(timeline: Timeline) -> dict[str, list[Any]]:
     counters: dict[tuple[int, str], dict[str, Any]] = {}
     markers = []
-    for point in timeline.points:
+    for point in (each for each in timeline.points if each.name != FREE_HEAP):
         process = timeline.lanes[point.lane].process
         where = {"process": process, "name": printable_name(point.name)}
         if point.kind == "marker":
@@ -103,17 +121,28 @@ def _points(timeline: Timeline) -> dict[str, list[Any]]:
     return {"counters": list(counters.values()), "markers": markers}
 
 
-def payload(timeline: Timeline, hues: dict[str, int]) -> str:
+def payload(profile: Profile, index: Index) -> str:
     """Return all that the page draws, as text that is safe inside any element."""
+    timeline = profile.timeline
     columns = {name: getattr(timeline, name) for name in _COLUMNS}
     head = {
         "end": timeline.end,
         "count": len(timeline.start),
         "columns": [(name, column.itemsize) for name, column in columns.items()],
         "names": [printable_name(name) for name in timeline.names],
-        "hues": [hues.get(name, 250) for name in timeline.names],
+        "colors": [index.colors.get(name, (250, 0)) for name in timeline.names],
+        "flame": flame_data(profile),
         "processes": [
-            {"label": process.label, "pid": process.recording.pid, "host": process.recording.host}
+            {
+                "label": process.label,
+                "pid": process.recording.pid,
+                "host": process.recording.host,
+                "rank": process.recording.rank,
+                "worker": process.worker,
+                "rows": {
+                    key: index.paths[path] for key, path in full_paths(process.recording).items()
+                },
+            }
             for process in timeline.processes
         ],
         "lanes": [
@@ -129,8 +158,8 @@ def payload(timeline: Timeline, hues: dict[str, int]) -> str:
         ],
         # As text, since JavaScript would round a large integer.
         "args": {
-            index: [f"{key}={value}" for key, value in args.items()]
-            for index, args in timeline.args.items()
+            place: [f"{key}={value}" for key, value in args.items()]
+            for place, args in timeline.args.items()
         },
         **_points(timeline),
     }

@@ -1,16 +1,18 @@
 // The parts of the picture: lanes, plots, the ruler and the overview.
 
 class Painter extends Brush {
+  strip({ all, found, failed }, y, height) {
+    this.spans(all, y, height, { alpha: found ? 0.2 : 1 });
+    if (found) this.spans(found, y, height, { faintest: 1 });
+    this.each(failed, (_, x, width) => this.box(this.theme.error, x, y + height - 3, width, 3));
+  }
+
   lane(track, top, { bottom, outlined }) {
     const { pen, theme, view, data } = this;
     const { lane } = track;
     const first = Math.max(0, Math.floor((-top - PADDING) / LEVEL));
     for (let level = first; level < track.levels && top + level * LEVEL < bottom; level++) {
-      const { all, found, failed } = lane.strips[level];
-      const y = top + PADDING + level * LEVEL;
-      this.spans(all, y, LEVEL - 1, { alpha: found ? 0.2 : 1 });
-      if (found) this.spans(found, y, LEVEL - 1, { faintest: 1 });
-      this.each(failed, (_, x, width) => this.box(theme.error, x, y + LEVEL - 4, width, 3));
+      this.strip(lane.strips[level], top + PADDING + level * LEVEL, LEVEL - 1);
     }
     for (const span of outlined) {
       if (!(span >= lane.first && span < lane.stop && data.depth[span] < track.levels)) continue;
@@ -71,15 +73,20 @@ class Painter extends Brush {
     this.text(theme.muted, range, 30, top + 32, view.left - 38);
   }
 
-  process({ process, folded }, top) {
-    const { theme, width } = this;
+  process(track, top) {
+    const { process, folded } = track;
+    const { theme, width, view } = this;
     const y = top + HEADING / 2;
     this.box(theme.band, 0, top, width, HEADING);
     this.text(theme.muted, folded ? "\u25b8" : "\u25be", 8, y, 20);
     this.font(600);
-    const used = this.text(theme.text, process.label, 20, y, width / 2);
+    const used = this.text(theme.text, process.label, 20, y, folded ? view.left - 24 : width / 2, true);
     this.font();
-    this.text(theme.muted, `pid ${process.pid}`, used + 30, y, 100);
+    if (!folded) return this.text(theme.muted, `pid ${process.pid}`, used + 30, y, 100);
+    const height = levelHeight(track);
+    for (let level = 0; level < track.levels; level++) {
+      this.strip(track.lane.strips[level], top + PADDING / 2 + level * height, height - 1);
+    }
   }
 
   tracks(tracks, scroll, bottom, outlined) {

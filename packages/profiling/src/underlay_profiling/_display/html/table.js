@@ -18,7 +18,7 @@ function readTree(table) {
 }
 
 class Tables {
-  /** `choose(node, pids)` gets a clicked row, and the processes that its table sums. */
+  /** `choose(path, processes)` gets a chosen row's path, and the processes that its column sums. */
   constructor(choose) {
     this.trees = Array.from(document.querySelectorAll("#tables table"), readTree);
     this.query = "";
@@ -33,8 +33,19 @@ class Tables {
       cell.onclick = () => this.sort(tree, cell.cellIndex);
     }
     for (const node of tree.nodes) {
-      const [cell] = node.row.cells;
-      node.row.onclick = () => choose(node, tree.table.dataset.pids.split(" ").map(Number));
+      const { row } = node;
+      const cell = row.cells[0].firstElementChild;
+      const open = (column) => {
+        const { processes } = tree.table.tHead.rows[0].cells[column].dataset;
+        choose(Number(row.dataset.path), processes.split(" ").map(Number));
+      };
+      row.tabIndex = 0;
+      row.onclick = (event) => open(event.target.closest("td")?.cellIndex ?? 0);
+      row.onkeydown = (event) => {
+        if (event.target !== row || !["Enter", " "].includes(event.key)) return;
+        event.preventDefault();
+        open(0);
+      };
       if (node.parent.row)
         cell.append(element("span", { className: "within" }, `in ${node.parent.name}`));
       if (!node.children.length) continue;
@@ -85,10 +96,13 @@ class Tables {
     const order = column === 0 ? names.compare : (a, b) => a - b;
     const compare = (a, b) => order(a.values[column], b.values[column]) * (descending ? -1 : 1);
     const sorted = (list) => (column === null ? [...list] : [...list].sort(compare));
-    for (const node of nodes)
-      node.wanted = node.found = node.name.toLowerCase().includes(this.query);
+    const matches = parseQuery(this.query).name;
+    for (const node of nodes) {
+      node.wanted = node.found = matches(node.name) || (!this.flat && node.parent.found);
+    }
     for (const node of [...nodes].reverse()) node.parent.wanted ||= node.wanted;
 
+    const focused = document.activeElement; // Moving a row takes the focus from it.
     const rows = document.createDocumentFragment();
     const pending = sorted(this.flat ? nodes : root.children).reverse();
     while (pending.length) {
@@ -100,6 +114,7 @@ class Tables {
       for (const child of sorted(node.children).reverse()) pending.push(child);
     }
     table.tBodies[0].replaceChildren(rows);
+    if (table.contains(focused)) focused.focus({ preventScroll: true });
     if (table.tFoot) table.tFoot.hidden = Boolean(this.query);
   }
 }

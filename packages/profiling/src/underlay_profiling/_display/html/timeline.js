@@ -22,11 +22,11 @@ function onDrag(canvas, move, click) {
 class Timeline {
   constructor(data) {
     this.data = data;
-    this.tracks = new Tracks(data);
+    this.scroller = byId("scroller");
+    this.tracks = new Tracks(data, parseFloat(getComputedStyle(this.scroller).maxHeight));
     this.view = new View(data.end);
     this.whole = new View(data.end);
     this.painter = new Painter(data);
-    this.scroller = byId("scroller");
     this.watchLanes();
     this.watchOverview();
     this.scroller.addEventListener("scroll", () => this.redraw());
@@ -90,8 +90,9 @@ class Timeline {
     const { view } = this;
     const y = offsetY + this.scroller.scrollTop;
     const [track] = this.tracks.between(y, y);
-    const label = x < view.left || track?.kind === "process";
-    const level = Math.floor((y - track?.top - PADDING) / LEVEL);
+    const label = x < view.left || (track?.process && !track.folded);
+    const inset = track?.process ? PADDING / 2 : PADDING;
+    const level = track && Math.floor((y - track.top - inset) / levelHeight(track));
     const strips = !label && level < track?.levels ? track.lane.strips[level] : null;
     const [time, slack] = [view.time(x), 2 * view.perPixel];
     return { track, label, span: strips?.found?.at(time, slack) ?? strips?.all.at(time, slack) };
@@ -135,9 +136,9 @@ class Timeline {
 
   watchLanes() {
     const [lanes, ruler] = [byId("lanes"), byId("ruler")];
-    const pan = (_, dx, dy) => {
+    const pan = (event, dx, dy) => {
       this.move((view) => view.pan(-dx));
-      this.scroller.scrollTop -= dy;
+      if (event.pointerType !== "touch") this.scroller.scrollTop -= dy; // A finger scrolls by itself.
     };
     onDrag(lanes, pan, (event) => this.click(event));
     onDrag(ruler, pan);

@@ -6,20 +6,38 @@ const HEADING = 24,
   PLOT = 48;
 const SHORTEST_VIEW = 100;
 
+/** The height of one level of a track. A folded process squeezes its first lane into its heading. */
+const levelHeight = (track) => (track.process ? (HEADING - PADDING) / track.levels : LEVEL);
+
 /** The tracks from top to bottom: each process, then its lanes and its counters. */
 class Tracks {
-  constructor(data) {
+  constructor(data, room) {
     this.groups = data.processes.map((process) => ({ kind: "process", process, members: [] }));
     for (const lane of data.lanes) this.groups[lane.process].members.push({ kind: "lane", lane });
     for (const counter of data.counters) {
       this.groups[counter.process].members.push({ kind: "counter", counter });
     }
     this.groups = this.groups.filter((group) => group.members.length);
+    for (const group of this.groups) {
+      const { worker, rank } = group.process;
+      const leads = ({ process }) => !process.worker && process.rank === rank;
+      group.leader = worker && rank !== null ? this.groups.find(leads) : undefined;
+      group.lane = group.members[0].lane;
+      group.levels = Math.min(group.lane?.levels ?? 0, 4);
+    }
     this.arrange();
+    // Rather than show only some processes, fold each into one row: the workers, and then all.
+    const many = this.groups.filter((group) => !group.process.worker).length > 2;
+    for (const wanted of [(group) => group.process.worker, () => many]) {
+      if (this.height > room) for (const group of this.groups.filter(wanted)) group.folded = true;
+      this.arrange();
+    }
   }
 
   arrange() {
-    this.shown = this.groups.flatMap((group) => [group, ...(group.folded ? [] : group.members)]);
+    this.shown = this.groups
+      .filter((group) => !group.leader?.folded)
+      .flatMap((group) => [group, ...(group.folded ? [] : group.members)]);
     this.height = 0;
     for (const track of this.shown) {
       track.top = this.height;
@@ -47,6 +65,7 @@ class Tracks {
     const group = this.groups.find((each) => each.members.some((track) => track.lane === lane));
     const track = group.members.find((each) => each.lane === lane);
     group.folded = track.folded = false;
+    if (group.leader) group.leader.folded = false;
     this.arrange();
     return track;
   }
