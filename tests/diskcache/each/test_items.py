@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from underlay_diskcache import CacheMissError, memoize
+from underlay_diskcache._libraries.registry import adapter
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -238,3 +239,18 @@ def test_the_type_of_a_series_counts_but_text_is_shared_with_lists():
     run = itemwise(lengths)
     run(["a"])
     assert run.explain(pd.Series(["a"])).hit
+
+
+def test_an_array_that_the_items_share_is_hashed_once(monkeypatch):
+    run, shared = memoize(lambda items: [n for n, _ in items], each="items"), np.ones(100_000)
+    items = [(number, shared) for number in range(50)]
+    run(items)
+    library, hashed = adapter("numpy"), []
+    digest = library.digest_buffers
+    monkeypatch.setattr(library, "digest_buffers", lambda it: hashed.append(1) or digest(it))
+    assert (run(items), hashed) == (list(range(50)), [1])
+
+
+def test_the_type_of_an_arrow_column_counts():
+    run = itemwise(lambda items: [str(items.type)] * len(items))
+    assert [run(pa.array([1], kind)) for kind in ("int8", "int64")] == [["int8"], ["int64"]]

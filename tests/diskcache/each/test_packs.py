@@ -183,3 +183,9 @@ def test_each_needs_no_numpy(tmp_path):
         print(square.cache_info().hits)
     """
     assert run_code(program, cwd=tmp_path).stdout == "5000\n"
+
+
+def test_a_cache_that_is_smaller_than_a_batch_keeps_some_of_its_rows(tmp_path):
+    cache = Cache(tmp_path, size_limit=100_000)
+    embedder(cache=cache, batch_size=None)(range(500))
+    assert 20 < len(cache) < 65

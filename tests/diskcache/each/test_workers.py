@@ -208,3 +208,21 @@ def test_callers_who_cut_the_batches_otherwise_soon_stop_repeating_each_other():
         calls = [pool.submit(run.with_options(batch_size=n), range(1500), []) for n in (10, 11)]
     assert [call.result() for call in calls] == [list(range(1500))] * 2
     assert len(computed) < 2200
+
+
+def incremented(items):
+    return [item + 1 for item in items]
+
+
+def test_cache_if_stays_with_the_caller_and_so_need_not_pickle():
+    run = memoize(incremented, each="items", cache_if=lambda row: row > 2)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert run.with_options(executor=pool)([1, 2]) == [2, 3]
+    assert [run.explain([item]).hit for item in (1, 2)] == [False, True]
+
+
+def test_a_workers_warning_points_at_the_callers_line():
+    run = memoize(lambda items: [threading.Lock() for _ in items], each="items", workers=2)
+    with pytest.warns(RuntimeWarning, match="cannot pickle") as caught:
+        run([1, 2])
+    assert [warning.filename for warning in caught] == [__file__]

@@ -178,6 +178,12 @@ def _concatenate(columns: list[Any]) -> Any:
     return joined if isinstance(first, pa.Table) else joined.column(0)
 
 
+def _item_values(items: Any) -> tuple[str, list[Any]] | None:
+    kinds = "boolean integer floating string large_string string_view binary large_binary"
+    is_simple = any(getattr(pa.types, f"is_{kind}")(items.type) for kind in kinds.split())
+    return (f"Arrow {items.type}", items.to_pylist()) if is_simple else None
+
+
 COLUMNS = Columns(
     accepts=lambda value: isinstance(value, (*_TABLES, pa.Array, pa.ChunkedArray)),
     take=_take,
@@ -186,4 +192,5 @@ COLUMNS = Columns(
         f"Arrow {column.schema.names if isinstance(column, _TABLES) else 'array'}"
     ),
     row=lambda column, position: column.slice(position, 1).to_pylist()[0],
+    item_values=_item_values,
 )

@@ -153,6 +153,8 @@ class Columns:
     """Whether a function gets such items as they are, and not as a list."""
     item_kind: Callable[[Any], object] = lambda items: None
     """What a function can see of these items besides their values, and so is in their keys."""
+    item_values: Callable[[Any], tuple[str, list[Any]] | None] = lambda items: None
+    """A name for the items' type, and built-in values that stand for them and are quick to key."""
     unlabel: Callable[[Any, Any], Any] = lambda column, items: column
     """A column without the labels of its rows, if they only tell where its items stood."""
     relabel: Callable[[Any, Any], Any] = lambda column, items: column

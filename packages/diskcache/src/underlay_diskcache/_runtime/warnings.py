@@ -3,9 +3,14 @@
 import os
 import sys
 import warnings
+from contextvars import Context, ContextVar, copy_context
 from types import FrameType
+from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_origin: ContextVar[tuple[str, int, dict[str, Any]] | None] = ContextVar(
+    "underlay_origin", default=None
+)
 
 
 def caller() -> tuple[FrameType, int]:
@@ -16,5 +21,18 @@ def caller() -> tuple[FrameType, int]:
     return frame, level
 
 
+def delegated() -> Context:
+    """A copy of this context for a thread or task of ours, whose stack will have no user's line."""
+    context, frame = copy_context(), caller()[0]
+    context.run(_origin.set, (frame.f_code.co_filename, frame.f_lineno, frame.f_globals))
+    return context
+
+
 def warn_caller(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=caller()[1])
+    frame, level = caller()
+    is_pools = str(frame.f_globals.get("__name__")).startswith(("concurrent.", "asyncio."))
+    if is_pools and (origin := _origin.get()):
+        file, line, variables = origin
+        warnings.warn_explicit(message, RuntimeWarning, file, line, variables.get("__name__"))
+    else:
+        warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -8,6 +8,7 @@ from ..._keys import digest as digest_tokens
 from ..._runtime.errors import MISSING
 from ..call import Call
 from ..explain import CacheExplanation
+from . import legacy
 from .items import Argument, Items
 from .part import Part
 from .schedule import Schedule, Stream
@@ -103,7 +104,11 @@ def digest(call: Call) -> bytes:
 def forget(call: Call) -> bool:
     """Delete the items' rows, and tell whether there were any."""
     items, key = _items(call), call.key()
-    return Scope(call, key).forget(set(items.digests(key)))
+    digests = items.digests(key)
+    existed = Scope(call, key).forget(set(digests))
+    return (
+        legacy.forget(call.store, items.legacy_digests(key, range(len(items)), digests)) or existed
+    )
 
 
 def _items(call: Call) -> Items:

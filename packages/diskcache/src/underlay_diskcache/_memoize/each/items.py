@@ -65,10 +65,25 @@ class Items:
 
     def digests(self, key: Key) -> list[bytes]:
         """Return the key of each item's row."""
-        shared = columns_for(self.values)
-        kind = shared and shared.item_kind(self.values)
+        columns = columns_for(self.values)
+        if columns and (simple := columns.item_values(self.values)):
+            return key.of_items(simple[1], self.argument.name, self.argument.skip, simple[0])
+        return self._digests_as_objects(key)
+
+    def _digests_as_objects(self, key: Key) -> list[bytes]:
+        columns = columns_for(self.values)
+        kind = columns and columns.item_kind(self.values)
         token = None if kind is None else digest_of(kind)
         return key.of_items(self.values, self.argument.name, self.argument.skip, token)
+
+    def legacy_digests(
+        self, key: Key, positions: Sequence[int], digests: list[bytes]
+    ) -> list[bytes]:
+        """Return the keys that version 0.1 gave some items, which now have these `digests`."""
+        columns = columns_for(self.values)
+        if positions and columns and columns.item_values(self.pick(positions[:1]).values):
+            return self.pick(positions)._digests_as_objects(key)
+        return digests
 
     def pick(self, positions: Sequence[int]) -> "Items":
         if columns := columns_for(self.values):

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..._entry.layout import load_arrays
 from ..._runtime.errors import MISSING
+from ..._tiers.store import Store
 
 _GROUP = 1024
 
@@ -36,6 +37,12 @@ def results(stored: Sequence[Any]) -> Iterator[tuple[list[int], Any]]:
                 yield group, _array(header, [stored[at][len(header) :] for at in group])
             except (ValueError, TypeError, LookupError, RuntimeError, AssertionError, ImportError):
                 break  # Its library or device is not here.
+
+
+def forget(store: Store, digests: list[bytes]) -> bool:
+    """Delete these rows, and tell whether there were any."""
+    found = zip(digests, store.load_many(digests, count=False), strict=True)
+    return sum(store.delete(digest) for digest, row in found if row is not MISSING) > 0
 
 
 def _array(header: bytes, rows: list[bytes]) -> Any:

@@ -89,10 +89,11 @@ class Part:
             return
         self._take_local()
         self._take_shared(at_once)
-        if self.missing:
+        if self.missing and (key := self.scope.key):
             absent, store = self.absent(), self.scope.call.store
+            digests = self.items.legacy_digests(key, absent, self.digests_at(absent))
             with self.scope.objects():
-                stored = store.load_many(self.digests_at(absent), count=self._output is not None)
+                stored = store.load_many(digests, count=self._output is not None)
             for found, result in legacy.results(stored):
                 self._found_legacy = True
                 self._take([absent[at] for at in found], result, _FOUND)
@@ -112,7 +113,7 @@ class Part:
         with self._lock:
             while self.missing:  # Again if a pack has gone, as it may have been merged meanwhile.
                 packs, self._since = self.scope.packs.find(self.digests, self._since)
-                if self._take_packs(packs):
+                if self._take_packs([pack for pack in packs if pack.items not in self._saved]):
                     break
 
     def _take_shared(self, at_once: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from ..._entry.format import Entry
 from ..._inputs import Record
 from ..._keys import Key
-from ..._runtime.errors import MISSING, StoreError
+from ..._runtime.errors import StoreError
 from ..._runtime.scope import current_scope
 from ..._tiers.local.catalog import NO_RECORD, Pack
 from ..._tiers.packs import Packs
@@ -40,7 +40,8 @@ class Scope:
         self._objects = call.scope(key) if key else None
         self._saved: list[Pack] = []
         self._manifest: bytes | None = None
-        self._rows_in_pack = _PACK_ROWS
+        self._pack_size = min(_PACK_SIZE, call.store.local.size_limit // 4)
+        self._fitting = _PACK_ROWS  # Rows that make a pack of that size, to judge by the last.
         self._checking = threading.Lock()
 
     @property
@@ -123,13 +124,14 @@ class Scope:
         """Cut rows into packs, learning from each one's size how many the next can take."""
         start = 0
         while start < len(digests):
-            span = range(start, min(start + self._rows_in_pack, len(digests)))
+            left, fitting = len(digests) - start, self._fitting
+            count = left if left <= fitting * 1.25 else fitting  # Better large than with a stub.
+            span = range(start, start + min(count, _PACK_ROWS))
             pack = line._replace(items=b"".join(digests[span.start : span.stop]))
             some = result if len(span) == len(digests) else rows.take(result, span)
             entry = self._entry(pack, some, seconds)
-            fitting = len(span) * _PACK_SIZE // entry.size
-            self._rows_in_pack = max(1, min(_PACK_ROWS, fitting))
-            if entry.size <= _PACK_SIZE * 1.5 or len(span) == 1:
+            self._fitting = max(1, len(span) * self._pack_size // entry.size)
+            if entry.size <= self._pack_size * 1.5 or len(span) == 1:
                 made.append(pack)
                 yield pack, entry
                 start = span.stop
@@ -138,7 +140,7 @@ class Scope:
         """Join the small packs of the local tier, as opening one costs more than many rows do."""
         if self.packs_used < _MANY_PACKS or self.call.store.readonly:
             return
-        with suppress(StoreError), self.packs.mergeable(_PACK_ROWS, _PACK_SIZE) as groups:
+        with suppress(StoreError), self.packs.mergeable(_PACK_ROWS, self._pack_size) as groups:
             for group in groups:
                 with self.objects(), suppress(ValueError, TypeError):  # Rows that are not alike.
                     self._merge(group)
@@ -157,22 +159,24 @@ class Scope:
 
     def forget(self, doomed: set[bytes]) -> bool:
         """Delete rows, for every version of their inputs. Their packs are written without them."""
-        store = self.call.store
-        store.require_writable()
-        heard = [pack for packs in self.packs.search(at_once=True) for pack in packs]
-        known = {pack.digest: pack for pack in [*heard, *self.packs.find(doomed)[0]]}
-        packs = [pack for pack in known.values() if not doomed.isdisjoint(pack.digests())]
-        existed = False
-        with self.objects():
-            for pack, (result, _, seconds), _ in self.packs.load(packs):
-                existed, digests = True, pack.digests()
-                if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
-                    items = b"".join(digests[at] for at in kept)
-                    rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
-                    entry = self._entry(rest, rows.take(result, kept), seconds)
-                    self.packs.save([(rest, entry)])
-        self.packs.delete(packs)
-        digests = tuple(doomed)
-        for digest, row in zip(digests, store.load_many(digests, count=False), strict=True):
-            existed |= row is not MISSING and store.delete(digest)
-        return existed
+        self.call.store.require_writable()
+        found = [pack for packs in self.packs.search(at_once=True) for pack in packs]
+        existed, since = False, 0
+        while True:  # Until no more turn up, as another process may be merging them.
+            listed, since = self.packs.find(doomed, since)
+            packs = {p.digest: p for p in found + listed if not doomed.isdisjoint(p.digests())}
+            if not packs:
+                return existed
+            with self.objects():
+                for pack, (result, _, seconds), _ in self.packs.load(list(packs.values())):
+                    existed = True
+                    self._save_without(doomed, pack, result, seconds)
+            self.packs.delete(packs.values())
+            found = []
+
+    def _save_without(self, doomed: set[bytes], pack: Pack, result: Any, seconds: float) -> None:
+        digests = pack.digests()
+        if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
+            items = b"".join(digests[at] for at in kept)
+            rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
+            self.packs.save([(rest, self._entry(rest, rows.take(result, kept), seconds))])

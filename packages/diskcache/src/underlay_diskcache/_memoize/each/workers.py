@@ -17,8 +17,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..._inputs import NO_INPUTS, Record, Recording
-from ..._keys import Key
+from ..._keys import Key, look_up
 from ..._libraries.registry import loaded
+from ..._runtime.warnings import delegated
 from ..._tiers.store import Store
 from ..call import Call
 from ..explain import differences
@@ -109,9 +110,24 @@ class _Task:
     def __reduce__(self) -> tuple[Any, ...]:
         call, config = self._call, sys.modules.get("underlay_config")
         patches = self._context.copy().run(config.snapshot) if config else nullcontext()
-        batch = call.function.memoized, call.args, call.kwargs, self._key and self._key.digest
+        batch = (
+            _portable(call.function.memoized),
+            call.args,
+            call.kwargs,
+            self._key and self._key.digest,
+        )
         surroundings = patches, self._modes, self._is_async, self._nonce
         return functools.partial, (_compute_elsewhere, *batch, *surroundings)
+
+
+def _portable(memoized: Any) -> Any:
+    """One that is pickled with its options goes without `cache_if`, which is mostly a lambda."""
+    options = memoized._options
+    if options.cache_if is None or look_up(memoized.__module__, memoized.__qualname__) is memoized:
+        return memoized
+    bare = type(memoized)()
+    bare._set_up(memoized.__wrapped__, replace(options, cache_if=None))
+    return bare
 
 
 def _compute_elsewhere(
@@ -198,7 +214,7 @@ class Threads(Workers):
 
     def _launch(self, work: Coroutine[Any, Any, T]) -> "futures.Future[T]":
         self._pool = self._pool or ThreadPoolExecutor(self.width, "underlay-each")
-        return self._pool.submit(contextvars.copy_context().run, _run_in, _modes(), work)
+        return self._pool.submit(delegated().run, _run_in, _modes(), work)
 
     async def _result(self, future: "futures.Future[T]") -> T:
         return future.result()
@@ -225,7 +241,7 @@ class Tasks(Workers):
     def _launch(self, work: Coroutine[Any, Any, T]) -> Any:
         import asyncio
 
-        return asyncio.create_task(work)
+        return asyncio.create_task(work, context=delegated())
 
     async def _result(self, future: "futures.Future[T]") -> T:
         import asyncio

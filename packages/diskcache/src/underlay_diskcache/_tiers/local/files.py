@@ -86,8 +86,9 @@ class Draft:
     def __enter__(self) -> Self:
         self._lock.try_acquire()
         try:
-            make_folder(os.path.dirname(self._files.drafts))
-            os.makedirs(self._files.drafts, exist_ok=True)
+            if not os.path.isdir(self._files.drafts):
+                make_folder(os.path.dirname(self._files.drafts))
+                os.makedirs(self._files.drafts, exist_ok=True)
             open(self._stem + ".claim", "xb").close()
             self.file: BinaryIO = open(self._stem + ".part", "xb")
         except BaseException:
