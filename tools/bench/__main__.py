@@ -14,7 +14,8 @@ from . import page
 from .runner import measure
 
 MODULES = [
-    "helpers", "config", "diskcache", "diskcache_memoize", "diskcache_each",
+    "helpers", "config", "diskcache", "diskcache_memoize", "diskcache_inputs",
+    "diskcache_each",
     "diskcache_remote", "patching", "profiling", "bufferview", "imports",
 ]  # fmt: skip
 
