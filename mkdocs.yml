@@ -53,6 +53,7 @@ nav:
       - diskcache/embeddings.md
       - diskcache/evaluation.md
       - diskcache/keys.md
+      - diskcache/inputs.md
       - diskcache/comparison.md
       - diskcache/storage.md
       - diskcache/fetch.md

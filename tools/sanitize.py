@@ -71,8 +71,10 @@ def check(package: str, scratch: Path, pytest_arguments: list[str]) -> bool:
         "-m",
         "pytest",
         "--capture=sys",
-        f"tests/{package}",
+        f"tests/{package}" + "/inputs" * (package == "diskcache"),  # all that its C code does
         "--ignore=tests/profiling/test_html.py",  # Chromium does not start under a preloaded ASan
+        # These spend minutes in Python, or on a build that is not the instrumented one.
+        *(f"--ignore=tests/diskcache/inputs/test_{n}.py" for n in ("libraries", "without_native")),
         *pytest_arguments,
     ]
     status = subprocess.run(command, cwd=ROOT, env=environment).returncode

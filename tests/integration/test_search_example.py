@@ -32,8 +32,9 @@ class Example:
         return run_python("search/search.py", *args, **options)
 
     def computed(self, *args):
+        """How many files were read, and how many texts were embedded."""
         printed = self.run("--folder", "notes", *args).stdout
-        return int(re.search(r"computed (\d+) embedding", printed)[1])
+        return tuple(int(re.search(rf"{verb} (\d+) ", printed)[1]) for verb in ("read", "computed"))
 
     def edit(self, name, old, new):
         path = self.folder / "search" / name
@@ -59,12 +60,14 @@ def test_it_searches_a_folder_and_recomputes_only_what_an_edit_can_change(exampl
     example.edit("search.py", "# Docstrings are wrapped", "# A new line.\n    # Texts are wrapped")
     saved_on_windows = NOTES["bread.txt"].replace("\n", "\r\n").encode("utf-8-sig")
     (example.folder / "notes/bread.txt").write_bytes(saved_on_windows)
-    assert example.computed() == 0
-    assert example.computed("--add", "one more text") == 1
+    assert example.computed() == (1, 0)
+    write(example.folder / "notes/bread.txt", NOTES["bread.txt"])
+    write(example.folder / "notes/trips/alps.md", "The night train to Vienna leaves at ten.")
+    assert example.computed("--add", "one more text") == (1, 2)
     example.edit("settings.py", "Option(128", "Option(64")
-    assert example.computed() == 3
+    assert example.computed() == (0, 3)
     example.edit("search.py", "text.split()", "text.lower().split()")
-    assert example.computed() == 3
+    assert example.computed() == (0, 3)
 
 
 def test_without_the_model_it_says_how_to_name_a_folder(example):

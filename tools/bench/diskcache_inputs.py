@@ -121,4 +121,10 @@ def bench_open():
                 near.send(False)
                 worker.join()
     ours, theirs = map(statistics.median, samples.values())
-    yield Row("`open` outside any call", "a process that never recorded", ours, theirs, SLOWER_BY_2_PERCENT)
+    yield Row(
+        "`open` outside any call",
+        "a process that never recorded",
+        ours,
+        theirs,
+        SLOWER_BY_2_PERCENT,
+    )

@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from underlay import memoize
+from underlay import memoize, pluralize
 
 NOT_LIBRARY = {"test", "tests", "idlelib", "lib2to3", "turtledemo", "site-packages"}
 SUFFIXES = (".txt", ".md", ".rst")
@@ -45,17 +45,25 @@ def standard_library():
     return found
 
 
+# The key holds only the file's name. The cache sees the file being read, and checks it on a hit.
+@memoize
+def read_paragraphs(name: str):
+    with open(name, encoding="utf-8-sig") as file:
+        return paragraphs(file.read())
+
+
 def text_files(folder: Path):
-    found = []
+    found, misses_before = [], read_paragraphs.cache_info().misses
     for path in sorted(folder.rglob("*")):
         # macOS leaves a binary "._name" beside each file on a foreign disk.
         if path.suffix.lower() in SUFFIXES and path.is_file() and not path.name.startswith("."):
             try:
-                text = path.read_text(encoding="utf-8-sig")
+                parts = read_paragraphs(str(path))
             except UnicodeDecodeError:
                 sys.exit(f"{path} is not UTF-8; save it as UTF-8, or move it out of the folder")
             label = path.relative_to(folder)
-            found += [(f"{label} #{n}", part) for n, part in enumerate(paragraphs(text), 1)]
+            found += [(f"{label} #{n}", part) for n, part in enumerate(parts, 1)]
     if not found:
         sys.exit(f"found no text in {folder}; expected a folder of {', '.join(SUFFIXES)} files")
+    print(f"read {pluralize('file', read_paragraphs.cache_info().misses - misses_before)}")
     return found

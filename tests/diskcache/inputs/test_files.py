@@ -61,7 +61,7 @@ def test_a_file_is_hashed_once_for_all_calls_and_processes(hashed):
     both = memoize(lambda n: len(get("large") + get("small")) + n)
     both(1), both(1), both(2)
     assert sorted(hashed) == ["large.txt", "small.txt"]
-    files._hashes.clear(), index._parsed.clear()  # As in a new process.
+    files._hashes.clear(), index._parsed.clear(), index.recent.clear()  # As in a new process.
     assert not computes(both, 1) and computes(read, "large")
     assert len(hashed) == 2
 

@@ -62,7 +62,7 @@ def test_records_travel_through_a_shared_tier(tmp_path_factory):
     def on(node, text):
         put(f"{place}/{node}/a.txt", text)
         os.chdir(place / node)
-        files._hashes.clear(), index._parsed.clear()
+        files._hashes.clear(), index._parsed.clear(), index.recent.clear()
         with Cache(place / f"{node}-cache", remote=place / "shared") as cache:
             read = cache.memoize(get)
             hit = read.explain("a").hit

@@ -7,7 +7,7 @@ the call's key. Any other is stored under a digest of the key and the record, an
 
 from .._entry.format import InputIndex
 from .hooks import recorder
-from .index import Lookup, forget, load, load_record, look_up, place, resolve
+from .index import Lookup, forget, load, load_record, look_up, place, recent, resolve
 from .policy import Policy
 from .record import NO_INPUTS, Record
 from .recording import Recording
@@ -24,6 +24,7 @@ __all__ = [
     "load_record",
     "look_up",
     "place",
+    "recent",
     "recorder",
     "resolve",
 ]

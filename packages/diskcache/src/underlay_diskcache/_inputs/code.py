@@ -1,11 +1,14 @@
 """The user's functions that ran and that the key had not reached. It takes Python 3.12."""
 
+import atexit
+import functools
 import inspect
 import os
 import sys
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -16,16 +19,19 @@ from .._keys import Transparent, digest_of, library_of_globals, symbols_of
 from .events import FOUND, REFUSAL, Event, Stamp, stamp_of
 from .exclusions import is_installed
 from .files import MISSING, UNREADABLE, is_settled
-from .log import MUTED, OWNER, Log, Muted, current, note, process
+from .log import MUTED, OWNER, Log, Muted, current, deliver, process, running_helpers
 
 monitoring: Any = getattr(sys, "monitoring", None)
 
 _LOADED = time.time_ns()
 _MEMOIZE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_memoize")
 _GENERATED = ("<module>", "__annotate__", "torch_dynamo_resume_in", "__create_fn__")
+_MOST_STARTS = 1000
 _ABSENT = object()
 
-_tool: int | None = None
+_tools: list[int] = []
+_resting: dict[int, weakref.ref[CodeType]] = {}  # The user's code that is not being watched, by id.
+_starts: dict[int, int] = {}  # How often watched code has started.
 _sources: dict[tuple[str, Stamp], tuple[str, frozenset[bytes]]] = {}
 
 
@@ -46,57 +52,97 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def watch_code() -> None:
-    """Be told of each function the next time that it starts, if any call is running."""
-    global _tool
-    if _tool is None:  # The others are kept for debuggers, coverage and profilers.
-        _tool = next((each for each in (4, 3) if monitoring.get_tool(each) is None), None)
-        if _tool is None:
+    """Be told when a function of the user's next starts, unless each running call knows of it.
+
+    One tool hears of every function once in the life of the process. The other is set on the user's
+    functions one by one, since `restart_events` would have Python instrument all code again.
+    """
+    if not _tools:  # The first three ids are for debuggers, coverage and profilers.
+        free = [each for each in (4, 3, 5) if monitoring.get_tool(each) is None]
+        if len(free) < 2:
             return
-        monitoring.use_tool_id(_tool, "underlay-diskcache")
-        monitoring.register_callback(_tool, monitoring.events.PY_START, _started)
-    wanted = any(log.follows_code for log in _logs())
-    was_on = monitoring.get_events(_tool)
-    monitoring.set_events(_tool, monitoring.events.PY_START if wanted else 0)
-    if wanted and was_on:
-        monitoring.restart_events()
+        _tools.extend(free[:2])
+        for tool, callback in zip(_tools, (_discovered, _started), strict=True):
+            monitoring.use_tool_id(tool, "underlay-diskcache")
+            monitoring.register_callback(tool, monitoring.events.PY_START, callback)
+            atexit.register(monitoring.register_callback, tool, monitoring.events.PY_START, None)
+        monitoring.set_events(_tools[0], monitoring.events.PY_START)
+    for log in _innermost():
+        for number in set(_resting).difference(log.code):
+            if (reference := _resting.pop(number, None)) and (code := reference()):
+                monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START)
 
 
-def _logs() -> list[Log]:
-    return [*process.logs.values(), *(process.parent[1:] if process.parent else ())]
-
-
-def _started(code: CodeType, _offset: int) -> Any:
-    if code.co_name == "__call__" and code.co_filename.startswith(_MEMOIZE):
-        # A memoized function counts even if it hits, and so does not run.
-        memoized: Any = sys._getframe(1).f_locals.get("self")
-        function = (
-            inspect.unwrap(memoized.__wrapped__) if isinstance(memoized, Transparent) else None
-        )
-        if isinstance(function, FunctionType) and not library_of_globals(function.__globals__):
-            _ran(function.__code__, function.__globals__)
-        return None
-    if is_installed(code.co_filename) or not is_users(frame := sys._getframe(1)):
-        return monitoring.DISABLE
-    _ran(code, frame.f_globals)
-    logs = _logs()
+def _innermost() -> list[Log]:
+    """Return the logs that follow code, but for those that an inner call will report to."""
+    logs = [*process.logs.values(), *(process.parent[1:] if process.parent else ())]
     outers = {log.outer for log in logs}
-    awaited = any(id(code) not in log.code for log in logs if log.owner not in outers)
-    return None if awaited else monitoring.DISABLE
+    return [log for log in logs if log.follows_code and log.owner not in outers]
 
 
-def _ran(code: CodeType, namespace: dict[str, Any]) -> None:
-    if OWNER.get() is MUTED:
-        return
-    logs = [log] if (log := current()) else list(process.logs.values())
-    if not log and threading.current_thread() is threading.main_thread():
-        return
-    for each in logs:
-        if each.follows_code and id(code) not in each.code:
-            each.code.update((id(inner), inner) for inner in nested(code))
+def _is_memoized_call(code: CodeType) -> bool:
+    return code.co_name == "__call__" and code.co_filename.startswith(_MEMOIZE)
+
+
+def _discovered(code: CodeType, _offset: int) -> Any:
+    file = code.co_filename
+    if _is_memoized_call(code) or not (file.startswith("<frozen") or is_installed(file)):
+        _report(code, sys._getframe(1))
+    return monitoring.DISABLE
+
+
+def _started(code: CodeType, _offset: int) -> None:
+    _report(code, sys._getframe(1))
+
+
+def _report(code: CodeType, frame: FrameType) -> None:
+    """Tell the running call that `code` has started, and go on watching it if another may care."""
+    number, logs = id(code), _innermost()
+    if logs and _is_memoized_call(code):
+        # A memoized function counts even if it hits, and so does not run.
+        memoized: Any = frame.f_locals.get("self")
+        function = isinstance(memoized, Transparent) and inspect.unwrap(memoized.__wrapped__)
+        if isinstance(function, FunctionType) and not is_installed(function.__code__.co_filename):
+            _tell(_callers(), function.__code__, function.__globals__)
+    elif logs:
+        starts = _starts[number] = _starts.get(number, 0) + 1
+        with Muted():
+            if starts == 1 and (_is_made_up(frame) or not is_users(frame)):
+                monitoring.set_local_events(_tools[1], code, 0)
+                del _starts[number]
+                return
+        # To stop slowing a hot loop, take its function to be every running call's.
+        _tell(logs if starts > _MOST_STARTS else _callers(), code, frame.f_globals)
+    is_awaited = any(number not in log.code for log in logs)
+    monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START * is_awaited)
+    if not is_awaited:
+        _starts.pop(number, None)
+        _resting[number] = weakref.ref(code, functools.partial(_resting.pop, number))
+
+
+def _is_made_up(frame: FrameType) -> bool:
+    """Tell code from no file and no module, such as a `namedtuple`'s."""
+    name = frame.f_globals.get("__name__")
+    return frame.f_code.co_filename.startswith("<") and name not in sys.modules
+
+
+def _callers() -> list[Log]:
+    """Return the logs of the calls that this thread may be working for."""
+    if log := current():
+        return [log]
+    is_apart = OWNER.get() is MUTED or threading.current_thread() is threading.main_thread()
+    return [] if is_apart else list(process.logs.values())
+
+
+def _tell(logs: list[Log], code: CodeType, namespace: dict[str, Any]) -> None:
+    for log in logs:
+        if log.follows_code and id(code) not in log.code:
+            log.code.update((id(inner), inner) for inner in nested(code))
             with Muted():  # Now, since the function may go on to change what it reads.
-                events = list(_events(each, code, namespace))
-            for event in events:
-                note(*event[:4])
+                events = [
+                    e._replace(helpers=running_helpers()) for e in _events(log, code, namespace)
+                ]
+            deliver(log.owner, dict.fromkeys(events, time.monotonic_ns()))
 
 
 def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Event]:

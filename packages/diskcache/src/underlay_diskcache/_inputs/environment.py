@@ -88,7 +88,7 @@ def _is_compiling() -> bool:
 
 def _reader() -> FrameType | None:
     frame: FrameType | None = sys._getframe(2)
-    while frame and f"{frame.f_globals.get('__name__')} {frame.f_code.co_name}".startswith(
+    while frame and f"{frame.f_globals.get('__name__')} {frame.f_code.co_qualname}".startswith(
         _PASSING
     ):
         frame = frame.f_back

@@ -33,7 +33,7 @@ _MOST_PATTERNS = 32
 # What these look at, they look at in order to load code, to show it, or to keep a cache.
 _MACHINERY = re.compile(
     r"(_frozen_)?importlib(?!.resources)|zipimport|pkg_resources|linecache|inspect|traceback"
-    r"|underlay_diskcache._tiers"
+    r"|underlay_diskcache._(tiers|keys.installed)"
 )
 
 _installed = False

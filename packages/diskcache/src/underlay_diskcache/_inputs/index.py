@@ -1,5 +1,6 @@
 """From a call's key to the result whose record holds, through the tiers."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,13 +18,24 @@ from .record import NO_INPUTS, Record
 _ID_SIZE = 16
 _MOST_RECORDS = 64  # for one key
 _MOST_PARSED = 4096
+_RECENT_FOR = 10.0  # seconds, as an index that is never read is evicted
 WITHOUT_NATIVE = "inputs are recorded from Python's events alone, without the native library"
 
 _parsed: dict[bytes, Record] = {}
+recent: dict[bytes, tuple[Record, bytes, float]] = {}
+"""By key: the record that last held, its result's digest, and when to read the index again."""
 
 
 def load(store: Store, key: bytes) -> Any:
     """Return the result that is stored for `key` and today's inputs, or `MISSING`."""
+    if known := recent.get(key):
+        record, digest, until = known
+        if time.monotonic() < until and record.holds(store):
+            found = store.load(digest)
+            if found is not MISSING:
+                record.pass_up()
+                return found
+        recent.pop(key, None)
     found = store.load(key)
     return resolve(store, key, found) if type(found) is InputIndex else found
 
@@ -32,8 +44,12 @@ def resolve(store: Store, key: bytes, index: InputIndex) -> Any:
     """Do the rest of `load`, once `store.load(key)` has given an index."""
     for record in _records(store, key, index):
         if record.holds(store):
-            found = store.load(_digest(key, record.id))
+            found = store.load(digest := _digest(key, record.id))
             if found is not MISSING:
+                store.load(record.id)  # So that eviction knows that it is in use.
+                if len(recent) >= _MOST_PARSED:
+                    recent.clear()
+                recent[key] = (record, digest, time.monotonic() + _RECENT_FOR)
                 record.pass_up()
                 return found
     return MISSING

@@ -224,8 +224,34 @@ static int opened(int file, int folder, const char *path, int flags) {
     return file;
 }
 
+/* Python's `open` asks for a file's status at once, which spares us a system call of our own. */
+static __thread struct {
+    bool is_next; /* as the audit event has said */
+    int file;     /* plus 1, while its status is awaited */
+    char path[256];
+} python_open;
+
+static int opened_by_python(int file, const char *path, int flags) {
+    if (!watching()) return file;
+    bool can_wait = python_open.is_next && file >= 0 && (flags & ~O_CLOEXEC) == O_RDONLY;
+    python_open.is_next = false;
+    if (!can_wait || !memccpy(python_open.path, path, 0, sizeof python_open.path))
+        return opened(file, AT_FDCWD, path, flags);
+    python_open.file = file + 1;
+    return file;
+}
+
+static int got_status(int failed, int file, const struct stat *status) {
+    if (file >= 0 && python_open.file - 1 == file) {
+        python_open.file = 0;
+        if (watching()) note(READ, AT_FDCWD, python_open.path, file, failed ? NULL : status, 0, NULL);
+    }
+    return failed;
+}
+
 static FILE *opened_stream(FILE *stream, const char *path, const char *mode) {
     if (!watching()) return stream;
+    python_open.is_next = false;
     int access = strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
     int flags = access | (mode[0] == 'w' ? O_TRUNC : mode[0] == 'a' ? O_APPEND : 0);
     opened(stream ? fileno(stream) : -1, AT_FDCWD, path, flags);
@@ -271,6 +297,9 @@ typedef struct stat *Status;
 #define HERE AT_FDCWD
 
 WRAP(int, open, (Path path, int flags, ...), MODE return opened(real_open(path, flags, mode), HERE, path, flags))
+static int open_for_python(Path path, int flags, ...) { MODE return opened_by_python(real_open(path, flags, mode), path, flags); }
+WRAP(int, fstat, (int file, Status to), return got_status(real_fstat(file, to), file, to))
+WRAP(int, __fxstat, (int version, int file, Status to), return got_status(real___fxstat(version, file, to), file, to))
 WRAP(int, openat, (int at, Path path, int flags, ...), MODE return opened(real_openat(at, path, flags, mode), at, path, flags))
 WRAP(int, __open_2, (Path path, int flags), return opened(real___open_2(path, flags), HERE, path, flags))
 WRAP(int, __openat_2, (int at, Path path, int flags), return opened(real___openat_2(at, path, flags), at, path, flags))
@@ -338,6 +367,7 @@ static const struct Hook {
     HOOK(__realpath_chk, ), HOOK(opendir, ), HOOK(scandir, scandir64), HOOK(fdopendir, ),
     HOOK(mkdir, ), HOOK(mkdirat, ), HOOK(link, ), HOOK(linkat, ), HOOK(symlink, ), HOOK(rename, ),
     HOOK(renameat, ), HOOK(renameat2, ), HOOK(dlsym, ),
+    HOOK(fstat, fstat64), HOOK(__fxstat, __fxstat64), /* last, and for the interpreter alone */
 };
 #define HOOKS_END (hooks + sizeof hooks / sizeof *hooks)
 
@@ -413,9 +443,11 @@ static void redirect(const Library *library) {
             const char *name = names + symbol->st_name;
             if (!name[0] || (name[0] == '_' && name[1] != '_') || name[0] == 'P') continue;
             if (is_python && strstr(name, "opendir")) continue;
-            for (const struct Hook *hook = hooks; hook < HOOKS_END; hook++)
-                if (*hook->real && (!strcmp(name, hook->name) || !strcmp(name, hook->large_file_name)))
-                    write_slot(library, (void **)(library->base + table[at].r_offset), hook->wrapper);
+            for (const struct Hook *hook = hooks; hook < HOOKS_END - (is_python ? 0 : 2); hook++) {
+                if (!*hook->real || (strcmp(name, hook->name) && strcmp(name, hook->large_file_name))) continue;
+                void *wrapper = is_python && hook->wrapper == wrap_open ? open_for_python : hook->wrapper;
+                write_slot(library, (void **)(library->base + table[at].r_offset), wrapper);
+            }
         }
     }
 }
@@ -479,6 +511,8 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
         Py_ssize_t length = PyUnicode_Check(path) ? PyUnicode_GET_LENGTH(path) : 0;
         bool is_source = length > 2 && PyUnicode_READ_CHAR(path, length - 2) == 'p' &&
                          PyUnicode_READ_CHAR(path, length - 1) == 'y';
+        /* `os.open` gives no mode. On the slow path, the handler may open files of its own. */
+        python_open.is_next = length && !is_source && PyTuple_GET_ITEM(arguments, 1) != Py_None;
         if (length && !is_source) return 0;
     } else if (strncmp(event, "os.", 3) && strncmp(event, "glob.", 5) &&
                strncmp(event, "pathlib.", 8) && strncmp(event, "subprocess.", 11)) {

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from xxhash import xxh3_128_digest
@@ -24,7 +24,7 @@ from .files import (
     names_in,
     text_state,
 )
-from .log import MUTED, OWNER, Muted, note, note_caller, process, watching
+from .log import MUTED, OWNER, Muted, note, note_caller, process
 
 _VERSION = b"\x01"
 _FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
@@ -51,6 +51,8 @@ class Record:
         self.id = xxh3_128_digest(bytes(self))
         self._folders = tuple(folder for _, folder in self.anchors)
         self._stamps: dict[str, Stamp] | None = None  # With which files were last found right.
+        # Those files with their stamps, and the other inputs.
+        self._known: tuple[list[tuple[str, Stamp]], Sequence[Input]] = ([], self.inputs)
         self._moves: tuple[Any, dict[Input, list[Place]]] = (self._folders, {})
 
     def __bool__(self) -> bool:
@@ -76,41 +78,46 @@ class Record:
 
     def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
-        return not self._changes(store, None, first_only=True)
+        if process.logs or process.parent:
+            note_caller()
+            with Muted():
+                return self._holds(store)
+        return self._holds(store)
+
+    def _recall(self, hasher: Hasher) -> None:
+        recalled = hasher.recall("stamps", self.id) if len(self.inputs) > 1 else None
+        self._trust(recalled if isinstance(recalled, dict) else {})
+
+    def _holds(self, store: Store | None) -> bool:
+        if self._stamps is None:
+            self._recall(Hasher(store))
+        moves = self._places() if self.anchors else {}
+        files, others = ([], self.inputs) if moves else self._known
+        try:
+            for name, stamp in files:  # This loop is most of a hit.
+                s = stat(name)
+                if stamp != (
+                    s.st_mode,
+                    s.st_dev,
+                    s.st_ino,
+                    s.st_size,
+                    s.st_mtime_ns,
+                    s.st_ctime_ns,
+                ):
+                    others = self.inputs
+                    break
+        except OSError:
+            others = self.inputs
+        return not (others and self._examine(others, moves, Hasher(store), first_only=True))
 
     def changes(self, store: Store | None, hasher: Hasher | None = None) -> list[str]:
         """Say which inputs are not as the call found them."""
-        return list(dict.fromkeys(self._changes(store, hasher, first_only=False)))
-
-    def _changes(self, store: Store | None, hasher: Hasher | None, first_only: bool) -> list[str]:
-        token = OWNER.set(MUTED) if process.logs or process.parent else None
-        try:
-            moves, stamps, doubtful = self._places(), self._stamps or {}, []
-            for each in self.inputs:  # This loop is most of a hit.
-                if (known := stamps.get(name := each[1])) and each[0] in _FILES and not moves:
-                    try:
-                        s = stat(name)
-                    except OSError:
-                        pass
-                    else:
-                        now = (
-                            s.st_mode,
-                            s.st_dev,
-                            s.st_ino,
-                            s.st_size,
-                            s.st_mtime_ns,
-                            s.st_ctime_ns,
-                        )
-                        if now == known:
-                            continue
-                doubtful.append(each)
-            if not doubtful:
-                return []
-            return self._examine(doubtful, moves, hasher or Hasher(store), first_only)
-        finally:
-            if token:
-                OWNER.reset(token)
-                note_caller()
+        hasher = hasher or Hasher(store)
+        with Muted():
+            if self._stamps is None:
+                self._recall(hasher)
+            found = self._examine(self.inputs, self._places(), hasher, first_only=False)
+        return list(dict.fromkeys(found))
 
     def _places(self) -> dict[Input, list[Place]]:
         """Return the places to check, for each input that may be somewhere else today."""
@@ -121,11 +128,12 @@ class Record:
         return moves[1]
 
     def _examine(
-        self, inputs: list[Input], moves: dict[Input, list[Place]], hasher: Hasher, first_only: bool
+        self,
+        inputs: Sequence[Input],
+        moves: dict[Input, list[Place]],
+        hasher: Hasher,
+        first_only: bool,
     ) -> list[str]:
-        if self._stamps is None:
-            recalled = hasher.recall("stamps", self.id) if len(self.inputs) > 1 else None
-            self._stamps = recalled if isinstance(recalled, dict) else {}
         changes: list[str] = []
         learnt: dict[str, Stamp] = {}
         for each in inputs:
@@ -147,13 +155,23 @@ class Record:
 
     def learn(self, stamps: dict[str, Stamp], hasher: Hasher) -> None:
         """Note the stamps with which files are as recorded, for later hits on this machine."""
-        self._stamps = {**(self._stamps or {}), **stamps}
+        stamps = {**(self._stamps or {}), **stamps}
         states: dict[str, str] = {}
         for kind, name, state, _ in self.inputs:
             if kind in _FILES and states.setdefault(name, state) != state:
-                self._stamps.pop(name, None)  # It was seen in two states, and cannot be in both.
-        if len(self.inputs) > 1:
-            hasher.remember(self._stamps, "stamps", self.id)
+                stamps.pop(name, None)  # It was seen in two states, and cannot be in both.
+        self._trust(stamps)
+        if stamps and len(self.inputs) > 1:
+            hasher.remember(stamps, "stamps", self.id)
+
+    def _trust(self, stamps: dict[str, Stamp]) -> None:
+        files = {
+            name: stamps[name]
+            for kind, name, *_ in self.inputs
+            if kind in _FILES and name in stamps
+        }
+        others = [each for each in self.inputs if each.kind not in _FILES or each.name not in files]
+        self._stamps, self._known = stamps, (list(files.items()), others)
 
     def _state(self, each: Input, path: str, hasher: Hasher, learnt: dict[str, Stamp]) -> str:
         kind = each.kind
@@ -185,7 +203,7 @@ class Record:
 
     def pass_up(self) -> None:
         """Add the inputs to those of the memoized call that is running here, if there is one."""
-        if watching() and OWNER.get() not in (None, MUTED):
+        if (process.logs or process.parent) and OWNER.get() not in (None, MUTED):
             with Muted():
                 events = list(self._events())
             for event in events:

@@ -17,7 +17,7 @@ from typing import (
 )
 
 from .._entry._builders import Replay
-from .._inputs import InputIndex, resolve
+from .._inputs import InputIndex, load, recent, resolve
 from .._keys import Keyer, Transparent, name_of, walking
 from .._libraries.registry import loaded
 from .._runtime.errors import MISSING
@@ -105,9 +105,10 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if digest is not None and now != "check":
             profiling = _modules.get("underlay_profiling")
             if profiling is None or not _is_recording(profiling):
-                found: Any = self._cache._store.load(digest)
+                store = self._cache._store
+                found: Any = load(store, digest) if digest in recent else store.load(digest)
                 if type(found) is InputIndex:
-                    found = resolve(self._cache._store, digest, found)
+                    found = resolve(store, digest, found)
                 if found is not MISSING and type(found) is not Replay:
                     return found  # type: ignore[no-any-return]
         call = self._call(args, kwargs, now)
