@@ -133,3 +133,11 @@ def test_with_nowhere_to_keep_a_secret_plain_data_still_works(tmp_path, monkeypa
     assert round_trip(cache, {"a": [1]}) == {"a": [1]}
     with pytest.raises(StoreError, match="set UNDERLAY_CACHE_SECRET"):
         cache["value"] = Colour.RED
+
+
+@pytest.mark.parametrize("value", [None, True, 0, 255, 256, 65536, -1, 2**31, 0.5, -0.0, 1e300])
+def test_a_number_comes_back_exactly_under_any_secret(cache, value, monkeypatch):
+    cache["key"] = value
+    monkeypatch.setenv("UNDERLAY_CACHE_SECRET", "the secret of someone else")
+    with Cache(cache.directory) as theirs:
+        assert repr(cache["key"]) == repr(theirs["key"]) == repr(value)

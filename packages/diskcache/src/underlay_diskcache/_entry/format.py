@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import struct
 import time
 from collections.abc import Sequence
@@ -37,6 +38,11 @@ HEADER_SIZE = _HEADER.size
 _unpack_header = _HEADER.unpack_from
 _HASH_SIZE = 16
 _UNSIGNED = bytes(16)
+# A pickle of one number, a flag or None is harmless whoever wrote it, and so needs no signature.
+_NUMBER_SIZE = 21
+_is_number = re.compile(
+    rb"(?s)\x80\x05(?:[N\x88\x89]|K.|\x95\x04\0{7}M..|\x95\x06\0{7}J....|\x95\x0a\0{7}G.{8})\."
+).fullmatch
 
 
 class InputIndex(bytes):
@@ -226,6 +232,8 @@ def unpack(
         return sealed[body_start:] if build else None, function, seconds
     if kind == INDEX:
         return InputIndex(sealed[body_start:]), function, seconds
+    if body_size <= _NUMBER_SIZE and _is_number(sealed, body_start) and kind == PLAIN:
+        return pickle.loads(sealed[body_start:]), function, seconds
     signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]))
     if not signed and kind not in (PLAIN, ARRAY):
         raise UnusableEntry("not signed with our secret")

@@ -1,5 +1,6 @@
 """Objects of the standard library whose pickles are missing, unstable or beside the point."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -39,6 +40,14 @@ def _method(method: Any) -> Fields:
     if is_generator and getattr(home, name, None) is method:
         return {"<name>": name, "<module>": home}
     return {"<function>": getattr(method, "__func__", name), "<self>": owner}
+
+
+def _in_memory(stream: Any) -> Fields:
+    """A stream's state ends in `None` or `{}`, by whether anyone has looked at its attributes."""
+    state: Any = (io.BytesIO if isinstance(stream, io.BytesIO) else io.StringIO).__getstate__(
+        stream
+    )
+    return {GENERAL: True, **({"<state>": (*state[:-1], None)} if state[-1] == {} else {})}
 
 
 def _stream(stream: Any) -> Fields | None:
@@ -127,6 +136,7 @@ DESCRIBERS: dict[str, Describer] = {
         "strict", "object_hook", "object_pairs_hook", "parse_float", "parse_int", "parse_constant"
     ),
     "_struct.Struct": _named("format"),
+    **dict.fromkeys(("_io.BytesIO", "_io.StringIO"), _in_memory),
     "_io.TextIOWrapper": _stream,
     "_thread._local": lambda local: dict(vars(local)),
     "_contextvars.ContextVar": _variable,

@@ -28,12 +28,12 @@ class CallScope(Scope):
         self._names: dict[int, bytes] = {}
         self._definitions: dict[tuple[str, str], Any] | None = None
         objects = key.objects()
-        classes = set(map(type, objects))
-        self.streams: list[Stream] = _among(objects, {c for c in classes if issubclass(c, Stream)})
-        watched = {cls for cls in classes if hook_for(cls, "copy_error")}
+        streams, watched = _streams_and_watched(frozenset(map(type, objects)))
+        self.streams: list[Stream] = _among(objects, streams)
         # The arguments too, as the key passes over those that are ignored.
         self._given = [*arguments, *_among(objects, watched)]
-        self.device = next((home(self._given) for home in loaded("home_device", "torch")), None)
+        for home_device in loaded("home_device", "torch"):
+            self.device = home_device(self._given)
 
     def __enter__(self) -> None:
         self._entered.append(current_scope.set(self))
@@ -76,6 +76,12 @@ class CallScope(Scope):
         for copy_error in loaded("copy_error", "torch") if copies else ():
             if error := copy_error(copies, self._given):
                 raise error
+
+
+@lru_cache(maxsize=256)
+def _streams_and_watched(classes: frozenset[type]) -> tuple[set[type], set[type]]:
+    streams = {cls for cls in classes if issubclass(cls, Stream)}
+    return streams, {cls for cls in classes if hook_for(cls, "copy_error")}
 
 
 def _among(objects: list[Any], classes: set[type]) -> list[Any]:

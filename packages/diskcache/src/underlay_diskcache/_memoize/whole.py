@@ -45,8 +45,8 @@ class WholeCall:
                 raise self.call.refuse(_explain(self.call, self.key))
             return False
         if type(found) is not Replay:
-            found = Replay(found, None, tuple(self._starts))
-        if found.fits(self.yields, len(self._starts)):
+            self.stored = None if self.yields else Replay(found, None, tuple(self._starts))
+        elif found.fits(self.yields, len(self._starts)):
             self.stored = found
         return self.stored is not None and self.call.mode != "check"
 
@@ -54,7 +54,8 @@ class WholeCall:
         """Leave things as the call would, and return its result."""
         assert self.stored
         with self.call.span("hit"):
-            self._seek(self.stored.positions)
+            if self._starts:
+                self._seek(self.stored.positions)
             return self.stored.result
 
     @settling

@@ -15,7 +15,7 @@ _swap_callback = torch._C._dynamo.eval_frame.set_eval_frame
 
 def compiling() -> Literal["break", "inline"] | None:
     """Say whether a call is made outside the graph, or in one that must stay whole."""
-    if (tracer := getattr(_tracers, "current_tx", None)) is not None:
+    if (tracer := _tracers.__dict__.get("current_tx")) is not None:
         return "inline" if getattr(tracer, "one_graph", False) else "break"
     if (callback := _swap_callback(None)) is None:
         return None
