@@ -7,12 +7,13 @@ import struct
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hmac import compare_digest
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_digest, xxh3_128
 
-from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
+from .._runtime.errors import MISSING, DamagedEntry, StoreError, UnusableEntry
 from .layout import ALIGNMENT, aligned_buffer, lay_out, load_arrays
 from .pickling import ATOMS, dump
 from .secret import VARIABLE, Signer, secret_path
@@ -38,11 +39,10 @@ HEADER_SIZE = _HEADER.size
 _unpack_header = _HEADER.unpack_from
 _HASH_SIZE = 16
 _UNSIGNED = bytes(16)
-# A pickle of one number, a flag or None is harmless whoever wrote it, and so needs no signature.
-_NUMBER_SIZE = 21
-_is_number = re.compile(
-    rb"(?s)\x80\x05(?:[N\x88\x89]|K.|\x95\x04\0{7}M..|\x95\x06\0{7}J....|\x95\x0a\0{7}G.{8})\."
-).fullmatch
+_NUMBER_SIZE = 21  # of the longest pickle that matches:
+_NUMBER = re.compile(
+    rb"(?s)\x80\x05(?:[N\x88\x89]|K.|\x95\x04\0{7}M..|\x95\x06\0{7}J....|\x95\n\0{7}G.{8})\."
+)
 
 
 class InputIndex(bytes):
@@ -206,6 +206,12 @@ def check_payload(sealed: bytes, hasher: Any) -> None:
         raise DamagedEntry("wrong hash of the payload")
 
 
+@lru_cache(maxsize=1024)
+def _number(body: bytes) -> Any:
+    """A pickle of one number, a flag or None is harmless whoever wrote it, signed or not."""
+    return pickle.loads(body) if _NUMBER.fullmatch(body) else MISSING
+
+
 def unpack(
     sealed: bytes, payload: memoryview | None, digest: bytes, signer: Signer, build: bool = True
 ) -> Loaded:
@@ -232,8 +238,9 @@ def unpack(
         return sealed[body_start:] if build else None, function, seconds
     if kind == INDEX:
         return InputIndex(sealed[body_start:]), function, seconds
-    if body_size <= _NUMBER_SIZE and _is_number(sealed, body_start) and kind == PLAIN:
-        return pickle.loads(sealed[body_start:]), function, seconds
+    is_short = kind == PLAIN and len(sealed) - body_start <= _NUMBER_SIZE
+    if is_short and (number := _number(sealed[body_start:])) is not MISSING:
+        return number, function, seconds
     signed = signature != _UNSIGNED and compare_digest(signature, signer.sign(view[32:]))
     if not signed and kind not in (PLAIN, ARRAY):
         raise UnusableEntry("not signed with our secret")

@@ -153,8 +153,11 @@ def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
 def _add_defaults(draft: Draft, function: FunctionType, scope: Paths, counted: bool = True) -> None:
     guards, code = draft.guards, function.__code__
     positional, keyword = function.__defaults__, function.__kwdefaults__
-    guards.same(f"{guards.name(function)}.__defaults__", positional)
-    guards.same(f"{guards.name(function)}.__kwdefaults__", keyword)
+    # Reading either is an audit event, which is slow once inputs have been recorded.
+    if code.co_argcount or positional:
+        guards.same(f"{guards.name(function)}.__defaults__", positional)
+    if code.co_kwonlyargcount or keyword:
+        guards.same(f"{guards.name(function)}.__kwdefaults__", keyword)
     names = reversed(code.co_varnames[: code.co_argcount])
     defaults = dict(zip(names, reversed(positional or ()), strict=False))
     if keyword is not None:
