@@ -35,7 +35,7 @@ SCRIPT = """
     def compiled():
         warnings.warn("a warning shows this line")
         traceback.format_stack()
-        return torch.compile(scaled, fullgraph=True, backend="eager")(torch.ones(1)).item()
+        return torch.compile(scaled, fullgraph=True, backend="{backend}")(torch.ones(1)).item()
 
     class Files(torch.utils.data.Dataset):
         def __len__(self): return 1
@@ -67,14 +67,15 @@ SCRIPT = """
 """
 
 
-def test_loading_models_and_datasets_and_compiling_hit_until_an_input_changes(folder):
+@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.stress)])
+def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, folder):
     for name in ("torch", "transformers", "datasets"):
         pytest.importorskip(name)
     os.mkdir("project")
     os.chdir("project")
 
     def run(comment, *args, **env):
-        write(folder / "project/main.py", SCRIPT.format(comment=comment))
+        write(folder / "project/main.py", SCRIPT.format(comment=comment, backend=backend))
         env |= {"UNDERLAY_CACHE_DIR": folder / "cache", "HF_HOME": folder / "downloads"}
         result = run_python("main.py", *args, env=env, timeout=550)
         assert "RuntimeWarning" not in result.stderr

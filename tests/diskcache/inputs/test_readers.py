@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -259,6 +261,20 @@ def test_a_reader_follows_its_file(library, write, read):
     follows(function, "data", edit=lambda: write("data", 2))
     csv("unrelated", 1)
     assert not computes(function, "data")
+
+
+def test_calls_that_share_a_native_pool_keep_their_files_apart():
+    polars = need("polars")
+    parquet("a", 1), parquet("b", 2)
+    together = threading.Barrier(2, timeout=60)
+
+    @memoize(ignore="together")
+    def read(stem):
+        together.wait(), polars.read_parquet(stem + ".parquet"), together.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(read, "ab"))
+    assert [read.explain(s).inputs for s in "ab"] == [["file `a.parquet`"], ["file `b.parquet`"]]
 
 
 def polars_sink(stem, n):

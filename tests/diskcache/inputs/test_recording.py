@@ -1,6 +1,7 @@
 """Whose input it is: inner calls, threads, tasks, workers, programs and helpers that remember."""
 
 import asyncio
+import cProfile
 import functools
 import multiprocessing
 import os
@@ -150,6 +151,13 @@ def test_a_file_counts_wherever_the_call_has_it_read(work):
     assert [each for each in function.explain("a").inputs if "file" in each] == ["file `a.txt`"]
 
 
+@pytest.mark.parametrize("name", ["d", "."])
+def test_a_folder_that_a_program_is_given_counts_with_its_files(name):
+    put("d/sub/a.txt", "one")
+    search = memoize(lambda: subprocess.check_output(["grep", "-r", "o", name]))
+    follows(search, edit=lambda: put("d/sub/a.txt", "two"))
+
+
 def test_a_programs_output_counts_as_written():
     put("in.txt", "1")
     copy = memoize(lambda stem: subprocess.check_call(["cp", f"{stem}.txt", "out" + ".csv"]))
@@ -253,6 +261,28 @@ def test_under_each_a_changed_file_recomputes_its_own_batch_alone(workers, capsy
     assert capsys.readouterr().out.split() == ["ab"]
     put("w.txt", "W"), weights.cache_clear()
     assert read(list("abcdef")) == ["AW", "bW", "cW", "dW", "eW", "fW"]
+
+
+def test_the_cost_of_a_call_does_not_grow_with_the_calls_beside_it():
+    client, helper = object(), functools.cache(lambda: 1)
+
+    @memoize(ignore=("together", "client"))
+    async def ask(n, together):
+        await together.wait()
+        return helper() + (client is None)
+
+    def steps_for_each(count):
+        async def main():
+            together = asyncio.Barrier(count)
+            await asyncio.gather(*(ask((count, n), together) for n in range(count)))
+
+        profile = cProfile.Profile()
+        profile.runcall(asyncio.run, main())
+        ours = (e for e in profile.getstats() if "_inputs" in getattr(e.code, "co_filename", ""))
+        return sum(each.callcount for each in ours) / count
+
+    steps_for_each(1)
+    assert steps_for_each(200) < 1.5 * steps_for_each(10)
 
 
 def test_a_generator_counts_its_own_files_and_not_its_consumers():

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,8 +32,9 @@ class _Memory:
     """What was read to fill something, since it was last empty."""
 
     inputs: set[Input] = field(default_factory=set)
-    fills: int = 0  # How many of its fillings `inputs` covers.
-    filling: dict[int, Log] = field(default_factory=dict)  # The calls that may be at it now.
+    fills: tuple[int, int] = (0, 0)  # How many fillings `inputs` covers, and the size after them.
+    filling: dict[bytes, Log] = field(default_factory=dict)  # The calls that may be at it now.
+    unwatched: dict[Event, int] = field(default_factory=dict)  # Guessed, and not yet in `inputs`.
 
 
 _helpers: WeakKeyDictionary[Any, _Memory] = WeakKeyDictionary()
@@ -48,11 +50,13 @@ class Remembering:
     def __init__(self, memories: Any, name: object, log: Log) -> None:
         self._uses, self._fills, size = self._counts()
         self._log, memory = log, memories.setdefault(name, _Memory())
-        memory.filling = {n: e for n, e in memory.filling.copy().items() if not e.is_done}
-        if not memory.filling and (not size or self._fills < memory.fills):
-            memory.inputs, memory.fills = set(), 0
-        self._was_filled_unseen = size and self._fills > memory.fills and not memory.filling
-        memory.filling[id(log)] = log
+        if not memory.filling and (not size or self._fills < memory.fills[0]):
+            memory.inputs, memory.fills = set(), (0, 0)
+        if size and self._fills > memory.fills[0] and not memory.filling:
+            memory.fills = (self._fills, size)
+            memory.unwatched = self._guess()
+        memory.filling[log.owner] = log
+        log.when_done.append(partial(memory.filling.pop, log.owner, None))
         self._memory = memory
 
     def _counts(self) -> tuple[object, int, int]:
@@ -65,26 +69,21 @@ class Remembering:
 
     def remembered(self, summarise: Summarise) -> set[Input]:
         """Return the inputs behind the old answers that the call has had."""
-        if self._was_filled_unseen:
-            self._memory.inputs |= summarise(self._guess())
-        uses, _, size = self._counts()
-        if uses == self._uses or not size:
-            return set()
-        inputs = set[Input]()
-        for other in tuple(self._memory.filling.values()):
-            if other is not self._log and not other.is_done and self._may_have_filled(other):
-                inputs |= summarise(self._own(other.events))
-        return inputs | self._memory.inputs
-
-    def _may_have_filled(self, _other: Log) -> bool:
-        return True
+        memory, (uses, fills, size) = self._memory, self._counts()
+        if memory.unwatched:
+            memory.inputs |= summarise(memory.unwatched)
+            memory.unwatched = {}
+        if (fills, size) != memory.fills:  # Perhaps by a call that has not ended yet.
+            for other in tuple(memory.filling.values()):
+                if other is not self._log:
+                    memory.inputs |= summarise(self._own(other.events))
+            memory.fills = (fills, size)
+        return set(memory.inputs) if size and uses != self._uses else set()
 
     def learn(self, events: dict[Event, int], inherited: set[Input], summarise: Summarise) -> None:
         """Keep what was read to fill it, if it was. That may have used others' old answers."""
-        fills = self._counts()[1]
-        if fills != self._fills:
+        if self._counts()[1] != self._fills:
             self._memory.inputs |= summarise(self._own(events)) | inherited
-        self._memory.fills = fills
 
     def _own(self, events: dict[Event, int]) -> dict[Event, int]:
         events = events.copy()  # Its thread may be adding to it.
@@ -108,7 +107,7 @@ class Helper(Remembering):
             if process.native
             else inspect.isfunction(outermost)
         ):
-            self.bit = log.helpers[id(outermost.__code__)] = bit_of(outermost)
+            self.bit = process.helpers[id(outermost.__code__)] = bit_of(outermost)
         super().__init__(_helpers, helper, log)
 
     def _counts(self) -> tuple[object, int, int]:
@@ -135,7 +134,7 @@ class Variable(Remembering):
         self._read = read
         self.complaint = f"`{name}` was loaded before {{}}. Have it loaded again"
         if len(_variables) >= _MOST_VARIABLES:
-            for each in [n for n, m in _variables.copy().items() if not m.inputs]:
+            for each in [n for n, m in _variables.copy().items() if not (m.inputs or m.filling)]:
                 _variables.pop(each, None)
         super().__init__(_variables, (id(holder), name), log)
 
@@ -146,15 +145,6 @@ class Variable(Remembering):
         else:
             size = int(value is not None)
         return object(), size, size
-
-    def _may_have_filled(self, _other: Log) -> bool:
-        return self._counts()[1] > self._memory.fills
-
-    def remembered(self, summarise: Summarise) -> set[Input]:
-        """As `Remembering.remembered`. What was there from the start was not loaded by a call."""
-        if self._was_filled_unseen:
-            self._memory.fills = max(self._memory.fills, self._fills)
-        return super().remembered(summarise)
 
 
 def _in_folders(texts: Iterable[str]) -> list[str]:

@@ -51,12 +51,14 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
-def watch_code() -> None:
-    """Be told when a function of the user's next starts, unless each running call knows of it.
+def watch_code(log: Log | None) -> None:
+    """Be told when a function of the user's next starts, unless `log` knows of it.
 
     One tool hears of every function once in the life of the process. The other is set on the user's
     functions one by one, since `restart_events` would have Python instrument all code again.
     """
+    if not (log and log.follows_code):
+        return
     if not _tools:  # The first three ids are for debuggers, coverage and profilers.
         free = [each for each in (4, 3, 5) if monitoring.get_tool(each) is None]
         if len(free) < 2:
@@ -67,17 +69,9 @@ def watch_code() -> None:
             monitoring.register_callback(tool, monitoring.events.PY_START, callback)
             atexit.register(monitoring.register_callback, tool, monitoring.events.PY_START, None)
         monitoring.set_events(_tools[0], monitoring.events.PY_START)
-    for log in _innermost():
-        for number in set(_resting).difference(log.code):
-            if (reference := _resting.pop(number, None)) and (code := reference()):
-                monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START)
-
-
-def _innermost() -> list[Log]:
-    """Return the logs that follow code, but for those that an inner call will report to."""
-    logs = [*process.logs.values(), *(process.parent[1:] if process.parent else ())]
-    outers = {log.outer for log in logs}
-    return [log for log in logs if log.follows_code and log.owner not in outers]
+    for number in set(_resting).difference(log.code):
+        if (reference := _resting.pop(number, None)) and (code := reference()):
+            monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START)
 
 
 def _is_memoized_call(code: CodeType) -> bool:
@@ -97,7 +91,7 @@ def _started(code: CodeType, _offset: int) -> None:
 
 def _report(code: CodeType, frame: FrameType) -> None:
     """Tell the running call that `code` has started, and go on watching it if another may care."""
-    number, logs = id(code), _innermost()
+    number, logs = id(code), [*process.innermost.values(), *(process.parent or ())[1:]]
     if logs and _is_memoized_call(code):
         # A memoized function counts even if it hits, and so does not run.
         memoized: Any = frame.f_locals.get("self")
@@ -113,7 +107,7 @@ def _report(code: CodeType, frame: FrameType) -> None:
                 return
         # To stop slowing a hot loop, take its function to be every running call's.
         _tell(logs if starts > _MOST_STARTS else _callers(), code, frame.f_globals)
-    is_awaited = any(number not in log.code for log in logs)
+    is_awaited = any(log.follows_code and number not in log.code for log in logs)
     monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START * is_awaited)
     if not is_awaited:
         _starts.pop(number, None)
@@ -131,7 +125,7 @@ def _callers() -> list[Log]:
     if log := current():
         return [log]
     is_apart = OWNER.get() is MUTED or threading.current_thread() is threading.main_thread()
-    return [] if is_apart else list(process.logs.values())
+    return [] if is_apart else list(process.innermost.values())
 
 
 def _tell(logs: list[Log], code: CodeType, namespace: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ from .._runtime.forks import forks_held_off
 from .._runtime.mode import environment_flag
 from . import events as kinds
 from . import log as logs
-from .code import is_users, monitoring, watch_code
+from .code import is_users, watch_code
 from .environment import watch_environment
 from .events import stamp_of
 from .exclusions import is_installed
@@ -308,5 +308,4 @@ def _work_for(path: str, owner: Owner, follows_code: bool) -> None:
     with suppress(OSError):  # The parent has ended.
         logs.work_for(Spool(path), log)
         OWNER.set(owner)
-        if monitoring:
-            watch_code()
+        watch_code(log)

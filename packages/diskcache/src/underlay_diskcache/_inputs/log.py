@@ -1,8 +1,7 @@
 """Whose event it is: the logs of the calls that are running, in this process and its parent.
 
 A context variable holds the *owner*, a number that stands for the running call, and follows the
-call into tasks, threads and workers. An event with no running owner is a *stray*. It may come from
-a library's native pool, or from a thread that serves a queue, so every running call gets it.
+call into tasks, threads and workers. An event with no running owner is a *stray*.
 """
 
 import itertools
@@ -10,13 +9,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Any
 
 from .._runtime.threads import inherited
-from .events import LIST, LOOK, READ, REFUSAL, Event, pack, unpack
+from .events import REFUSAL, Event, pack, unpack
 from .spool import Spool
+from .strays import WORKER, Strays, paths_of
 
 
 class Owner(bytes):
@@ -28,8 +28,6 @@ class Owner(bytes):
 OWNER = inherited("underlay_inputs")
 MUTED = Owner(b"\xff" * 8)
 _NOBODY = bytes(8)
-_NATIVE_THREAD, _WORKER = 0, 1  # In place of a thread's id.
-_POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
 class Muted:
@@ -51,9 +49,10 @@ class Log:
         self.owner = owner or Owner((os.getpid() << 32 | next(_serials)).to_bytes(8, "little"))
         self.thread = threading.get_ident()
         self.events: dict[Event, int] = {}  # Each with the time at which it first happened.
-        self.strays: dict[tuple[int, Event], int] = {}  # By thread.
-        self.callers: set[int] = set()  # Threads that have made memoized calls of their own.
-        self.is_done = False  # Its record has been made.
+        self.began = time.monotonic_ns()
+        self.function: object = None  # The same for all calls of one function.
+        self.inner = 0  # How many inner calls are running.
+        self.when_done: list[Callable[[], object]] = []  # To call once its record is made.
         self.outer: Owner | None = None
         self.patterns: set[str] = set()  # The parts of the globs that it has used.
         self.variables: set[str] = set()  # That it has read or set.
@@ -62,7 +61,6 @@ class Log:
         self.scope: frozenset[tuple[str, ...]] = frozenset()  # What its key was told to ignore.
         self.ignored_variables: tuple[str, ...] = ()
         self.path, self._module_count = tuple(sys.path), len(sys.modules)
-        self.helpers: dict[int, int] = {}  # Each cached helper's bit, by the id of its code.
 
     def is_here(self) -> bool:
         """Tell whether this is the thread, and the process, in which the call began."""
@@ -72,32 +70,16 @@ class Log:
         """Return the names of the modules that were loaded when the call began."""
         return list(sys.modules)[: self._module_count]
 
-    def take_strays(self) -> tuple[dict[Event, int], dict[Event, int]]:
-        """Return the strays that are as good as the call's own, and those that may be its reads."""
-        sure, possible = {}, {}
-        others = self.callers | {threading.main_thread().ident, self.thread}
-        if self.strays:
-            others.update(each.ident for each in threading.enumerate() if _is_pooled(each))
-        for (thread, event), when in self.strays.items():
-            if thread == _NATIVE_THREAD and self.callers <= {self.thread}:
-                sure[event] = when
-            elif thread not in others:
-                possible[event] = when
-        written = {each.name for each in possible if each.kind not in (READ, LOOK, LIST)}
-        return sure, {each: when for each, when in possible.items() if each.name not in written}
-
-
-def _is_pooled(thread: threading.Thread) -> bool:
-    """Tell a standard pool's thread, which has an owner whenever it works for a call."""
-    return getattr(getattr(thread, "_target", None), "__module__", None) in _POOLS
-
 
 class _Process:
-    """All that a fork must start afresh."""
+    """What is running in this process."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.logs: dict[bytes, Log] = {}
+        self.logs: dict[bytes | None, Log] = {}  # By owner, oldest first.
+        self.innermost: dict[bytes, Log] = {}  # Those with no inner call running.
+        self.strays = Strays()
+        self.helpers: dict[int, int] = {}  # Each cached helper's bit, by the id of its code.
         self.spool: Spool | None = None  # For this process's workers.
         self.parent: tuple[Spool, Log] | None = None  # If it is a worker itself.
         self.sent: tuple[int, set[Event]] = (0, set())
@@ -144,9 +126,7 @@ def running_helpers() -> int:
     log = current()
     if not (log and log.is_here()):
         return -1  # Any helper may have started this thread.
-    bits = {
-        code: bit for each in tuple(process.logs.values()) for code, bit in each.helpers.items()
-    }
+    bits = process.helpers
     running, frame = 0, sys._getframe() if bits else None
     while frame:
         running, frame = running | bits.get(id(frame.f_code), 0), frame.f_back
@@ -155,16 +135,15 @@ def running_helpers() -> int:
 
 def deliver(owner: bytes | None, events: dict[Event, int], thread: int | None = None) -> None:
     """Give events to their owner, wherever it is."""
-    if log := process.logs.get(owner or _NOBODY):
+    if log := process.logs.get(owner):
         for event, when in events.items():
             log.events.setdefault(event, when)
         return
     if process.parent and thread is None:  # native.c sends its own.
         _send(process.parent[0], owner or _NOBODY, events)
     thread = threading.get_ident() if thread is None else thread
-    for log in tuple(process.logs.values()):
-        for event, when in events.items():
-            log.strays.setdefault((thread, event), when)
+    if process.logs:
+        process.strays.events.extend((when, thread, event) for event, when in events.items())
 
 
 def _send(spool: Spool, owner: bytes, events: dict[Event, int]) -> None:
@@ -178,12 +157,6 @@ def _send(spool: Spool, owner: bytes, events: dict[Event, int]) -> None:
                 spool.send(b"".join(new))
 
 
-def note_caller() -> None:
-    """Note that this thread makes memoized calls, and so is not at work for another thread's."""
-    for log in tuple(process.logs.values()):
-        log.callers.add(threading.get_ident())
-
-
 def collect() -> None:
     """Deliver what native code and workers have done since the last time."""
     with process.lock, Muted():
@@ -191,7 +164,7 @@ def collect() -> None:
             if process.native:
                 _deliver_all(unpack(process.native.drain()))
             if process.spool and process.logs:
-                _deliver_all((t, _WORKER, *rest) for t, _, *rest in unpack(process.spool.take()))
+                _deliver_all((t, WORKER, *rest) for t, _, *rest in unpack(process.spool.take()))
         except (OSError, MemoryError, EOFError, ValueError) as error:
             lost = Event(REFUSAL, detail=f"some of the files that it used went unseen ({error!r})")
             for log in process.logs.values():
@@ -210,29 +183,70 @@ def begin(log: Log) -> None:
     """Start to fill a log."""
     with process.lock:
         collect()
-        log.outer = OWNER.get()
-        log.callers.update(other.thread for other in process.logs.values())
-        note_caller()
-        process.logs[log.owner] = log
+        log.outer, log.began = OWNER.get(), time.monotonic_ns()
+        if outer := process.logs.get(log.outer):
+            outer.inner += 1
+            process.innermost.pop(outer.owner, None)
+        process.logs[log.owner] = process.innermost[log.owner] = log
+        process.strays.calling[log.thread] += 1
         configure()
 
 
-def end(log: Log) -> None:
-    """Stop filling a log."""
+def end(log: Log, texts: Iterable[str] = ()) -> tuple[dict[Event, int], dict[Event, int]]:
+    """Stop filling a log. Return the strays that are its own, and those that may be.
+
+    `texts` are those of its code, any of which may name a file that it had a pool read.
+    """
     with process.lock:
         collect()
-        process.logs.pop(log.owner, None)
+        if log.owner not in process.logs:  # It is the parent's.
+            return {}, {}
+        strays = process.strays
+        if len(process.innermost) > 1:
+            strays.crowded_until = time.monotonic_ns()
+        sure, possible, pooled = strays.since(log.began)
+        if pooled:
+            possible |= _unless_claimed(pooled, log, texts)
+        del process.logs[log.owner]
+        process.innermost.pop(log.owner, None)
+        if outer := process.logs.get(log.outer):
+            outer.inner -= 1
+            if not outer.inner:
+                process.innermost[outer.owner] = outer
+        strays.calling[log.thread] -= 1
+        if not strays.calling[log.thread]:
+            del strays.calling[log.thread]
+        strays.note_caller(log.thread)
+        strays.drop_before(next((each.began for each in process.logs.values()), float("inf")))
         process.moved &= bool(process.logs or process.parent)
         configure()
+        return sure, possible
+
+
+def _unless_claimed(pooled: dict[Event, int], log: Log, texts: Iterable[str]) -> dict[Event, int]:
+    """Leave out the files that another call of this function named in its own thread.
+
+    The same code makes the same sign before it hands a file to a pool, so this call would have too.
+    """
+    own = paths_of(each.name for each in log.events.copy())
+    claims = process.strays.claims
+    theirs = [
+        paths for when, function, paths in claims if when >= log.began and function is log.function
+    ]
+    for other in process.logs.values():
+        if other is not log and other.function is log.function:
+            theirs.append(paths_of(each.name for each in other.events.copy()))
+    claims.append((time.monotonic_ns(), log.function, own))
+    claimed = set().union(*theirs) - own - paths_of(texts)
+    return {e: when for e, when in pooled.items() if os.path.abspath(e.name) not in claimed}
 
 
 def configure() -> None:
     """Tell native code and the workers how things stand."""
-    logs = tuple(process.logs.values())
     if process.native:
-        process.native.configure(bool(logs), process.moved)
+        process.native.configure(bool(process.logs), process.moved)
     if process.spool:
-        process.spool.announce(next(_serials) if logs else 0)
+        process.spool.announce(next(_serials) if process.logs else 0)
 
 
 def spool_for_workers() -> Spool | None:
@@ -260,5 +274,6 @@ def after_fork() -> None:
     """In a new child, forget the parent's calls, but for the one that it was forked for."""
     log, spool = process.logs.get(OWNER.get()), process.spool
     process.lock, process.logs, process.spool = threading.RLock(), {}, None
+    process.innermost, process.strays = {}, Strays()
     if log and spool:
         work_for(spool, log)

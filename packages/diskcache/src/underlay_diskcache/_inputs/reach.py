@@ -23,10 +23,10 @@ class Reach:
 
     def __init__(self, key: Key) -> None:
         self._plans = key.dependencies.plans
-        self._root = next((plan.root for plan in self._plans), None)
+        self.root = next((plan.root for plan in self._plans), None)
         self._helpers = set(key.cached_helpers())
         self.functions = [each for each in key.definitions() if type(each) is FunctionType]
-        self.ignore = self._root._ignore if isinstance(self._root, Transparent) else Ignore()
+        self.ignore = self.root._ignore if isinstance(self.root, Transparent) else Ignore()
         self.texts = set() if native_library() else key.texts()
         self._properties = list(_cached_properties(key))
         self.code = _by_id(self.functions if monitoring else ())
@@ -51,7 +51,11 @@ class Reach:
     @cached_property
     def absolute_paths(self) -> set[str]:
         """Those among the code's constants."""
-        return {text for plan in self._plans for text in plan.texts if os.path.isabs(text)}
+        return set(filter(os.path.isabs, self.constants()))
+
+    def constants(self) -> Iterator[str]:
+        """Yield the texts among the code's constants."""
+        return (text for plan in self._plans for text in plan.texts)
 
     def known_code(self, arguments: Iterable[Any]) -> dict[int, CodeType]:
         """Return the code that the key reached, and that of any arguments that it left out."""
@@ -79,7 +83,7 @@ class Reach:
                     yield Variable(".".join([first, *rest]), namespace, read, log)
         if dotted := [path for path in self.ignore.arguments if len(path) > 1]:
             with suppress(TypeError, ValueError):
-                given = inspect.signature(unwrapped(self._root)).bind_partial(*args, **kwargs)
+                given = inspect.signature(unwrapped(self.root)).bind_partial(*args, **kwargs)
                 for first, *rest in dotted:
                     if (holder := given.arguments.get(first)) is not None:
                         read = partial(_follow, holder, rest)

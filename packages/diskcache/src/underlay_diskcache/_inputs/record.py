@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from threading import get_ident
 from typing import Any, Self
 
 from xxhash import xxh3_128_digest
@@ -24,7 +25,7 @@ from .files import (
     names_in,
     text_state,
 )
-from .log import MUTED, OWNER, Muted, note, note_caller, process
+from .log import MUTED, OWNER, Muted, note, process
 
 _VERSION = b"\x01"
 _FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
@@ -79,7 +80,7 @@ class Record:
     def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
         if process.logs or process.parent:
-            note_caller()
+            process.strays.note_caller(get_ident())
             with Muted():
                 return self._holds(store)
         return self._holds(store)

@@ -88,6 +88,7 @@ class Recording:
         log, reach, arguments = Log(), self._reach, [*self._args, *self._kwargs.values()]
         log.scope, log.ignored_variables = reach.ignore.variables, self._policy.variables
         log.follows_code = bool(monitoring) and self._policy.code
+        log.function = reach.root
         log.code = reach.known_code(arguments)
         self._started, self._working = time.time_ns(), locate(WORKING) or os.sep
         self._remembering = list(reach.remembering(log, self._args, self._kwargs))
@@ -101,24 +102,22 @@ class Recording:
         self._stop = weakref.finalize(self, _abandon, log)  # A generator may be left unfinished.
         self._stop.atexit = False
         begin(log)
-        if monitoring:
-            watch_code()
+        watch_code(log)
 
     def _end(self, store: Store | None, wanted: bool) -> None:
         if (log := self._log) is None or not self._stop.detach():
             return
         try:
-            _stop(log)
             with Muted():
                 events = self._conclude(log, Hasher(store), wanted)
         finally:
-            log.is_done = True
+            _close(log)
         if events and log.outer not in (None, MUTED):
             deliver(log.outer, {e: when for e, when in events.items() if not self._ignores(e.name)})
 
     def _conclude(self, log: Log, hasher: Hasher, wanted: bool) -> dict[Event, int]:
         """Make the record, if it is `wanted`. Return the events."""
-        sure, possible = log.take_strays()
+        sure, possible = end(log, self._reach.constants())
         events = sure | log.events | _as_events(compiled_reads())
         if not (events or possible or self._remembering):
             return events
@@ -126,7 +125,7 @@ class Recording:
         call = Circumstances(
             log, self._policy, self._started, self._working, anchors, self._reach.reads_times
         )
-        events |= self._remembered(call, events, hasher)
+        events |= self._remembered(call, events | possible, hasher)
         events = {
             e: when for e, when in events.items() if e.kind != FOUND or self._counts(e.detail)
         }
@@ -193,14 +192,14 @@ def _as_events(inputs: Iterable[Input]) -> dict[Event, int]:
     return {Event(FOUND, detail=tuple(each), helpers=running_helpers()): 0 for each in inputs}
 
 
-def _stop(log: Log) -> None:
-    end(log)
-    if monitoring:
-        watch_code()
+def _close(log: Log) -> None:
+    while log.when_done:
+        log.when_done.pop()()
+    watch_code(process.logs.get(log.outer))
 
 
 def _abandon(log: Log) -> None:
-    _stop(log)
-    log.is_done = True
+    end(log)
+    _close(log)
     if log.outer not in (None, MUTED):
         deliver(log.outer, log.events)

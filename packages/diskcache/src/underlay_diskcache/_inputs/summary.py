@@ -27,6 +27,7 @@ from .files import (
 )
 from .log import Log
 from .policy import Policy
+from .texts import all_in
 
 ALSO_RELATIVE = "also relative"
 _UNSEEN: Any = ...  # As an event spells it too.
@@ -89,6 +90,11 @@ class Summary:
             elif event.name:
                 self._take(event, event in events)
         self._follow_unseen_renames(events)
+        for kind, name, stamp, _, _ in events:
+            if kind == kinds.NAMED and stamp and stat.S_ISDIR(stamp[0]):
+                path = self._paths(name)[1]
+                for event in () if path in self._exclusions else all_in(name, path):
+                    self._take(event, is_sure=True)
         for path, use in self._uses.items():
             if not self._is_excluded(path, use):
                 self.inputs.update(self._by_each_name(path, use))
@@ -159,7 +165,7 @@ class Summary:
                 use.seen = stamp
             use.is_resolved |= kind == kinds.LINK
             use.is_source |= kind == kinds.READ_SOURCE
-            if kind == kinds.NAMED:
+            if kind == kinds.NAMED and not (stamp and stat.S_ISDIR(stamp[0])):
                 use.command = detail or ""
             elif kind not in (kinds.LOOK, kinds.LINK) and stamp and not stat.S_ISDIR(stamp[0]):
                 if use.appended is not _UNSEEN and not (use.appended and use.appended[3]):

@@ -10,10 +10,12 @@ from types import FunctionType
 from typing import Any
 
 from .code import nested
-from .events import LIST, NAMED, Event, Stamp, stamp_of
+from .events import LIST, LOOK, NAMED, Event, Stamp, stamp_of
+from .exclusions import is_installed
 
 _LONGEST = 4096
 _DEPTH = 3
+_MOST_IN_A_TREE = 10_000
 _LIKE_A_PATH = re.compile(r"[\w./~][^\s*?=:]{0,255}[./][A-Za-z][\w-]*")
 _LIKE_A_GLOB = re.compile(r"[\w./-]*[*?][\w./*?-]*")
 
@@ -65,13 +67,19 @@ def named_in(command: Any, folder: str) -> Iterator[Event]:
     is_shell = len(words) == 1 or os.path.basename(words[0]).endswith("sh")
     inner = [part for word in words for part in _split(word)]
     plain = {*words, *(inner if is_shell else ())}
+
+    def exists(word: str) -> bool:
+        return bool(word and stamp_of(os.path.join(folder, word)))
+
     for word in dict.fromkeys([*words, *inner]):
         for text in filter(None, (word, word.partition("=")[2])):
             name = os.path.join(folder, os.path.expanduser(text))
             stamp = stamp_of(name)
             if stamp and stat.S_ISDIR(stamp[0]):
-                if text.strip("/.") and word in plain:
-                    yield Event(LIST, name)
+                # A dot beside a file is more often a pattern or a filter than a folder.
+                is_dot = not text.strip("/.") and any(map(exists, plain - {word, words[0]}))
+                if word in plain and text != os.sep and not is_dot:
+                    yield Event(NAMED, name, stamp)
             elif stamp or (word in plain and _LIKE_A_PATH.fullmatch(text)):
                 yield Event(NAMED, name, stamp, " ".join(words))
             elif word in plain and _LIKE_A_GLOB.fullmatch(text):
@@ -79,6 +87,19 @@ def named_in(command: Any, folder: str) -> Iterator[Event]:
                     yield Event(LIST, parent or ".", None, (os.path.basename(name), ..., False))
                 for each in glob.glob(name):
                     yield Event(NAMED, each, stamp_of(each), " ".join(words))
+
+
+def all_in(folder: str, whole: str) -> Iterator[Event]:
+    """Yield events for a folder that a program was given, and so may have read or written."""
+    count = 0
+    for top, folders, files in os.walk(whole):
+        name = folder + top[len(whole) :]
+        folders[:] = [f for f in folders if f[0] != "." and not is_installed(os.path.join(top, f))]
+        yield Event(LIST, name)
+        if (count := count + len(files) + 1) > _MOST_IN_A_TREE:
+            return
+        for file in files:
+            yield Event(LOOK, os.path.join(name, file), stamp_of(os.path.join(top, file)))
 
 
 def _split(line: str) -> list[str]:
