@@ -281,6 +281,6 @@ def digest_finder(joined: bytes) -> Callable[[bytes], Sequence[int]] | None:
         head, tail = halves[:, 0][sought], halves[:, 1][sought]
         at, found = heads[:-1].searchsorted(head), np.empty_like(sought)
         found[sought] = np.where((heads[at] == head) & (tails[at] == tail), order[at], len(order))
-        return found.data
+        return memoryview(found)
 
     return None if (heads[1:] == heads[:-1]).any() else find

@@ -121,10 +121,8 @@ class Batch:
         call, key = scope.call, scope.key
         if key is None or key.blind_spot:
             return False
-        if not (
-            outcome.elsewhere
-            or scope.confirm(again=bool(call.unpatched or (recheck and recheck())))
-        ):
+        is_due = bool(call.unpatched or (recheck and recheck()))
+        if not (outcome.elsewhere or scope.confirm(again=is_due)):
             return False
         refusal = outcome.doubt(key) or outcome.record.refusal
         if error := StoreError(refusal) if refusal else call.unfaithful(outcome.result):
