@@ -156,3 +156,15 @@ def test_entries_that_were_copied_from_that_index_do_not_come_back(node, earlier
     assert [node("c").get(key) for key in earlier] == [2, None, "kept"]
     node("c").clear()
     assert "other" not in node("d")
+
+
+def test_rows_are_shared_forgotten_and_cleared_through_the_mount(node):
+    def double(items):
+        return [item * 2 for item in items]
+
+    first, second, third, fourth = (node(name).memoize(double, each="items") for name in "abcd")
+    first([1, 2, 3])
+    assert second.peek([3, 1]) == [6, 2] and second.forget([1])
+    assert [third.explain([item]).hit for item in (1, 2)] == [False, True]
+    third.clear()
+    assert not fourth.explain([2]).hit

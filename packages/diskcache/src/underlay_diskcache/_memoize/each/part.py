@@ -3,7 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any
 
 from ..._inputs import Record, load_record
@@ -162,8 +162,8 @@ class Part:
     def _take(self, targets: Sequence[int], result: Any, state: int) -> int:
         """Put the rows of `result` that are lacking at their targets, and count them."""
         states = self._states
-        if (before := bytes(map(states.__getitem__, targets))).count(_LACKING) < len(targets):
-            wanted = list(compress(range(len(targets)), map(_LACKING.__eq__, before)))
+        if (before := [states[target] for target in targets]).count(_LACKING) < len(targets):
+            wanted = [at for at, known in enumerate(before) if known == _LACKING]
             targets = [targets[at] for at in wanted]
             result = rows.take(result, wanted) if wanted and self._output else None
         if targets and self._output:

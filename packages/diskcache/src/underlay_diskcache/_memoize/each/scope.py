@@ -19,7 +19,7 @@ from . import rows
 
 # A pack is checked whole whenever a row of it is read, which these limits keep quick.
 _PACK_ROWS = 1024
-_PACK_SIZE = 512 * 1024
+_PACK_SIZE = 640 * 1024  # Half as much again is still under the size at which checking stops.
 _MANY_PACKS = 100  # a call that has used so many looks for small ones to merge
 
 
