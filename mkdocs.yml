@@ -72,12 +72,15 @@ nav:
       - Reference: reference/config.md
   - profiling:
       - profiling/index.md
+      - profiling/automatic.md
+      - profiling/hangs.md
+      - profiling/spans.md
       - profiling/processes.md
       - profiling/torch.md
       - profiling/instrument.md
       - profiling/reports.md
       - profiling/debugging.md
-      - profiling/familiar-names.md
+      - profiling/compat.md
       - profiling/format.md
       - Reference: reference/profiling.md
   - patching:

@@ -191,7 +191,7 @@ def test_workers_that_began_before_the_session_are_noted():
 def test_compiled_code_has_the_same_graphs_and_compiling_has_a_span():
     class Block(nn.Linear):
         def __call__(self, x):
-            return super().__call__(x.to(torch.float32))
+            return super().__call__(torch.Tensor.to(x.to(torch.float64), torch.float32))
 
     def broken(model, x):
         y = model(x).sin()

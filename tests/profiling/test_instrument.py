@@ -5,6 +5,7 @@ import gc
 import pickle
 import threading
 import time
+import warnings
 import weakref
 
 import pytest
@@ -236,7 +237,8 @@ def test_threads_that_share_a_model_keep_their_own_nesting(report):
 def test_a_compiled_part_is_one_span_and_makes_no_graph_break():
     body = mlp()
     model = nn.Sequential(torch.compile(body, backend="aot_eager", fullgraph=True))
-    with pytest.warns(UserWarning, match="global hooks"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*global hooks")  # which newer releases of torch give
         report = profiled_alike(model, lambda model: model(torch.randn(4)).sum())
     assert set(report.stats) == {
         "Sequential forward",

@@ -33,7 +33,8 @@ def script(tmp_path, request):
     def run(body, *args, **options):
         path = write(tmp_path / "script.py", body)
         path.write_text(PRELUDE + path.read_text())
-        env = {"PYTHONPATH": request.config.rootpath, **options.pop("env", {})}
+        folders = filter(None, [str(request.config.rootpath), os.environ.get("PYTHONPATH")])
+        env = {"PYTHONPATH": os.pathsep.join(folders), **options.pop("env", {})}
         return run_python(path, *args, cwd=tmp_path, env=env, **options)
 
     return run

@@ -1,12 +1,14 @@
-"""What a span costs beside other recorders, and what ten million of them cost."""
+"""What a span and an automatic session cost beside other profilers, and what long runs cost."""
 
 import contextlib
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
+from pathlib import Path
 
 from underlay_profiling import ProfileSession, span
 
@@ -19,14 +21,14 @@ OURS = "with span('work'): pass"
 class Turns:
     """Races ours, in a new session each turn, against a peer that is emptied between turns."""
 
-    def __init__(self, directory=None):
-        self.session = ProfileSession(directory, quiet=True)
+    def __init__(self, directory=None, auto=False):
+        self.session = ProfileSession(directory, quiet=True, auto=auto)
 
     def race(self, ours, theirs, names, reset=lambda: None, number=SPANS):
         counts = set()
 
         def between():
-            counts.update(stats.count for stats in report.stats.values())
+            counts.update(stats.count for name, stats in report.stats.items() if "work" in name)
             report.clear()
             reset()
 
@@ -54,6 +56,9 @@ def bench_span_codetiming():
     with tempfile.TemporaryDirectory() as folder:
         times = Turns(folder).race(OURS, theirs, {"Timer": Timer}, reset)
     yield Row("a recorded span, in a file that outlives a crash", "codetiming", *times, goal=3)
+
+    times = Turns(auto=True).race(OURS, theirs, {"Timer": Timer}, reset)
+    yield Row("a recorded span, in an automatic session", "codetiming", *times, goal=3)
 
     def work():
         pass
@@ -165,3 +170,62 @@ def bench_ten_million():
     yield Row("memory for ten million spans and their table", "500 MB", peak, 500e6, 1, "B")
     yield Row("the same", "codetiming, which keeps only durations", peak, their_peak, unit="B")
     yield Row("the table for ten million spans", "codetiming's statistics", seconds, their_seconds)
+
+
+def bench_training_loop(steps=30, rounds=15):
+    import pyinstrument
+    import torch
+
+    def train(batch_size, profiler):
+        """The seconds for a step, without the profiler's start and stop, and the last loss."""
+        torch.manual_seed(0)
+        layer = torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True)
+        model = torch.nn.TransformerEncoder(layer, 2)
+        optimizer = torch.optim.AdamW(model.parameters())
+        loader = torch.utils.data.DataLoader(torch.randn(steps * batch_size, 16, 64), batch_size)
+        with profiler() as result:
+            start = time.perf_counter()
+            for batch in loader:
+                optimizer.zero_grad()
+                loss = model(batch.to("cpu")).square().mean()
+                loss.backward()
+                optimizer.step()
+            seconds = time.perf_counter() - start
+        if hasattr(result, "findings"):
+            assert result.stats["train.step"].count == steps and result.hotspots()
+        return seconds / steps, loss.item()
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    sizes = 2, 4, 6, 8, 12, 16, 24, 32
+    size = min(sizes, key=lambda size: abs(train(size, contextlib.nullcontext)[0] - 0.01))
+    with tempfile.TemporaryDirectory() as folder:
+        profilers = {
+            "ours": lambda: ProfileSession(folder, quiet=True, auto=True),
+            "no profiler": contextlib.nullcontext,
+            "pyinstrument": pyinstrument.Profiler,
+            "`torch.profiler`": torch.profiler.profile,
+        }
+        results = {name: [] for name in profilers}
+        for index in range(rounds):
+            for name in list(profilers)[:: -1 if index % 2 else 1]:
+                results[name].append(train(size, profilers[name]))
+    torch.set_num_threads(threads)
+    assert len({loss for turns in results.values() for _, loss in turns}) == 1
+    times = {name: statistics.median(time for time, _ in turns) for name, turns in results.items()}
+    ours = times.pop("ours")
+    for peer, theirs in times.items():
+        goal = 1 / 1.02 if peer == "no profiler" else 1
+        yield Row("a training step, with automatic spans and sampling", peer, ours, theirs, goal)
+
+
+def bench_long_run(count=30_000_000):
+    """As many spans as three days of 100 ms steps make."""
+    with tempfile.TemporaryDirectory() as folder:
+        with ProfileSession(folder, quiet=True, auto=True) as report:
+            for _ in range(count):
+                with span("work"):
+                    pass
+        assert report.stats["work"].count == count
+        size = sum(file.stat().st_size for file in Path(folder).iterdir())
+    yield Row("disk for thirty million spans and their samples", "400 MB", size, 400e6, 1, "B")

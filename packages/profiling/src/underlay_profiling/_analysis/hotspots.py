@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from .._formats.model import Line, Recording
-from .._libraries.names import IMPORT
+from .._libraries.names import GC, IMPORT
 from .profile import Profile
 from .sections import NO_SPAN
 
@@ -49,7 +49,7 @@ def samples_of(
 
 def is_work(path: Path) -> bool:
     """Whether it is anything but the imports that a program starts with."""
-    return IMPORT not in path[-2:] or path.index(IMPORT) > 0
+    return path not in ((IMPORT,), (IMPORT, GC))
 
 
 def find_hotspots(

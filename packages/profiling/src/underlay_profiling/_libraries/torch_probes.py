@@ -80,8 +80,10 @@ class TorchProbes:
             for owner in torch, torch.serialization:
                 patches.replace(owner, "save", save)
             self._unseen(_Copy.__call__, _Copy.__get__)
+            plain = torch.Tensor, torch.nn.Parameter
+            copied = functools.partial(self._quietly, self._copied)
             for name in "to", "cuda":
-                patches.wrap(torch.Tensor, name, lambda method: _Copy(method, self))
+                patches.wrap(torch.Tensor, name, lambda method: _Copy(method, plain, copied))
             if torch.distributed.is_available():
                 with patches.needed_for("collectives"):
                     self._patch_distributed(torch.distributed)
@@ -300,11 +302,13 @@ class TorchProbes:
         if self._optimizing() or names.COMPILE in self._thread.inside:
             return None
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        if callable(closure) and self._runs_steps():
+        # Another callable, such as a model, may be there for more than being called.
+        is_closure = isinstance(closure, FunctionType | MethodType | functools.partial)
+        if is_closure and self._runs_steps():
             self.steps.runs_closure()
         if frame := open_span(self._label(names.OPTIMIZER)):
             self._thread.optimizers = ((frame, caller),)
-        if not callable(closure):
+        if not is_closure:
             return None
         # It holds the forward and backward passes, which in Lightning is always so.
         timed = self._probe(closure, lambda *args, **kwargs: _plain_span(names.CLOSURE))
@@ -354,15 +358,22 @@ def _watch_weights(model: Any) -> Callable[[], bool] | None:
 
 
 class _Copy:
-    """`Tensor.to` or `Tensor.cuda`. It equals the method, which subclasses keep in tables."""
+    """`Tensor.to` or `Tensor.cuda`, timed when it is reached through a plain tensor.
 
-    def __init__(self, method: Any, probes: TorchProbes) -> None:
-        self._method, self._probes = method, probes
+    It equals torch's own method, which tensor subclasses keep in tables.
+    """
+
+    def __init__(self, method: Any, plain: tuple[type, ...], copied: Callable[[int], None]) -> None:
+        self._method, self._plain, self._copied = method, plain, copied
         functools.update_wrapper(self, method)
-        self.__objclass__ = getattr(method, "__objclass__", None)
 
-    def __get__(self, tensor: object, owner: object = None) -> Any:
-        return self if tensor is None else MethodType(self, tensor)
+    def __get__(self, tensor: object, owner: type | None = None) -> Any:
+        if tensor is None:
+            # Dynamo lists the methods that it can trace once, and goes by their type.
+            return self._method if sys._getframe(1).f_code.co_name == "get_tensor_method" else self
+        if is_automatic() and type(tensor) in self._plain:
+            return MethodType(self, tensor)
+        return self._method.__get__(tensor, owner)
 
     def __eq__(self, other: object) -> bool:
         return other is self or other is self._method
@@ -374,12 +385,12 @@ class _Copy:
         return self._method.__reduce__()
 
     def __call__(self, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_automatic() or type(tensor).__name__ not in ("Tensor", "Parameter"):
+        if not (is_automatic() and type(tensor) in self._plain):
             return self._method(tensor, *args, **kwargs)
         start = now()
         result = self._method(tensor, *args, **kwargs)
         if result is not tensor and getattr(result, "device", None) != tensor.device:
-            self._probes._quietly(self._probes._copied, start)
+            self._copied(start)
         return result
 
 

@@ -80,6 +80,7 @@ class ProcessTree:
         self._joined: dict[str, tuple[Writer | None, int]] = {}
         self._subscriptions: list[Subscription] | None = None
         self._whole_program: list[SessionInfo] = []
+        self._sessions: list[SessionInfo] = []  # those that are not ours
         self._parent: int | None = None
         self._awaited = ""  # where the parent's registry will be, if it ever has one
 
@@ -134,7 +135,8 @@ class ProcessTree:
                 self._awaited = ""
         registries = [(registry.counter, *registry.read()) for registry in self._subscriptions]
         sessions = [session for _, _, posted in registries for session in posted]
-        ended = self._joined.keys() - {session.token for session in sessions + self._whole_program}
+        self._sessions = sessions + self._whole_program
+        ended = self._joined.keys() - {session.token for session in self._sessions}
         for token in ended:
             if writer := self._joined.pop(token)[0]:
                 _finish(writer)
@@ -190,10 +192,8 @@ class ProcessTree:
         from pathlib import Path
 
         with self.lock:
-            known = [
-                *self._own.values(),
-                *((each, self._joined.get(each.token, [None])[0]) for each in self._whole_program),
-            ]
+            known = [(each, self._joined.get(each.token, [None])[0]) for each in self._sessions]
+            known += self._own.values()
         for session in (each for each, its_writer in known if its_writer is writer):
             room, deleted = max(session.max_records * 32, LEAST_ROOM_FOR_CHILDREN), False
             files = Path(session.directory).glob(f"{session.token}-*-{_tag(os.getpid())}{SUFFIX}")
