@@ -59,6 +59,8 @@ nav:
       - diskcache/fetch.md
       - diskcache/security.md
       - diskcache/format.md
+      - diskcache/trace.md
+      - diskcache/compat.md
       - Reference: reference/diskcache.md
   - config:
       - config/index.md

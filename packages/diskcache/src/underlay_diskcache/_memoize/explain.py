@@ -51,7 +51,7 @@ class CacheExplanation:
     recorder: str = field(default_factory=recorder)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"inputs": [], **state})  # Version 0.1 pickled none.
+        vars(self).update({"inputs": [], "recorder": "", **state})  # Version 0.1 had neither.
 
     def __str__(self) -> str:
         verdict = "hit" if self.hit else f"miss: {'; '.join(self.reasons)}"
