@@ -16,7 +16,7 @@ from .runner import measure
 MODULES = [
     "helpers", "config", "diskcache", "diskcache_memoize", "diskcache_inputs",
     "diskcache_each",
-    "diskcache_remote", "patching", "profiling", "bufferview", "imports",
+    "diskcache_remote", "patching", "profiling", "bufferview", "bufferview_tables", "imports",
 ]  # fmt: skip
 
 

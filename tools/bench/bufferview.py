@@ -1,11 +1,14 @@
-"""underlay-bufferview beside memoryview, nanoarrow, NumPy, torch and lovely-tensors."""
+"""underlay-bufferview beside memoryview, nanoarrow, NumPy, torch, tvm-ffi and lovely-tensors."""
 
 import math
+import os
+from unittest import mock
 
 import lovely_tensors
 import nanoarrow as na
 import numpy as np
 import torch
+import tvm_ffi
 
 from underlay_bufferview import pack_bits, view
 
@@ -25,10 +28,11 @@ def bench_view_ndarray():
 
 def bench_view_tensor():
     t = torch.zeros(64, 64)
-    assert view(t).address == np.from_dlpack(t).ctypes.data
-    names = {"t": t, "view": view, "from_dlpack": np.from_dlpack}
-    times = race("view(t)", "from_dlpack(t)", namespace=names)
-    yield Row("`view(tensor)`, viewed before", "`np.from_dlpack`", *times, 3)
+    assert view(t).address == np.from_dlpack(t).ctypes.data == tvm_ffi.from_dlpack(t).data_ptr()
+    names = {"t": t, "view": view, "by_numpy": np.from_dlpack, "by_tvm": tvm_ffi.from_dlpack}
+    ours, numpy, tvm = race("view(t)", "by_numpy(t)", "by_tvm(t)", namespace=names)
+    yield Row("`view(tensor)`, viewed before", "`np.from_dlpack`", ours, numpy, 3)
+    yield Row("`view(tensor)`, viewed before", "`tvm_ffi.from_dlpack`", ours, tvm, 1)
 
     # The first view of a storage also fixes its size.
     fresh = names["fresh"] = []
@@ -36,9 +40,11 @@ def bench_view_tensor():
     def refill():
         fresh[:] = [torch.empty(8, 8) for _ in range(1000)]
 
-    loops = "for t in fresh: view(t)", "for t in fresh: from_dlpack(t)"
-    ours, theirs = race(*loops, namespace=names, between=refill, number=1, rounds=31)
-    yield Row("`view(tensor)`, first time", "`np.from_dlpack`", ours / 1000, theirs / 1000, 3)
+    loops = [f"for t in fresh: {name}(t)" for name in ("view", "by_numpy", "by_tvm")]
+    times = race(*loops, namespace=names, between=refill, number=1, rounds=31)
+    ours, numpy, tvm = (time / 1000 for time in times)
+    yield Row("`view(tensor)`, first time", "`np.from_dlpack`", ours, numpy, 3)
+    yield Row("`view(tensor)`, first time", "`tvm_ffi.from_dlpack`", ours, tvm, 1 / 2)
 
 
 def bench_elements():
@@ -94,12 +100,15 @@ def _stats_race(dtype, peer, rounds):
 
 
 def bench_stats_beside_sum():
+    times = _stats_race("float32", torch.sum, 15)
+    yield Row("`stats()`, 16M float32", "`torch.sum`, both on all cores", *times, 1 / 1.2)
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # as many as stats() uses
+    torch.set_num_threads(1)
     try:
         for dtype in ("float32", "bfloat16"):
-            times = _stats_race(dtype, torch.sum, 15)
-            yield Row(f"`stats()`, 16M {dtype}", "`torch.sum`, one thread", *times, 1 / 1.5)
+            with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+                times = _stats_race(dtype, torch.sum, 15)
+            yield Row(f"`stats()`, 16M {dtype}", "`torch.sum`, both on one thread", *times, 1 / 1.5)
     finally:
         torch.set_num_threads(threads)
 
