@@ -16,6 +16,12 @@ from underlay_bufferview import pack_bits, summarize, view
 from .arrays import STANDARD, arrays, same
 
 
+def extension(storage, name):
+    """By its name alone, since older releases of pyarrow lack the type."""
+    field = pa.field("", storage.type, metadata={"ARROW:extension:name": name})
+    return na.c_array_from_buffers(field, len(storage), storage.buffers())
+
+
 @given(arrays(STANDARD[:-2], most=100))
 def test_any_array_goes_to_a_valid_arrow_array_and_back(a):
     if a.ndim:
@@ -146,7 +152,7 @@ def test_one_chunk_bool8_and_nanoarrows_buffers_come_in():
     assert view(pa.table({"a": [1, 2]})["a"]).tolist() == [1, 2]
     assert view(pa.chunked_array([], pa.int8())).shape == (0,)
     assert view(na.Array([1, 2], na.int8())).tolist() == [1, 2]
-    assert same(view(pa.array([0, 2], pa.int8()).cast(pa.bool8())).tolist(), [False, True])
+    assert same(view(extension(pa.array([0, 2], pa.int8()), "arrow.bool8")).tolist(), [False, True])
     assert view(na.c_buffer([True, False], na.bool_()))[:2].tolist() == [True, False]
 
 
@@ -159,7 +165,7 @@ def test_one_chunk_bool8_and_nanoarrows_buffers_come_in():
         (pa.array([{"a": 1}]), "one field"),
         (pa.array([1], pa.timestamp("s")), "int64"),
         (pa.array([5, 5]).dictionary_encode(), "dictionary_decode"),
-        (pa.array([bytes(16)], pa.uuid()), "storage"),
+        (extension(pa.array([bytes(16)], pa.binary(16)), "arrow.uuid"), "storage"),
         (pa.chunked_array([[1], [2]]), "combine_chunks"),
         (na.Array(pa.chunked_array([[1], [2]])), "2 chunks"),
         (pa.table({"a": [1]}), r"x\['name'\]"),

@@ -19,17 +19,19 @@ ADDRESS = DATA.ctypes.data
 
 @given(arrays(most=100))
 def test_numpy_gets_the_same_memory_or_a_reason(a):
+    versioned = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
     try:
         out = np.from_dlpack(view(a))
     except BufferError as error:
         assert "copy=True" in str(error)
-        assert not (a.dtype.isnative and a.flags.aligned and min(a.strides, default=0) >= 0) or (
-            a.ctypes.data % a.itemsize
-        )
+        plain = a.dtype.isnative and a.flags.aligned and min(a.strides, default=0) >= 0
+        assert not plain or a.ctypes.data % a.itemsize or not (versioned or a.flags.writeable)
     else:
-        assert out.ctypes.data == a.ctypes.data and out.flags.writeable == a.flags.writeable
+        assert out.ctypes.data == a.ctypes.data
+        assert out.flags.writeable == (a.flags.writeable and versioned)
         assert (out.shape, out.tobytes()) == (a.shape, native_bytes(a))
-    assert np.from_dlpack(view(a), copy=True).tobytes() == native_bytes(a)
+    if versioned:
+        assert np.from_dlpack(view(a), copy=True).tobytes() == native_bytes(a)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ def test_trailing_zero_bytes_survive():
     assert view(np.array([b"ab"])).numpy().dtype == "S2"
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="needs NumPy 2, for copy=")
 def test_asarray_copies_only_when_asked():
     v = view(np.ones(2, ml_dtypes.bfloat16))
     assert np.array(v).ctypes.data != v.address == np.asarray(v).ctypes.data

@@ -120,6 +120,7 @@ def test_a_batch_goes_to_numpy_and_prints():
     [
         (3, 1),
         range(3, 0, -2),
+        slice(None, None, -2),
         [np.int8(3), np.array(1)],
         np.array([1, 2, 3])[::-2],
         np.array([3, 1], ">i8"),

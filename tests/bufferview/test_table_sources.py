@@ -182,6 +182,21 @@ def test_a_mapped_file_is_neither_copied_nor_pickled(tmp_path):
 
 
 @linux
+def test_a_mapped_file_may_be_larger_than_memory(tmp_path):
+    size = 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with open(tmp_path / "sparse", "wb") as file:
+        file.seek(size - 2)
+        file.write(b"\7\6")
+    data = pa.memory_map(str(tmp_path / "sparse")).read_buffer()
+    values = pa.Array.from_buffers(pa.uint8(), size, [None, data])
+    source = pa.table({"x": pa.LargeListArray.from_arrays([0, size - 3, size], values)})
+    table = pickle.loads(pickle.dumps(view_table(source)))
+    assert table.take([1, 0], max_length=4)["x"].tolist() == [[0, 7, 6, 0], [0, 0, 0, 0]]
+    assert len(table["x"][0]) == size - 3
+    (tmp_path / "sparse").unlink()
+
+
+@linux
 def test_memory_that_its_file_no_longer_shows_is_copied(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros(4))
     edited, deleted = (
@@ -234,7 +249,7 @@ def test_forked_and_spawned_workers_read_the_mapped_file(tmp_path):
     pytest.importorskip("torch")
     mapped(tmp_path / "t.arrow", pa.table({"ids": ROWS, "row": range(40), "text": ["é"] * 40}))
     program = """
-        import os, pyarrow as pa, torch
+        import torch, pyarrow as pa
         from underlay_bufferview import view_table
 
         def check_mapped(_):

@@ -3,6 +3,7 @@ import mmap
 import sys
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -37,6 +38,8 @@ def wrap(request):
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
 @pytest.mark.parametrize("name", TYPES)
 def test_every_type_goes_to_numpy_and_back_at_one_address(wrap, name):
+    if name not in STANDARD and not hasattr(ml_dtypes, name):
+        pytest.skip(f"needs an ml_dtypes that has {name}")
     t = (torch.arange(24).reshape(4, 6) % 3 + 1).to(getattr(torch, name))[1:, ::2].T
     a = view(wrap(t)).numpy()
     back = view(a).torch()
@@ -76,7 +79,7 @@ def test_negative_strides_abort_torch_but_not_through_a_view():
             with pytest.raises(BufferError, match="negative"):
                 convert(view(a))
         assert view(a).torch(copy=None).tolist() == [2, 1, 0]
-        assert torch.from_dlpack(view(a), copy=True).tolist() == [2, 1, 0]
+        assert torch.from_dlpack(view(a).__dlpack__(copy=True)).tolist() == [2, 1, 0]
         assert view(np.ones((2, 2))[::-1][:1]).torch().tolist() == [[1, 1]]
         assert view(np.ones((2, 2))[::-1, :0]).torch().shape == (2, 0)
         print("survived", flush=True)
@@ -84,7 +87,8 @@ def test_negative_strides_abort_torch_but_not_through_a_view():
         torch.from_dlpack(a)
     """
     result = run_code(code, check=False)
-    assert result.stdout == "survived\n" and result.returncode < 0, result.stderr
+    assert result.stdout == "survived\n", result.stderr
+    assert result.returncode < 0 if torch.__version__ < "2.14" else "strides" in result.stderr
 
 
 def unusual_tensors():

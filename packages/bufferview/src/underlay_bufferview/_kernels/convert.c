@@ -101,6 +101,9 @@ BV_INLINE uint16_t to_bfloat16(uint32_t bits) {
         return !failed; \
     }
 
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+__attribute__((target_clones("avx2", "default"))) /* the loader chooses between them */
+#endif
 int bv_convert(char *dest, int to, const char *source, int from, int64_t stride, int64_t count) {
     DENSE(INT32, INT64, int32_t, int64_t, x, 0)
     DENSE(UINT32, INT64, uint32_t, int64_t, x, 0)

@@ -100,6 +100,7 @@ BV_INLINE void repeat_item(char *dest, const char *item, int64_t count, size_t s
 }
 
 static void repeat(char *dest, const char *item, int64_t count, int64_t size) {
+    if (size == 8 && !bv_uint64(item)) count *= 8, size = 1; /* memset has the widest stores */
     switch (size) {
         case 1: memset(dest, *item, (size_t)count); break;
         case 2: repeat_item(dest, item, count, 2); break;

@@ -27,7 +27,7 @@ def stats_of(tensor: Any) -> BufferStats | None:
     """None if the tensor has no values, or none that torch can read."""
     try:
         return None if tensor.is_meta else _stats(tensor.detach())
-    except (BufferError, RuntimeError, TypeError, ValueError):
+    except Exception:  # each kind of stand-in fails in its own way, which changes between releases
         return None
 
 

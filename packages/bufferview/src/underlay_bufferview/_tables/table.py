@@ -1,7 +1,7 @@
 """A table, and the dataset that a DataLoader reads batches from."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import index
 from typing import Any, Literal
 
@@ -56,7 +56,9 @@ class TableView:
     def __init__(self, fields: list[sources.Field], length: int) -> None:
         self._fields, self._length = fields, length
         self._recipe: tuple[Any, ...] | None = None
-        self._found: dict[str, list[ColumnView]] = {}
+        self._by_name: dict[str, list[Callable[[], list[ColumnView]]]] = {}
+        for name, columns in fields:
+            self._by_name.setdefault(name, []).append(columns)
 
     @property
     def columns(self) -> list[str]:
@@ -73,10 +75,10 @@ class TableView:
         return isinstance(name, str) and bool(self._search(name))
 
     def __getitem__(self, name: str) -> ColumnView:
-        found = self._select([name])
-        if found[0].name != name:
-            raise KeyError(f"{name!r} is a struct; ask for one of {[c.name for c in found]}")
-        return found[0]
+        found = {column.name: column for column in self._select([name])}
+        if name not in found:
+            raise KeyError(f"{name!r} is a struct; ask for one of {list(found)}")
+        return found[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._recipe or (_unpickle, ([(n, find()) for n, find in self._fields], len(self)))
@@ -109,7 +111,7 @@ class TableView:
         """
         chosen = self._select(columns)
         plan = self._plan(chosen, pad, max_length, side, multiple_of, dtype, fill_null)
-        return _take(plan, indices)
+        return _take(plan, self._indices(indices))
 
     def pack(
         self,
@@ -133,7 +135,7 @@ class TableView:
         [(found, options)] = self._plan([self[column]], 0, max_length, "right", 1, dtype, fill_null)
         if found._layout.strings or not found._layout.axes:
             raise TypeError(f"column {column!r} does not hold lists of numbers; use take")
-        values, lengths, _ = found._gather(indices_of(indices), options, packed=True)
+        values, lengths, _ = found._gather(self._indices(indices), options, packed=True)
         if lengths is None:
             count, width, *rest = values.shape
             values, lengths = values.reshape(count * width, *rest), indices_of([width] * count)
@@ -170,16 +172,20 @@ class TableView:
         masked = {name: (of, mask_types.get(name, "bool")) for name, of in masks.items()}
         return TableDataset(table, options, masked)
 
+    def _indices(self, indices: Any) -> BufferView:
+        return indices_of(range(len(self))[indices] if isinstance(indices, slice) else indices)
+
     def _search(self, name: str) -> list[ColumnView]:
-        if name not in self._found:
-            self._found[name] = [
-                column
-                for top, columns in self._fields
-                if _is_within(name, top)
-                for column in columns()
-                if _is_within(column.name, name)
-            ]
-        return self._found[name]
+        """The column of this name, or the fields of the struct."""
+        parts = name.split(".")
+        tops = (".".join(parts[: end + 1]) for end in range(len(parts)))
+        return [
+            column
+            for top in tops
+            for columns in self._by_name.get(top, ())
+            for column in columns()
+            if column.name == name or column.name.startswith(f"{name}.")
+        ]
 
     def _select(self, names: _Columns) -> list[ColumnView]:
         if names is None:
@@ -190,8 +196,10 @@ class TableView:
                 if not isinstance(name, str):
                     raise TypeError(f"a column's name is a str, not {name!r}; for rows, use take")
                 if not (found := self._search(name)):
-                    raise KeyError(f"the table has no column {name!r}; it has {self.columns}")
-                chosen += [column for column in found if column not in chosen]
+                    known = [top for top, _ in self._fields]
+                    raise KeyError(f"the table has no column {name!r}; it has {known}")
+                chosen += found
+            chosen = list(dict.fromkeys(chosen))
         if len({column.name for column in chosen}) < len(chosen):
             [(name, count)] = Counter(column.name for column in chosen).most_common(1)
             raise ValueError(f"{count} columns are named {name!r}; rename all but one")
@@ -231,18 +239,13 @@ class TableView:
         return [(column, Options(pad, dtype, fill, *shared)) for column, pad, dtype, fill in each]
 
 
-def _is_within(name: str, struct: str) -> bool:
-    return name == struct or name.startswith(f"{struct}.")
-
-
 def _at_least(least: int, value: int, name: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or index(value) < least:
         raise ValueError(f"{name} must be None or an integer of at least {least}, not {value!r}")
     return min(index(value), UNLIMITED)  # tokenizers give 10**30 for no limit
 
 
-def _take(plan: _Plan, indices: Any) -> TableBatch:
-    asked = indices_of(indices)
+def _take(plan: _Plan, asked: BufferView) -> TableBatch:
     columns = {column.name: column._gather(asked, options) for column, options in plan}
     return TableBatch(columns, any(options.left for _, options in plan))
 
@@ -265,7 +268,7 @@ class TableDataset:
         self._table, self._options, self._masks = table, options, masks
         self._plan = [(table[name], each) for name, each in options.items()]
         # A batch of no rows finds a bad argument now, and opens each column before any fork.
-        nothing = _take(self._plan, [])
+        nothing = _take(self._plan, indices_of([]))
         for column, dtype in masks.values():
             nothing.mask(column, dtype)
 
@@ -276,14 +279,12 @@ class TableDataset:
         return len(self._table)
 
     def __getitems__(self, indices: Any) -> dict[str, Any]:
-        batch = _take(self._plan, indices)
+        batch = _take(self._plan, self._table._indices(indices))
         masks = {name: batch.mask(*how).torch() for name, how in self._masks.items()}
         return batch.torch() | masks
 
     def __getitem__(self, key: Any) -> dict[str, Any]:
         """One row for an integer, and a batch for a list or a slice."""
-        if isinstance(key, slice):
-            return self.__getitems__(range(len(self))[key])
         if hasattr(key, "__index__") and not getattr(key, "ndim", 0):
             return {name: values[0] for name, values in self.__getitems__([key]).items()}
         return self.__getitems__(key)

@@ -1,0 +1,3 @@
+"""Where pickles look for tinygrad's helpers."""
+
+from ._compat.tinygrad import *  # noqa: F403
