@@ -94,12 +94,14 @@ nav:
       - Reference: reference/patching.md
   - bufferview:
       - bufferview/index.md
+      - bufferview/tables.md
       - bufferview/conversions.md
       - bufferview/types.md
       - bufferview/statistics.md
       - bufferview/safety.md
       - bufferview/devices.md
       - bufferview/raw-memory.md
+      - bufferview/compat.md
       - Reference: reference/bufferview.md
   - helpers:
       - helpers/index.md

@@ -168,9 +168,10 @@ INTRODUCTION = """\
 
 <!-- Written by `python -m tools.conversion_matrix`. -->
 
-Each cell gives what happens **through a view**, then what the **direct** conversion does.
-The tests run every type in every layout. This page shows each type flat,
-and each layout in `float32`.
+The direct way to convert an array between two libraries sometimes copies it, and sometimes changes
+its values without an error. This page records what really happens. Each cell gives the result
+**through a view**, and then the result of the **direct** conversion. The tests run every type in
+every layout; the tables show each type as a flat array, and each layout in `float32`.
 
 | Word | Meaning |
 |---|---|
