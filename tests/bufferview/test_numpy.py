@@ -75,14 +75,13 @@ def test_trailing_zero_bytes_survive():
     assert view(np.array([b"ab"])).numpy().dtype == "S2"
 
 
-@pytest.mark.skipif(np.__version__ < "2", reason="needs NumPy 2, for copy=")
 def test_asarray_copies_only_when_asked():
     v = view(np.ones(2, ml_dtypes.bfloat16))
     assert np.array(v).ctypes.data != v.address == np.asarray(v).ctypes.data
     assert np.asarray(v, "f4").tolist() == [1, 1]
     with pytest.raises(BufferError, match=r"packed.*pass copy=True"):
         np.asarray(pack_bits([1]))
-    assert np.asarray(pack_bits([1]), copy=True).tolist() == [True]
+    assert pack_bits([1]).__array__(copy=True).tolist() == [True]  # as NumPy 2 calls it
 
 
 def test_a_missing_ml_dtypes_is_named(monkeypatch):
