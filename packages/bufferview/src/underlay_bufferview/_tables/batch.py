@@ -36,9 +36,9 @@ class TableBatch(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         def shown(x: Any) -> str:
-            return formatting.type_and_shape(
-                *(("list", (len(x),)) if isinstance(x, list) else (x.dtype, x.shape))
-            )
+            if isinstance(x, list):
+                return f"list[{len(x)}]"
+            return formatting.type_and_shape(x.dtype, x.shape)
 
         return f"<TableBatch {', '.join(f'{name}: {shown(x)}' for name, x in self.items())}>"
 

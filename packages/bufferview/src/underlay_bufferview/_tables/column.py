@@ -11,9 +11,11 @@ from .._core import BufferView, dtypes
 from . import gather, levels, mapped_files
 
 UNLIMITED = 2**63 - 1
+# The statuses of `_kernels/gather.h`, and one for text.
+_BAD_TEXT = -1
 _BAD_INDEX, _NULL, _BAD_OFFSETS, _UNEVEN, _BAD_CODE, _UNFIT = range(1, 7)
 _PROBLEMS = {
-    -1: "has text that is not UTF-8",
+    _BAD_TEXT: "has text that is not UTF-8",
     _BAD_OFFSETS: "is malformed: its offsets point outside their buffer",
     _UNEVEN: "has a list whose length differs from the others', and only the outermost is padded",
     _BAD_CODE: "is malformed: a code is not in its dictionary",
@@ -70,9 +72,8 @@ class ColumnView:
     @cached_property
     def _type(self) -> dtypes.DType:
         stored, categories = self._layout.dtype, self._layout.categories
-        if categories and len(categories) > 2 ** (
-            8 * stored.itemsize - (stored.code == dtypes.INT)
-        ):
+        bits = 8 * stored.itemsize - (stored.code == dtypes.INT)
+        if categories and len(categories) > 2**bits:
             return dtypes.named("int64")  # the chunks' dictionaries together outgrow their codes
         return dtypes.named("bool") if stored.code == dtypes.BIT else stored
 
@@ -108,6 +109,7 @@ class ColumnView:
         except gather.RowError as error:
             self._refuse(error, asked, Options())
         chain, unit = layout.chunks[rows.chunk_of(0)], layout.chunks[0][-1].scale
+        # From the values up, `unit` is the bytes that one position of the level below spans.
         offset, shape, strides = max(first, 0) * unit, [], []
         for depth, level in reversed(list(enumerate(chain[:-1]))):
             size = longest if depth == layout.ragged else sizes[depth]
@@ -201,11 +203,9 @@ class ColumnView:
 
 def _unpickle(name: str, dumped: tuple[Any, ...], order: ColumnView | None) -> ColumnView:
     state = mapped_files.load(*dumped)
-    return (
-        unreadable(name, state)
-        if isinstance(state, str)
-        else ColumnView(name, lambda: state, order)
-    )
+    if isinstance(state, str):
+        return unreadable(name, state)
+    return ColumnView(name, lambda: state, order)
 
 
 def unreadable(name: str, reason: str) -> ColumnView:
