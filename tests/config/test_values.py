@@ -150,7 +150,7 @@ def test_numpys_numbers_are_taken_as_pythons(make):
 FUNCTIONS = """
 from math import floor
 def double(x): return 2 * x
-hook: Callable[[int], int] | None = None
+hook: Callable[[int], int] = None
 rounding: Callable = floor
 passes = [double]
 Alias: TypeAlias = list[int]

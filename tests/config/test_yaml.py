@@ -91,6 +91,7 @@ def chain(first, link, count):
         ("unroll: 2", ValueError, "line 2: the key 'unroll' is given twice"),
         ("anything: {1: a, 01: b}", ValueError, "two keys mean the same"),
         ("triton:\n\ttrace: true", ValueError, r"line 3"),
+        ("rate:\xa01\nlimit: 1", ValueError, "line 2 has a no-break space"),
         ("anything: [1", ValueError, "not valid YAML"),
         ("anything: \0", ValueError, "not valid YAML"),
         ("---\nrate: 1", ValueError, "one YAML document"),
@@ -112,6 +113,12 @@ def test_a_mistake_names_the_file_and_changes_nothing(config, load, text, error,
         load(config, f"unroll: 8\n{text}")
     assert "a.yaml" in caught.value.args[0] and message in caught.value.args[0]
     assert config.unroll == 4
+
+
+def test_an_option_is_never_taken_for_a_place_to_define_anchors(make, load):
+    config = make("x_offset = y_offset = 0")
+    load(config, ".unused: &one 1\nx-offset: &two 2\ny-offset: *one")
+    assert config.as_dict() == {"x_offset": 2, "y_offset": 1}
 
 
 def test_a_file_of_comments_changes_nothing(config, load):

@@ -39,7 +39,13 @@ class Declarations:
                 f"install_config_module cannot assign; use `sys.modules[__name__].{clashes[0]}`"
             )
 
-    def _visit(self, prefix: str, members: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+    def _visit(
+        self,
+        prefix: str,
+        members: Mapping[str, Any],
+        notes: Mapping[str, Any],
+        is_dataclass: bool = False,
+    ) -> None:
         """`notes` has each annotation, with the names that it may use."""
         for key, value in members.items():
             name = prefix + key
@@ -59,7 +65,15 @@ class Declarations:
                 self._add_section(name, value)
             elif self._is_option(name, value):
                 kind = self._kind(name, *notes[key]) if key in notes else ()
-                self.options[name] = (self._declaration(name, value), kind)
+                declared = self._declaration(name, value)
+                # `path: str = None` is usual in a dataclass, and `hook: Callable = None` too.
+                if (
+                    kind
+                    and declared.default is None
+                    and (is_dataclass or kind == (Form(FUNCTION),))
+                ):
+                    kind += (Form(NoneType),)
+                self.options[name] = (declared, kind)
             elif prefix:
                 self.sections[prefix[:-1]][key] = value
 
@@ -80,7 +94,7 @@ class Declarations:
             raise ValueError(f"{self._module.__name__}.{name} is {TOO_DEEP}, or contains itself")
         cls = type(instance)
         members, notes = self._inherited(cls)
-        fields, nones = {}, []
+        fields = {}
         for field in dataclasses.fields(instance):
             members.pop(field.name, None)
             value = getattr(instance, field.name, None)
@@ -88,7 +102,6 @@ class Declarations:
                 marked = any(f"{c.__qualname__}.{field.name}" in self._marked for c in cls.__mro__)
                 value = Declaration(value, doc=field.metadata.get("help", ""), hashed=not marked)
             fields[field.name] = value
-            nones += [f"{name}.{field.name}"] * (getattr(instance, field.name, None) is None)
         is_generated = (cls.__doc__ or "").startswith(f"{cls.__name__}(")
         self.sections[name] = {"__doc__": None if is_generated else cls.__doc__}
         for key, member in members.items():
@@ -97,9 +110,7 @@ class Declarations:
             if not key.startswith("__"):
                 is_method = isinstance(member, FunctionType)
                 self.sections[name][key] = classmethod(member) if is_method else member
-        self._visit(f"{name}.", fields, notes)
-        for key in nones:  # `path: str = None` is usual in a dataclass.
-            self.options[key] = (self.options[key][0], self.options[key][1] + (Form(NoneType),))
+        self._visit(f"{name}.", fields, notes, is_dataclass=True)
 
     def _inherited(self, cls: type) -> tuple[dict[str, Any], dict[str, Any]]:
         """The members of a class and of its bases, and their annotations."""

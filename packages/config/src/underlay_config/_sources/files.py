@@ -21,7 +21,8 @@ from .saved import FORMAT, is_saved, is_tagged, read_tagged, saved_options, tagg
 from .yaml import parse_yaml, resolve, write_yaml
 
 MAX_BYTES = 1 << 20
-_FORMATS = {".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml"}
+_YAML = (".yaml", ".yml")
+_FORMATS = {".toml": "toml", ".json": "json"} | dict.fromkeys(_YAML, "yaml")
 _WRITERS = {"toml": write_toml, "json": write_json, "yaml": write_yaml}
 _SAVED_START = f'{{"format": "{FORMAT}"'.encode()
 
@@ -30,8 +31,17 @@ def read_file(scope: Scope, path: str, table: str | None = None) -> dict[Cell, S
     """What a file says, checked. Changes nothing."""
     with located(path):
         values, is_exact = _read_table(path, table)
+        values = {key: value for key, value in values.items() if not _is_aside(scope, key, path)}
         changes = scope.check(values, read_tagged if is_exact else _meaning)
     return {cell: Setting(value, "file", path) for cell, value in changes.items()}
+
+
+def _is_aside(scope: Scope, key: object, path: str) -> bool:
+    """Whether a top-level key is only a place to define anchors, as in Compose and GitLab files."""
+    if not (isinstance(key, str) and key.startswith(("x-", ".")) and path.lower().endswith(_YAML)):
+        return False
+    name = key.replace("-", "_").partition(".")[0]
+    return name not in scope.bindings and name not in scope.sections
 
 
 def _meaning(rules: Rules, data: object) -> Any:

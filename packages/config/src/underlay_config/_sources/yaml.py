@@ -48,6 +48,9 @@ def parse_yaml(text: str, limit: int) -> Any:
             raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
         line = min(mark.line, text.count("\n")) + 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
+        if "\xa0" in text:  # From a web page. The parser stumbles on a later line.
+            first = text.count("\n", 0, text.index("\xa0")) + 1
+            cause += f" (line {first} has a no-break space, which YAML takes for text)"
         if "nesting" in cause:  # libyaml reads ahead, and may reach a limit of its own first.
             raise ValueError(f"line {line}: the YAML is {TOO_DEEP}") from None
         raise ValueError(f"not valid YAML: line {line}: {cause}{quote_line(text, line)}") from None
@@ -120,8 +123,7 @@ class _Builder:
                     if not isinstance(other, dict):
                         raise _error(event, "`<<` takes a table, or a list of tables")
                     merged |= {name: item for name, item in other.items() if name not in merged}
-            # A place to define anchors, as in Compose and GitLab files.
-            elif not (depth == 1 and str(key).startswith(("x-", ".")) and self._anchors):
+            else:
                 own[key] = value
         return merged | own
 

@@ -26,7 +26,7 @@ def assign_attribute(cell: Cell, value: object, caller: FrameType) -> None:
         return _undo(cell, tool)
     setting = cell.initial if value is DELETE else Setting(_checked(cell, value), "assignment")
     if tool is not None:
-        cell.mocks.append((tool, None if value is DELETE else frames.holder(cell), cell.setting()))
+        cell.mocks += ((tool, None if value is DELETE else frames.holder(cell), cell.setting()),)
     return cell.share(setting) if value is DELETE else cell.assign(setting)
 
 
@@ -45,5 +45,6 @@ def _checked(cell: Cell, value: object) -> object:
 def _undo(cell: Cell, tool: object) -> None:
     for at in reversed(range(len(cell.mocks))):
         if cell.mocks[at][0] is tool:
-            _, patch, before = cell.mocks.pop(at)
+            _, patch, before = cell.mocks[at]
+            cell.mocks = cell.mocks[:at] + cell.mocks[at + 1 :]
             return frames.replace(patch, {cell: before.value}) if patch else cell.share(before)

@@ -41,8 +41,8 @@ class Cell:
         self.epochs: list[list[object]] = []  # Of the hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
-        self.mocks: list[tuple[object, Changes | None, Setting]] = []  # See `assignment.py`.
-        self._stable: tuple[object, str] = (self, "")
+        self.mocks: tuple[tuple[object, Changes | None, Setting], ...] = ()  # See `assignment.py`.
+        self._stable: tuple[object, str] = (..., "")
         self._written: tuple[object, object, str] = (None, None, "None")
 
     def define(self, rules: Rules, hashed: bool, initial: Setting | None) -> None:
@@ -82,6 +82,7 @@ class Cell:
         if self in frames.current():
             return Setting(value, "patch")
         if self.is_volatile(value) and self.canonical(value) != canonical(shared.value):
+            self.assigned = True
             return Setting(value, "assignment")
         return shared
 

@@ -14,11 +14,10 @@ consumer, and may end somewhere else altogether, as asyncio closes an abandoned 
 task. One context cannot set another's variable, so such a patch edits the frames built on it.
 """
 
-import contextlib
 import contextvars
 import sys
 from collections.abc import Callable, Container, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -41,9 +40,9 @@ _ENTER_CONTEXT = ExitStack.enter_context.__code__
 class Layer:
     """Changes that hold inside `with`. Any threads and tasks can share it, even at once."""
 
-    # The token of its latest use as an outermost patch. Resetting with it is quicker than setting,
+    # `_token` is from its latest use as an outermost patch. Resetting is quicker than setting,
     # which pays for the look at the caller. Any such token that is accepted leads to `_BOTTOM`.
-    __slots__ = ("_token",)
+    __slots__ = ("_careful", "_token")
     _changes: Changes
     _careful: bool  # Whether it needs `begin`, as when each use must have its own copy of a list.
 
@@ -160,7 +159,7 @@ class _Watched(_Exposed):
         return super().__iter__()
 
 
-def watch_patches(missed: set[str]) -> Callable[[], contextlib.AbstractContextManager[None]] | None:
+def watch_patches(missed: set[str]) -> Callable[[], AbstractContextManager[None]] | None:
     """For a cache, which must not store under this thread's patches what others did without them.
 
     Another thread works inside the context manager that this gives, and sees its own values as
@@ -221,11 +220,13 @@ def push(layers: Layers) -> None:
 
 def lift(made: Changes) -> Layers:
     """Take off the innermost layer of a patch, if it has one, and all above it."""
-    layers = _layers(current())
-    for at in reversed(range(len(layers))):
-        if layers[at][0] is made:
-            _set(_stack(_BOTTOM, layers[:at]))
-            return layers[at:]
+    frame, layers = current(), []
+    while frame is not _BOTTOM:
+        top, changes, frame = _link(frame)
+        layers.append((top, changes))
+        if top is made:
+            _set(frame)
+            return layers[::-1]
     return []
 
 
@@ -251,10 +252,14 @@ def restore(cells: Container[object]) -> None:
     _set(_stack(_BOTTOM, layers))
 
 
+def _link(frame: Frame) -> tuple[Changes, Changes, Frame]:
+    return frame.get(None) or (frame, frame, _BOTTOM)
+
+
 def _layers(frame: Frame) -> Layers:
     layers = []
     while frame is not _BOTTOM:
-        made, changes, frame = frame.get(None) or (frame, frame, _BOTTOM)
+        made, changes, frame = _link(frame)
         if not getattr(made, "ended", False):
             layers.append((made, changes))
     return layers[::-1]
@@ -262,6 +267,8 @@ def _layers(frame: Frame) -> Layers:
 
 def _stack(frame: Frame, layers: Layers) -> Frame:
     for made, changes in layers:
+        if getattr(made, "ended", False):
+            continue
         held: list[Any] = [*getattr(frame, "held", ()), *[made] * isinstance(made, _Held)]
         watchers = [*getattr(frame, "watchers", ()), *[made] * isinstance(made, _Watcher)]
         frame = {**frame, **changes, None: (made, changes, frame)}

@@ -23,7 +23,7 @@ class ConfigPatch(Layer):
     One patch can be reused, nested, shared between threads and pickled.
     """
 
-    __slots__ = ("_careful", "_changes")
+    __slots__ = ("_changes",)
 
     def __call__(self, target: F) -> F:
         return cast(F, decorate(self, target))
