@@ -27,10 +27,10 @@ def folder(tmp_path, monkeypatch):
 
 def computes(function, *args):
     """Call a memoized function, check that it is right, and tell whether it had to run."""
-    expected_hit, misses = function.explain(*args).hit, function.cache_info().misses
+    told, misses = function.explain(*args), function.cache_info().misses
     function(*args)
     ran = function.cache_info().misses > misses
-    assert ran != expected_hit
+    assert ran != told.hit, told
     return ran
 
 

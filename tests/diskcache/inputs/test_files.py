@@ -184,6 +184,30 @@ def test_a_link_can_be_repointed(resolve, link):
     follows(through, link[::-1], edit=lambda: point("two"))
 
 
+def test_a_link_into_a_librarys_cache_can_be_repointed():
+    put("hub/models--a/one/a.txt", "1"), put("hub/models--a/two/a.txt", "2")
+    os.symlink("hub/models--a/one", "model")
+    follows(
+        read, "model/a", edit=lambda: (os.remove("model"), os.symlink("hub/models--a/two", "model"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("link", "source", "name"),
+    [(os.link, "d/a.txt", "a.txt"), (os.symlink, "d/a.txt", "a.txt"), (os.symlink, "d", "d")],
+)
+def test_a_file_that_is_read_through_a_temporary_link_counts(link, source, name):
+    put("d/a.txt", "1")
+
+    @memoize
+    def staged():
+        with tempfile.TemporaryDirectory() as scratch:
+            link(os.path.abspath(source), f"{scratch}/{name}")
+            return get(f"{scratch}/{'d/' * (name == 'd')}a")
+
+    follows(staged, edit=lambda: put("d/a.txt", "2"))
+
+
 def test_a_call_may_change_folder(folder):
     put("sub/a.txt", "1"), put("a.txt", "top")
 

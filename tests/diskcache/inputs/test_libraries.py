@@ -1,11 +1,14 @@
 """Real libraries touch much that is no input. None of it may cause a miss in the next process."""
 
+import importlib.util
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import run_python, write
+from tests.support import write
 
 from .conftest import put
 
@@ -63,23 +66,49 @@ SCRIPT = """
         cached = memoize(function)
         reasons = cached.explain(*args).reasons
         report[function.__name__] = reasons, cached(*args)
-    print(json.dumps(report))
+    with open("../report.json", "w") as file:
+        json.dump(report, file)
+"""
+# Each run is a new process, forked once the slow imports are done.
+LAUNCHER = """
+import json, os, runpy, sys, warnings
+import datasets, torch._dynamo, transformers
+from transformers import AutoModel, AutoTokenizer, BertModel, BertTokenizer
+
+for line in sys.stdin:
+    if not os.fork():
+        os.dup2(2, 1)
+        sys.argv[1:], variables = json.loads(line)
+        os.environ.update({name: str(value) for name, value in variables.items()})
+        warnings.filterwarnings("error", "the result of|.*its own key")
+        runpy.run_path(os.path.abspath("main.py"), run_name="__main__")
+        sys.exit()
+    print(os.wait()[1], flush=True)
 """
 
 
-@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.stress)])
-def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, folder):
+@pytest.fixture
+def launcher(folder):
     for name in ("torch", "transformers", "datasets"):
-        pytest.importorskip(name)
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"needs {name}")
     os.mkdir("project")
     os.chdir("project")
+    places = {"UNDERLAY_CACHE_DIR": f"{folder}/cache", "HF_HOME": f"{folder}/downloads"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", LAUNCHER], env=os.environ | places, **pipes
+    ) as child:
+        yield child
 
+
+@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.stress)])
+def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, folder, launcher):
     def run(comment, *args, **env):
         write(folder / "project/main.py", SCRIPT.format(comment=comment, backend=backend))
-        env |= {"UNDERLAY_CACHE_DIR": folder / "cache", "HF_HOME": folder / "downloads"}
-        result = run_python("main.py", *args, env=env, timeout=550)
-        assert "RuntimeWarning" not in result.stderr
-        return json.loads(result.stdout.splitlines()[-1])
+        print(json.dumps([args, env]), file=launcher.stdin, flush=True)
+        assert launcher.stdout.readline() == "0\n"
+        return json.loads((folder / "report.json").read_text())
 
     put("table.csv", "a\n1\n"), put("0.txt", "one")
     first = run("first", 1)

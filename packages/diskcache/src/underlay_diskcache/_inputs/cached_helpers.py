@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 
 from . import events as kinds
 from .events import Event, Input
-from .log import Log, bit_of, process
+from .log import Log, bit_of, collect, process
 from .texts import constants_of, files_named, texts_in
 
 _MOST_IN_A_FOLDER = 200
@@ -49,7 +49,7 @@ class Remembering:
 
     def __init__(self, memories: Any, name: object, log: Log) -> None:
         self._uses, self._fills, size = self._counts()
-        self._log, memory = log, memories.setdefault(name, _Memory())
+        memory = memories.setdefault(name, _Memory())
         if not memory.filling and (not size or self._fills < memory.fills[0]):
             memory.inputs, memory.fills = set(), (0, 0)
         if size and self._fills > memory.fills[0] and not memory.filling:
@@ -74,9 +74,9 @@ class Remembering:
             memory.inputs |= summarise(memory.unwatched)
             memory.unwatched = {}
         if (fills, size) != memory.fills:  # Perhaps by a call that has not ended yet.
-            for other in tuple(memory.filling.values()):
-                if other is not self._log:
-                    memory.inputs |= summarise(self._own(other.events))
+            collect()
+            for log in tuple(memory.filling.values()):
+                memory.inputs |= summarise(self._own(log.events))
             memory.fills = (fills, size)
         return set(memory.inputs) if size and uses != self._uses else set()
 

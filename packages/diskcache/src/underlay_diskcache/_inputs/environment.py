@@ -2,15 +2,17 @@
 
 import functools
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from .code import is_users
 from .events import FOUND, Input
 from .log import Log, Muted, current, note, process
+from .texts import constants_of
 
 UNSET, EVERY = "unset", "*"
 # A shell or a test runner changes these by itself, so they are no part of "all the variables".
@@ -26,7 +28,7 @@ _PASSING = (
     f"{__name__} ",
 )
 
-_compiled_reads: dict[Any, bool] = {}
+_LIKE_A_NAME = re.compile(r"[A-Z_][A-Z\d_]+")
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,10 +50,16 @@ def variable_state(name: str, ignored: str = "") -> str:
     return _concealed(name, repr(sorted(kept)))
 
 
-def compiled_reads() -> list[Input]:
-    """Return the variables that `torch.compile` has seen code read, for whichever call."""
-    names = map(os.fsdecode, tuple(_compiled_reads))
-    return [Input("variable", name, variable_state(name)) for name in names]
+def compiled_reads(functions: Iterable[FunctionType], log: Log) -> list[Input]:
+    """Return the variables that functions may have read under `torch.compile`, which runs no hook.
+
+    They are the texts that look like a variable's name, in the functions that mention `os.environ`.
+    """
+    if "torch._dynamo" not in sys.modules:
+        return []
+    names = (text for each in functions for text in constants_of(each))
+    unseen = {name for name in names if _LIKE_A_NAME.fullmatch(name)} - log.variables
+    return [Input("variable", name, variable_state(name)) for name in unseen]
 
 
 def watch_environment() -> None:
@@ -62,9 +70,8 @@ def watch_environment() -> None:
 
     @functools.wraps(get_item)
     def __getitem__(self: Any, key: Any) -> Any:
-        if _is_compiling():
-            _compiled_reads[key] = True  # The compiler can follow this, and repeats it on each run.
-        elif (process.logs or process.parent) and isinstance(key, str | bytes):
+        is_watched = not _is_compiling() and (process.logs or process.parent)
+        if is_watched and isinstance(key, str | bytes):
             frame = _reader()
             if frame and (log := current()) and (id(frame), frame.f_lasti) != position:
                 _read(log, frame, os.fsdecode(key))
@@ -82,6 +89,7 @@ def watch_environment() -> None:
 
 
 def _is_compiling() -> bool:
+    """Tell whether `torch.compile` is tracing this code, which it could not follow further."""
     compiler = sys.modules.get("torch.compiler")
     return compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)()
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 # The kinds of event. native.c has the first line too.
 READ, UPDATE, LOOK, LIST, LINK, WRITE, APPEND, READ_OR_APPEND, MAKE_FOLDER, RENAME = range(10)
+# A `LIST` may have as its `detail` the patterns, the names, and whether the user's code asked.
 READ_SOURCE = 10  # The user's code opened a `.py` file, as against an import or a traceback.
 NAMED = 11  # A path was handed to something that cannot be watched, such as another program.
 FOUND = 12  # `detail` is an `Input`, complete as it is.

@@ -6,17 +6,18 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from .._keys import library_named
 
-CACHE_FOLDER = re.compile(r"(underlay|entries)-v\d+")
+CACHE_FOLDER = re.compile(r"(underlay|entries)-v1")
 
 # A folder or a file of one of these names, wherever it is.
 _NAMES = re.compile(
     r"""(?:^|[/\\])(?:
         (?:site|dist)-packages | __pycache__ | [^/\\]+\.(?:egg|dist)-info
-        | entries-v\d+ | underlay-(?:v\d+|\d+|inputs-\w+|profile-\w+)
+        | underlay-(?:v1|inputs-\w{8}|profile-\w{8}) | entries-v1(?=$|[/\\][\da-f]{2}\b)
         | torchinductor_[^/\\]* | torch_compile_debug | pymp-\w+ | joblib_memmapping_folder_\w+
         | (?:models|datasets|spaces)--[^/\\]+ | \.locks | CACHEDIR\.TAG  # Hugging Face's.
     )(?:$|[/\\])""",
@@ -126,7 +127,14 @@ def _libraries(_module_count: int) -> _Libraries:
 
 
 def is_lock(path: str) -> bool:
-    """Tell a file that only keeps processes out of each other's way, if it is written or absent."""
-    return path.endswith(
-        (".lock", "-lock", ".lck", "lock.mdb", "-shm", "-journal", os.sep + "LOCK")
-    )
+    """Tell a name that is a lock's or a journal's, unless the file is read for its content."""
+    return path.endswith((".lock", "-lock", ".lck", "-journal", os.sep + "LOCK"))
+
+
+def is_bookkeeping(path: str) -> bool:
+    """Tell a database's shared memory, and the `.gitignore` that a cache writes in its folder."""
+    if not path.endswith(".gitignore"):
+        return path.endswith(("-shm", "lock.mdb", ".mdb-lock", ".lmdb-lock"))
+    with suppress(OSError):
+        return any(map(CACHE_FOLDER.fullmatch, os.listdir(os.path.dirname(path))))
+    return False

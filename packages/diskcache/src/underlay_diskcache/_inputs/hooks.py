@@ -212,6 +212,13 @@ def _made(kind: int, path: Any, folder: int | None = None) -> None:
     note(kinds.LOOK if stamp else kind, name, stamp)
 
 
+def _linked(source: Any, name: str, symbolic: bool = False) -> None:
+    """Count what a new link leads to, since the link may be gone when the call ends."""
+    target = os.path.join(os.path.dirname(name) * symbolic, os.fsdecode(source))
+    note(kinds.NAMED, target, _stamp(target))
+    _made(kinds.WRITE, name)
+
+
 def _connected(database: Any) -> None:
     name = os.fsdecode(database).removeprefix("file:").partition("?")[0]
     if name and name != ":memory:":
@@ -231,6 +238,8 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.system": _ran_program,
     "os.exec": lambda _, command, env: _ran_program(command, None, env),
     "os.posix_spawn": lambda _, command, env: _ran_program(command),
+    "os.link": lambda source, path, at, folder: _linked(_name(source, at), _name(path, folder)),
+    "os.symlink": lambda source, path, folder: _linked(source, _name(path, folder), symbolic=True),
     "os.chdir": _moved,
     "os.putenv": _assigned,
     "os.unsetenv": _assigned,
@@ -241,8 +250,6 @@ _HANDLERS: dict[str, Callable[..., None]] = {
 _WITHOUT_NATIVE: dict[str, Callable[..., None]] = {
     "os.rename": _renamed,
     "os.mkdir": lambda path, _, folder: _made(kinds.MAKE_FOLDER, path, folder),
-    "os.link": lambda _, path, __, folder: _made(kinds.WRITE, path, folder),
-    "os.symlink": lambda _, path, folder: _made(kinds.WRITE, path, folder),
     "sqlite3.connect": _connected,
 }
 

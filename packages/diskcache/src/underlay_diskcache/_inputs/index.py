@@ -143,7 +143,7 @@ def _shared_ids(store: Store, key: bytes, known: list[bytes]) -> list[bytes]:
 
 def _local(store: Store, key: bytes) -> InputIndex | None:
     loaded = store.local.load(key, build=False)
-    return loaded[0] if loaded else None
+    return loaded[0] if loaded and type(loaded[0]) is InputIndex else None
 
 
 def _ids(index: object) -> list[bytes]:

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._keys import Ignore, Key, Transparent, library_named, unwrapped
+from .._keys import Ignore, Key, Transparent, library_named, symbols_of, unwrapped
 from .cached_helpers import Helper, Remembering, Variable
 from .code import monitoring, nested
 from .hooks import native_library
@@ -24,6 +24,7 @@ class Reach:
     def __init__(self, key: Key) -> None:
         self._plans = key.dependencies.plans
         self.root = next((plan.root for plan in self._plans), None)
+        self._uses_torch = any("torch" in each.reaches for each in key.dependencies.libraries)
         self._helpers = set(key.cached_helpers())
         self.functions = [each for each in key.definitions() if type(each) is FunctionType]
         self.ignore = self.root._ignore if isinstance(self.root, Transparent) else Ignore()
@@ -42,6 +43,13 @@ class Reach:
         asking = [each for each in self.functions if "__file__" in each.__code__.co_names]
         found = {str(each.__globals__.get("__name__")) for each in self.functions[:1] + asking}
         return found - {"__mp_main__"}
+
+    @cached_property
+    def compilable_readers(self) -> list[FunctionType]:
+        """The functions that mention the environment, if the call reaches torch."""
+        if not self._uses_torch:
+            return []
+        return [f for f in self.functions if {"environ", "getenv"} & symbols_of(f.__code__).names]
 
     @cached_property
     def reads_times(self) -> bool:

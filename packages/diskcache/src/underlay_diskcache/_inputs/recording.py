@@ -91,7 +91,8 @@ class Recording:
         log.function = reach.root
         log.code = reach.known_code(arguments)
         self._started, self._working = time.time_ns(), locate(WORKING) or os.sep
-        self._remembering = list(reach.remembering(log, self._args, self._kwargs))
+        with process.lock:
+            self._remembering = list(reach.remembering(log, self._args, self._kwargs))
         if not process.native:
             named = files_named([*reach.texts, *texts_in(arguments, 4)])
             log.events = {Event(NAMED, *each): 0 for each in named}
@@ -118,7 +119,7 @@ class Recording:
     def _conclude(self, log: Log, hasher: Hasher, wanted: bool) -> dict[Event, int]:
         """Make the record, if it is `wanted`. Return the events."""
         sure, possible = end(log, self._reach.constants())
-        events = sure | log.events | _as_events(compiled_reads())
+        events = sure | log.events | _as_events(compiled_reads(self._reach.compilable_readers, log))
         if not (events or possible or self._remembering):
             return events
         anchors = anchors_now(self._working, self._reach.modules)
