@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import io
 import itertools
+from pathlib import Path
 
 import pytest
 
@@ -215,3 +216,19 @@ def test_a_streamed_answer_of_the_openai_client_is_replayed_with_no_server():
         chunks = asyncio.run(ask(url))
     assert [chunk.choices[0].delta.content for chunk in chunks] == ["one", "two"]
     assert asyncio.run(take(answer(None, "one two"))) == chunks
+
+
+def test_a_caller_that_stops_early_still_depends_on_what_was_read(tmp_path):
+    @memoize
+    async def lines(name):
+        for line in Path(f"{name}.txt").read_text().split():
+            yield line
+
+    @memoize
+    async def first(name):
+        async for line in lines(name):
+            return line
+
+    for text in "ab":
+        (tmp_path / "data.txt").write_text(f"{text} rest")
+        assert asyncio.run(first(str(tmp_path / "data"))) == text

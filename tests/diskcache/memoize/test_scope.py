@@ -84,9 +84,17 @@ def test_a_result_may_hold_an_argument_that_is_a_cycle_or_cannot_be_pickled():
 
     wrap, ring = memoize(lambda value: Box(value)), Token("ring")
     ring.parts.append(ring)
-    for value in ring, Local():
+    for value in ring, Local(), lambda: 0:
         assert wrap(value).content is wrap(value).content is value
-    assert wrap.cache_info().hits == 2
+    assert wrap.cache_info().hits == 3
+
+
+def test_many_records_that_compare_by_value_are_stored_as_data():
+    odd, rows = (
+        memoize(lambda rows: rows[1::2]),
+        [Box((number, bytes(20_000))) for number in range(200)],
+    )
+    assert odd(rows) == odd.entries()[0].load() == rows[1::2]
 
 
 def test_a_frozen_argument_comes_back_as_itself():

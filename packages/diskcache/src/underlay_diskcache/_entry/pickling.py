@@ -85,7 +85,9 @@ class _Pickler(pickle.Pickler):
         """The recipe for an object that must come back as itself, and that pickle would copy."""
         cls: Any = type(value)
         if cls is FunctionType or issubclass(cls, type):
-            return _definition(value, self.scope) if self.scope else None
+            recipe = _definition(value, self.scope) if self.scope else None
+            if recipe or "<" not in value.__qualname__:
+                return recipe
         if self.scope and (name := self.scope.reference(value)):
             return "reference", name, *self._spare_copy(value)
         if _is_sentinel_class(cls) and _is_stateless(value):

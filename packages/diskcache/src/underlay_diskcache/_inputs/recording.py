@@ -5,6 +5,7 @@ import time
 import weakref
 from collections.abc import Iterable
 from contextvars import Token
+from itertools import islice
 from typing import Any, Self
 
 from .._keys import Key
@@ -17,7 +18,7 @@ from .environment import compiled_reads
 from .events import FOUND, NAMED, REFUSAL, Event, Input
 from .exclusions import is_below, upwards
 from .files import Hasher, text_state
-from .log import MUTED, OWNER, Log, Muted, begin, deliver, end, process, running_helpers
+from .log import MUTED, OWNER, Log, Muted, begin, collect, deliver, end, process, running_helpers
 from .policy import Policy
 from .reach import reach_of
 from .record import AS_GIVEN, NO_INPUTS, PATHS, Record
@@ -42,6 +43,7 @@ class Recording:
         self._tokens: list[Token[Any]] = []
         self._log: Log | None = None
         self._record = NO_INPUTS
+        self._passed: tuple[object, int] = (None, 0)  # To whom, and how many events.
 
     def __enter__(self) -> Self:
         if self._log is None and self._policy.enabled:
@@ -56,6 +58,21 @@ class Recording:
         OWNER.reset(self._tokens.pop())
         if kind and not issubclass(kind, StopIteration | StopAsyncIteration):
             self._end(None, wanted=False)
+
+    def pass_up(self) -> None:
+        """Give what has been used so far to the memoized call that is running here, if one is.
+
+        A generator does so at each item, as its consumer may finish first.
+        """
+        if self._log is None or (owner := OWNER.get()) in (None, MUTED):
+            return
+        with process.lock:
+            collect()
+            events = self._log.events
+            done = self._passed[1] if self._passed[0] == owner else 0
+            new = list(islice(reversed(events.items()), len(events) - done))[::-1]
+            self._passed = (owner, len(events))
+        deliver(owner, {event: when for event, when in new if not self._ignores(event.name)})
 
     def finish(self, store: Store | None, result: Any = None) -> Record:
         """Return the record. `store` remembers the hashes of files; a worker may have none."""

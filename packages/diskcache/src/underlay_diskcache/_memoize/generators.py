@@ -6,8 +6,9 @@ ends the storing; on a hit, the function is run up to that point and takes over.
 """
 
 import sys
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager, aclosing, closing, nullcontext
+from functools import partial
 from typing import Any
 
 from .._entry.format import snapshot
@@ -24,6 +25,7 @@ class _Tape(WholeCall):
     def __init__(self, call: Call) -> None:
         super().__init__(call, yields=True)
         self.items: list[Any] | None = None  # None while nothing is to be stored.
+        self._started = self._interrupted = False
         self._room = self._limit = min(MOST_BYTES, call.store.local.size_limit)
 
     def replay(self) -> list[Any]:
@@ -34,13 +36,15 @@ class _Tape(WholeCall):
         if not self.key.blind_spot:
             with self.call.span("miss"):
                 self.prepare()
-            self.items = []
+            self.items, self._started = [], True
 
     def step(self) -> AbstractContextManager[None]:
-        return nullcontext() if self.items is None else self.computing()
+        return self.computing() if self._started else nullcontext()
 
     def keep(self, item: Any) -> None:
         """Copy an item now, as the generator or its consumer may change it later."""
+        if self._started:
+            self.recording.pass_up()
         if self.items is None:
             return
         try:
@@ -54,10 +58,17 @@ class _Tape(WholeCall):
             self.items = None
             self.call.warn_unstored(error)
 
-    def interrupted(self) -> None:
-        if self.items is not None:
-            self.items = None
+    def interrupt(self) -> None:
+        """Note that something was sent in. It may only be a cancellation, so say nothing yet."""
+        self.items, self._interrupted = None, True
+
+    def end(self, result: Any) -> Callable[[], None]:
+        """Return the rest of the work, which may wait for a shared tier."""
+        if not self._started:
+            return lambda: None
+        if self._interrupted:
             self.call.warn_unstored(StoreError("a value or an exception was sent into it"))
+        return partial(self.save, None if self.items is None else self.outcome(result, self.items))
 
 
 def relay(call: Call, live: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -101,9 +112,8 @@ def relay(call: Call, live: Generator[Any, Any, Any]) -> Generator[Any, Any, Any
             except BaseException as error:
                 advance, message = live.throw, error
             if message is not None:
-                tape.interrupted()
-    if tape.items is not None:
-        tape.save(tape.outcome(result, tape.items))
+                tape.interrupt()
+    tape.end(result)()
     return result
 
 
@@ -147,6 +157,5 @@ async def relay_async(call: Call, live: AsyncGenerator[Any, Any]) -> AsyncGenera
             except BaseException as error:
                 advance, message = live.athrow, error
             if message is not None:
-                tape.interrupted()
-    if tape.items is not None:
-        await call.off_loop(tape.save, tape.outcome(None, tape.items))
+                tape.interrupt()
+    await call.off_loop(tape.end(None))

@@ -1,11 +1,12 @@
 """What a call was given, so that a hit can hand back the caller's own objects, as the call did."""
 
 import io
+import math
 from collections import Counter
 from collections.abc import Iterable
 from contextvars import Token
 from functools import lru_cache
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from .._keys import Key, digest, has_custom_key, name_of, owner_of
@@ -13,6 +14,8 @@ from .._libraries.registry import hook_for, loaded
 from .._runtime.scope import Scope, current_scope
 
 Stream = io.BytesIO | io.StringIO
+
+_FEW = 100
 
 
 class CallScope(Scope):
@@ -29,7 +32,7 @@ class CallScope(Scope):
         self._definitions: dict[tuple[str, str], Any] | None = None
         objects = key.objects()
         streams, watched = _streams_and_watched(frozenset(map(type, objects)))
-        self.streams: list[Stream] = _among(objects, streams)
+        self.streams: list[Stream] = [s for s in _among(objects, streams) if not s.closed]
         # The arguments too, as the key passes over those that are ignored.
         self._given = [*arguments, *_among(objects, watched)]
         for home_device in loaded("home_device", "torch"):
@@ -45,8 +48,8 @@ class CallScope(Scope):
         """Name the objects, before the key lets go of them. Two that are equal have no name."""
         if self._by_name is None:
             objects = self._key.objects()
-            classes = set(map(type, objects))
-            named = _among(objects, set(filter(_has_identity, classes)))
+            classes = Counter(map(type, objects))
+            named = _among(objects, {c for c, n in classes.items() if n <= _most_named(c)})
             if any(map(has_custom_key, classes)):
                 # The call may change such an object unseen, and only a copy would have the change.
                 named = [each for each in named if not _holds_objects(each)]
@@ -89,15 +92,17 @@ def _among(objects: list[Any], classes: set[type]) -> list[Any]:
 
 
 @lru_cache(maxsize=1024)
-def _has_identity(cls: type) -> bool:
-    """Tell whether a program is likely to care which instance it gets.
+def _most_named(cls: type) -> float:
+    """Return how many instances of a class a key may have, for each to come back as itself.
 
-    Not so of an array. Whether a call returns its argument or a copy may turn on strides or a
-    device, which no key holds.
+    Where the user's class compares by value, a few may be sentinels, but many are rows of data. And
+    whether a call returns an array or a copy may turn on strides or a device, which no key holds.
     """
-    if issubclass(cls, type | FunctionType | ModuleType) or hasattr(cls, "shape"):
-        return False
-    return cls.__eq__ is object.__eq__ or owner_of(cls) is None
+    if issubclass(cls, type | ModuleType) or hasattr(cls, "shape"):
+        return 0
+    if cls.__eq__ is object.__eq__:
+        return math.inf
+    return _FEW if owner_of(cls) is None else 0
 
 
 def _holds_objects(value: Any) -> bool:

@@ -62,7 +62,7 @@ class WholeCall:
     def prepare(self) -> None:
         """Get ready to run the function."""
         call = self.call
-        self._recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
+        self.recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
         self.scope.keep()
         self.key.let_go()
 
@@ -70,7 +70,7 @@ class WholeCall:
     def computing(self) -> Iterator[None]:
         """Surround the running of the function, or of one step of a generator."""
         started = time.perf_counter()
-        with self.call.running(), self._recording:
+        with self.call.running(), self.recording:
             yield
         self.seconds += time.perf_counter() - started
 
@@ -98,7 +98,7 @@ class WholeCall:
     def save(self, outcome: Replay | None) -> None:
         """Store the outcome with the record of its inputs, or warn that it cannot be."""
         call = self.call
-        record = self._recording.finish(call.store, outcome and outcome.visible)
+        record = self.recording.finish(call.store, outcome and outcome.visible)
         if outcome is None:
             return
         is_bare = not self.yields and list(outcome.positions) == self._starts
