@@ -89,7 +89,10 @@ class Draft:
             if not os.path.isdir(self._files.drafts):
                 make_folder(os.path.dirname(self._files.drafts))
                 os.makedirs(self._files.drafts, exist_ok=True)
-            open(self._stem + ".claim", "xb").close()
+            try:  # Another name for an empty file takes a fraction of the time of a new one.
+                os.link(self._files.lock_path, self._stem + ".claim", follow_symlinks=False)
+            except (OSError, NotImplementedError):
+                open(self._stem + ".claim", "xb").close()
             self.file: BinaryIO = open(self._stem + ".part", "xb")
         except BaseException:
             self._tidy()
