@@ -38,7 +38,7 @@ class Cell:
         self.module, self.name, self.is_knob = module, name, is_knob
         self.knob: Any = None  # The object through which users hold a knob.
         self.homes: list[tuple[type, str]] = []
-        self.epochs: list[list[object]] = []  # Of the hashes that it is part of.
+        self.epochs: tuple[list[object], ...] = ()  # Of the hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
         self.mocks: tuple[tuple[object, Changes | None, Setting], ...] = ()  # See `assignment.py`.
