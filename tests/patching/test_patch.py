@@ -109,12 +109,16 @@ def counting(step):
     [
         (lambda x: x * 0.1, lambda x: x / 10, None),
         (lambda x: np.ones(3, "f4"), lambda x: np.ones(3, "f4") + 2e-7, None),
-        (lambda x: np.ones(3), lambda x: np.ones(3) + 1e-3, "3 of 3 elements differ"),
+        (lambda x: np.ones(3), lambda x: np.ones(3) + 1e-3, "by up to 0.001"),
         (lambda x: np.ones(3), lambda x: np.ones(3, "f4"), "got float32"),
-        (lambda x: {"a": [1, x]}, lambda x: {"a": [1, 0]}, r"at \['a'\]\[1\]: expected 3, got 0"),
-        (lambda x: (x, x), lambda x: (x,), r"only one has \[1\]"),
+        (
+            lambda x: {"a": [1, x]},
+            lambda x: {"a": [1, 0]},
+            r"at output\['a'\]\[1\]: expected 3, got 0",
+        ),
+        (lambda x: (x, x), lambda x: (x,), r"output\[1\]: only the original has it"),
         (lambda x: Box(x), lambda x: Box(x), None),
-        (lambda x: Box(x), lambda x: Box(0), r"at \.value"),
+        (lambda x: Box(x), lambda x: Box(0), r"at output\.value"),
         (lambda x: random.random(), lambda x: random.random(), None),
         (later, later, None),
         (later, later_doubled, "expected 3, got 6"),
@@ -139,7 +143,7 @@ def test_examples_run_on_copies_and_see_work_done_in_place():
     items, state = [3, 1, 2], random.getstate()
     examples = [((), {"x": items})]
     patch(holding(lambda x: x.pop()), "f", lambda x: x.pop(), examples=examples)
-    with pytest.raises(PatchError, match="results differ"):
+    with pytest.raises(PatchError, match=r"x\[0\] differs after the call"):
         patch(holding(lambda x: x.sort()), "f", lambda x: random.seed(1), examples=examples)
     assert items == [3, 1, 2] and random.getstate() == state
 
@@ -251,8 +255,8 @@ def test_threads_patch_and_undo_one_attribute_at_once():
 
     def work():
         try:
-            for _ in range(100):
-                with patch(Shared, "f", lambda self: None):
+            for turn in range(50):  # with aliases, a contended patch searches the heap
+                with patch(Shared, "f", lambda self: None, aliases=turn == 0):
                     Shared().f()
         except Exception as error:
             errors.append(error)

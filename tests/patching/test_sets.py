@@ -3,14 +3,12 @@ import functools
 import json
 import pickle
 import sys
-from unittest import mock
 
 import cloudpickle
 import pytest
 
 from tests.support import run_code, run_python, write
 from underlay_patching import PatchError, PatchSet, active_patches
-from underlay_patching._patch import sets as _sets
 
 LIBRARY = """
     import functools
@@ -217,13 +215,12 @@ def test_a_patch_that_is_added_while_the_set_is_being_applied_is_applied_too(mod
     lib, patches = modules(lib=LIBRARY)("lib"), PatchSet("growing")
     patches.add(lib.A, "g", lambda self, cache=None, **kwargs: "new")
 
-    def lock():  # let another thread in, just before the set takes the lock to commit
-        if len(turns) == 1:
-            turns.append("add")
-            patches.add(lib, "f", lambda x: "new")
-        turns.append("lock")
-        return real()
+    def examples():  # runs while the set is being planned
+        if not turns:
+            turns.append(patches.add(lib, "f", lambda x: "new"))
+        return [((), {})]
 
-    turns, real = [], _sets.lock
-    with mock.patch.object(_sets, "lock", lock), patches:
-        assert "add" in turns and results() == {"new"}
+    turns = []
+    patches.add(lib.A, "s", lambda: "old", examples=examples)
+    with patches:
+        assert turns and results() == {"new"}

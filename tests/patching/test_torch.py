@@ -68,10 +68,10 @@ def test_a_builtin_needs_force_and_examples_can_vouch_for_it():
 
 
 def test_examples_hold_tensors_within_tolerance_from_one_random_state():
-    target = types.SimpleNamespace(f=lambda x: x.add_(torch.rand(2)))
+    target = types.SimpleNamespace(f=lambda x: x + torch.rand(2))
     state, examples = torch.get_rng_state(), [((X,), {})]
     patch(target, "f", lambda x: x + torch.rand(2) + 1e-6, examples=examples).undo()
-    with pytest.raises(PatchError, match="not close"):
+    with pytest.raises(PatchError, match=r"by up to 0\.01"):
         patch(target, "f", lambda x: x + torch.rand(2) + 1e-2, examples=examples)
     assert X.tolist() == [-4, 4] and torch.equal(torch.get_rng_state(), state)
 

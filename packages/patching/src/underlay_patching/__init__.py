@@ -27,9 +27,10 @@ if TYPE_CHECKING:
     )
     from ._errors import PatchError, PatchWarning
     from ._patch.imports import import_first
-    from ._patch.patch import Patch, active_patches, patch
+    from ._patch.patch import Patch, active_patches, patch, patch_item
     from ._patch.reports import PatchSetReport, PatchTargetReport, PatchVariantReport
     from ._patch.sets import PatchSet
+    from ._verify.recorder import PatchCallReport, VerifyReport
 else:
 
     def __getattr__(name: str) -> object:
@@ -52,11 +53,12 @@ _MODULES = {
         process_return raise_error removed_flags restore_multiple restore_original""",
     "._errors": "PatchError PatchWarning",
     "._patch.imports": "import_first",
-    "._patch.patch": "Patch active_patches patch",
+    "._patch.patch": "Patch active_patches patch patch_item",
     "._patch.pickling": "_find",
     "._patch.plans": "Request",
     "._patch.reports": "PatchSetReport PatchTargetReport PatchVariantReport",
     "._patch.sets": "PatchSet",
+    "._verify.recorder": "PatchCallReport VerifyReport",
 }
 
 # Pickles of sets and reports may name these modules, whose contents are all in the table above.
@@ -66,6 +68,7 @@ for _module in "_pickling", "_reports", "_requests", "_sets":
 __all__ = [
     "KWARGS_TYPE",
     "Patch",
+    "PatchCallReport",
     "PatchError",
     "PatchSet",
     "PatchSetReport",
@@ -73,6 +76,7 @@ __all__ = [
     "PatchVariantReport",
     "PatchWarning",
     "Verdict",
+    "VerifyReport",
     "active_patches",
     "can_safely_patch",
     "canonicalize_annotation",
@@ -84,6 +88,7 @@ __all__ = [
     "patch",
     "patch_function",
     "patch_function_past_key_values",
+    "patch_item",
     "patch_multiple",
     "process_output_options",
     "process_return",

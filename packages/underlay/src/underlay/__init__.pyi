@@ -127,6 +127,7 @@ from underlay_helpers import wait_cond as wait_cond
 from underlay_helpers import word_wrap as word_wrap
 from underlay_patching import KWARGS_TYPE as KWARGS_TYPE
 from underlay_patching import Patch as Patch
+from underlay_patching import PatchCallReport as PatchCallReport
 from underlay_patching import PatchError as PatchError
 from underlay_patching import PatchSet as PatchSet
 from underlay_patching import PatchSetReport as PatchSetReport
@@ -134,6 +135,7 @@ from underlay_patching import PatchTargetReport as PatchTargetReport
 from underlay_patching import PatchVariantReport as PatchVariantReport
 from underlay_patching import PatchWarning as PatchWarning
 from underlay_patching import Verdict as Verdict
+from underlay_patching import VerifyReport as VerifyReport
 from underlay_patching import active_patches as active_patches
 from underlay_patching import can_safely_patch as can_safely_patch
 from underlay_patching import canonicalize_annotation as canonicalize_annotation
@@ -145,6 +147,7 @@ from underlay_patching import list_stored_originals as list_stored_originals
 from underlay_patching import patch as patch
 from underlay_patching import patch_function as patch_function
 from underlay_patching import patch_function_past_key_values as patch_function_past_key_values
+from underlay_patching import patch_item as patch_item
 from underlay_patching import patch_multiple as patch_multiple
 from underlay_patching import process_output_options as process_output_options
 from underlay_patching import process_return as process_return

@@ -1,6 +1,5 @@
-"""Which module attributes a callable may read, directly or through the functions that it calls."""
+"""Which variables and entries a callable may read, directly or in the functions that it calls."""
 
-import contextlib
 import dis
 import functools
 import inspect
@@ -10,113 +9,100 @@ from collections.abc import Collection, Iterable, Iterator, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .._check.signatures import closure_of
+from .._libraries.cpython import namespace
+from .slots import Cell
 
 # One mention of `torch.compile` leads to most of torch, which takes seconds to read. So beyond
 # the package of the callable itself, only the nearest functions are.
 _FUNCTIONS_PER_PACKAGE = 200
 _INERT = (str, bytes, int, float, bool, type(None))
-_HOLDERS = (
-    FunctionType,
-    MethodType,
-    functools.partial,
-    staticmethod,
-    classmethod,
-    dict,
-    list,
-    tuple,
-)
+_TABLES = (dict, list, tuple)
+_IMPORT = dis.opmap["IMPORT_NAME"]
 
 
-def namespace(module: object) -> dict[str, Any]:
-    """A module's `__dict__`, without waking one that loads at its first attribute."""
-    if not issubclass(type(module), ModuleType):
-        return {}
-    found: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return found
-
-
-def reached(callables: Collection[object], original: object) -> set[tuple[int, str]]:
-    """Each attribute as (id of its module's namespace, name)."""
-    found: set[tuple[int, str]] = set()
-    # A value, the attribute names in the code that mentions it, and the `self` of a method.
+def dependencies(callables: Collection[object], original: object) -> set[tuple[int, Any]]:
+    """Each place as the id of the object that holds the value, and its key there."""
+    found: set[tuple[int, Any]] = set()
+    # A value, the names in the code that mentions it, and the `self` of a method.
     pending: deque[tuple[Any, Set[str], object]] = deque((c, set(), None) for c in callables)
-    tried: dict[tuple[int, int], tuple[object, set[str]]] = {}  # holds each value, for its id
-    mentions, spent = functools.cache(_mentions), Counter[str]()
-    own = {_written_in(each, original) for each in callables} - {"torch"}  # as of `nn.GELU()`
+    tried: dict[tuple[int, int], tuple[object, set[Any]]] = {}  # holds each value, for its id
+    spent = Counter[str]()
+    own = {written_in(each, original).partition(".")[0] for each in callables} - {"torch"}
 
-    def read(names: Iterable[str], space: dict[str, Any]) -> list[Any]:
-        present = [name for name in names if name in space]
-        found.update((id(space), name) for name in present)
-        return [space[name] for name in present]
+    def read(keys: Set[str], space: dict[str, Any], *holders: object) -> list[Any]:
+        present = space.keys() & keys
+        found.update((id(holder), key) for key in present for holder in (space, *holders))
+        return [space[key] for key in sorted(present)]
 
     while pending:
-        value, attributes, receiver = pending.popleft()
-        kind = type(value)
-        if value is original or kind in _INERT:
-            continue
-        key = id(value), id(receiver)
+        value, names, receiver = pending.popleft()
+        kind, key = type(value), (id(value), id(receiver))
         is_new, done = key not in tried, tried.setdefault(key, (value, set()))[1]
-        further: Iterable[object]
-        if issubclass(kind, ModuleType):
-            further, receiver = read(attributes - done, namespace(value)), None
-            done |= attributes
-        elif kind not in _HOLDERS:
-            names = {*attributes, *_entry_points(value, attributes)} - done
-            further, receiver = _stored(value, names), value
-            done |= names
-        elif not is_new:
+        further: list[object] = []
+        if value is original:
             continue
-        elif kind is FunctionType:
-            package = value.__globals__.get("__name__", "").partition(".")[0]
-            spent[package] += package not in own
-            if spent[package] > _FUNCTIONS_PER_PACKAGE:
+        if kind is FunctionType:
+            package = str(value.__globals__.get("__name__")).partition(".")[0]
+            spent[package] += is_new and package not in own
+            if not is_new or spent[package] > _FUNCTIONS_PER_PACKAGE:
                 continue
-            globals_, attributes, imports = mentions(value.__code__)
-            further = [
-                *read(globals_, value.__globals__),
-                *_imported(imports, value.__globals__),
-                *closure_of(value).values(),
-                *(value.__defaults__ or ()),
-                *(value.__kwdefaults__ or {}).values(),
-            ]
-            pending.append((receiver, attributes, None))
+            globals_, names, imports = mentions(value.__code__, exact=package in own)
+            cells = value.__closure__ or ()
+            found.update((id(cell), None) for cell in cells)
+            further = [*read(globals_, value.__globals__), *_imported(imports, value.__globals__)]
+            further += [Cell(cell, None).read() for cell in cells]
+            further += [value.__defaults__, value.__kwdefaults__]
+            pending += [(receiver, names, None)] if receiver is not None else []
             receiver = None
-        elif kind is functools.partial:
-            further = [value.func, *value.args, *value.keywords.values()]
+        elif kind is functools.partial and is_new:
+            found.add((id(value), "func"))
+            further = [
+                value.func,
+                *value.args,
+                value.args,
+                *value.keywords.values(),
+                value.keywords,
+            ]
         elif kind in (MethodType, staticmethod, classmethod):
-            further, receiver = [value.__func__], getattr(value, "__self__", receiver)
-        else:  # a table of functions, or of such tables
-            items = list(value.values() if kind is dict else value)
-            further = [item for item in items if callable(item) or type(item) in _HOLDERS]
-        pending += [(item, attributes, receiver) for item in further]
+            further, receiver = [value.__func__] * is_new, getattr(value, "__self__", receiver)
+        elif issubclass(kind, _TABLES):
+            entries = dict.copy(value) if issubclass(kind, dict) else dict(enumerate(value))
+            # Code that spells out some of the keys is taken to use those alone.
+            spelled = {name[1:] for name in names if name[:1] == "'"} & entries.keys()
+            keys = (spelled or entries.keys()) - done
+            done |= keys
+            found.update((id(value), key) for key in keys)
+            further = [entries[key] for key in keys]
+        elif issubclass(kind, ModuleType):
+            further, receiver = read(names - done, namespace(value)), None
+            done |= names
+        else:
+            fresh = {*names, *_entry_points(value, names)} - done
+            done |= fresh
+            owners = value.__mro__ if issubclass(kind, type) else (value, *kind.__mro__)
+            further = [held for owner in owners for held in read(fresh, namespace(owner), owner)]
+            receiver = value
+            found.add((id(value), None))  # what a wrapper that is written in C holds
+        pending += [(item, names, receiver) for item in further if type(item) not in _INERT]
     return found
 
 
-def _written_in(function: Any, original: object) -> str:
-    """The package of a replacement, not of its decorators or of what `functools.wraps` names."""
+def written_in(function: Any, original: object) -> str:
+    """The module of a replacement, not of its decorators or of what `functools.wraps` names."""
     while isinstance(function, functools.partial):
         function = function.func
+    if isinstance(function, property):
+        function = function.fget
     function = inspect.unwrap(function, stop=lambda f: getattr(f, "__wrapped__", None) is original)
-    module = getattr(function, "__globals__", {}).get("__name__") or type(function).__module__
-    return module.partition(".")[0]
+    cls = function if isinstance(function, type) else type(function)
+    return str(getattr(function, "__globals__", {}).get("__name__") or cls.__module__)
 
 
-def _stored(value: Any, names: set[str]) -> list[object]:
-    """What an object and its classes hold under these names. Runs no property of theirs."""
-    spaces = [
-        vars(cls) for cls in (value if issubclass(type(value), type) else type(value)).__mro__
-    ]
-    with contextlib.suppress(AttributeError, TypeError):
-        spaces.append(object.__getattribute__(value, "__dict__"))
-    return [space[name] for space in spaces for name in names & space.keys()]
-
-
-def _entry_points(value: object, attributes: Set[str]) -> tuple[str, ...]:
-    """What calling it runs. A class is often only named, so its other methods must be too."""
+def _entry_points(value: object, names: Set[str]) -> tuple[str, ...]:
+    """What using it runs. A class is often only named, so its other methods must be too."""
     if not issubclass(type(value), type):
-        return "__call__", "__wrapped__"
-    if "apply" in attributes:  # a torch.autograd.Function
+        return "__call__", "__getitem__", "__wrapped__"
+    if "apply" in names:  # a torch.autograd.Function
         return "forward", "backward"
     return "__init__", "__new__", *(vars(value).keys() & {"__call__"})
 
@@ -130,18 +116,30 @@ def _imported(names: Iterable[str], space: dict[str, Any]) -> Iterator[object]:
             yield sys.modules.get(".".join([*package[:depth], name]).strip("."))
 
 
-def _mentions(code: CodeType) -> tuple[set[str], frozenset[str], set[str]]:
-    """The globals, attributes and imports in a function and those nested in it."""
-    names, attributes, imports = set(), set(), set()
+@functools.lru_cache(maxsize=1024)
+def mentions(code: CodeType, exact: bool = False) -> tuple[Set[str], Set[str], Set[str]]:
+    """The globals, attributes and imports in a function and in those nested in it.
+
+    A string counts as an attribute, for `getattr`, and again after a quote, as a key. Telling the
+    three kinds apart takes a hundred times as long, so it is done only if `exact`.
+    """
+    globals_, names, imports = set[str](), set[str](), set[str]()
     pending = [code]
     for block in pending:
         pending += [const for const in block.co_consts if isinstance(const, CodeType)]
-        attributes |= {const for const in block.co_consts if isinstance(const, str)}  # getattr
+        strings = {const for const in block.co_consts if isinstance(const, str) and len(const) < 99}
+        names |= strings | {f"'{string}" for string in strings}
+        if not exact:
+            globals_.update(block.co_names)
+            names.update(block.co_names)
+            if _IMPORT in block.co_code[::2]:
+                imports.update(block.co_names)
+            continue
         for step in dis.get_instructions(block):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                names.add(step.argval)
+                globals_.add(step.argval)
             elif step.opname == "IMPORT_NAME":
                 imports.add(step.argval)
-            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
-                attributes.add(step.argval)
-    return names, frozenset(name for name in attributes if name.isidentifier()), imports
+            elif step.opcode in dis.hasname:
+                names.add(step.argval)
+    return globals_, names, imports

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from .._errors import PatchError
 from .._libraries import torch
-from .slots import ABSENT, Stack, is_replacement, lock
+from .._libraries.cpython import binds
+from .slots import ABSENT, Attribute, Slot, lock
 
 Kind = Literal["function", "method", "static method", "class method", "property"]
 _IMMUTABLE_TYPE = 1 << 8
@@ -25,11 +26,9 @@ def label(target: object) -> str:
     return f"<{type(target).__qualname__} object>"
 
 
-def _binds(value: object) -> bool:
-    """Whether, stored in a class, it is given the instance. 3.13 gave these two a `__get__`."""
-    return hasattr(type(value), "__get__") and not isinstance(
-        value, (MethodType, functools.partial)
-    )
+def module_name(target: object) -> str:
+    """The module that defines a target, or an instance's class."""
+    return target.__name__ if isinstance(target, ModuleType) else _class_of(target).__module__
 
 
 def declared(value: Any) -> tuple[Kind | None, Any]:
@@ -45,7 +44,7 @@ def declared(value: Any) -> tuple[Kind | None, Any]:
     return None, value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """An attribute of `target`, as it is stored."""
 
@@ -63,7 +62,7 @@ class Member:
             kind, function = declared(stored)
             if kind is None and isinstance(stored, ClassMethodDescriptorType):
                 kind = "class method"
-            elif kind is None and _binds(stored):
+            elif kind is None and binds(stored):
                 kind = "method"
                 if not callable(stored):  # `partialmethod` and its like
                     function = stored.__get__(None, _class_of(target))
@@ -72,6 +71,10 @@ class Member:
         elif _is_bound(stored, type(target)):
             kind, function = "class method", stored.__func__
         return Member(target, name, stored, kind or "function", function)
+
+    @property
+    def classes(self) -> tuple[type, ...]:
+        return _class_of(self.target).__mro__
 
     @property
     def has_receiver(self) -> bool:
@@ -107,7 +110,7 @@ class Member:
         if self.kind == "class method":
             return classmethod(function)
         if self.kind == "method":
-            return function if _binds(function) else _as_method(function)
+            return function if binds(function) else _as_method(function)
         needs_guard = self.kind == "static method" or hasattr(type(function), "__get__")
         return staticmethod(function) if needs_guard else function
 
@@ -146,30 +149,30 @@ def _holders(target: object) -> tuple[object, ...]:
 
 
 def stored_member(
-    target: object, name: str, read: Callable[[Stack], Any] = Stack.read
+    target: object, name: str, read: Callable[[Slot], Any] = Attribute.read
 ) -> Member | None:
     """The attribute in the target or its classes, with `read` saying what each of them stores."""
     for holder in _holders(target):
-        stored = read(Stack.of(holder, name))
+        stored = read(Attribute.of(holder, name))
         if stored is not ABSENT:
             return Member.of(target, name, stored, isinstance(holder, type))
     return None
 
 
-def find(target: Any, name: str) -> tuple[Member, Member]:
+def find(target: Any, name: str, is_replacement: Callable[[Any], object]) -> tuple[Member, Member]:
     """The attribute as the library wrote it and as it is now, or `PatchError` with the reason."""
     with lock():
-        base, now = stored_member(target, name, Stack.unpatched), stored_member(target, name)
-        layers = Stack.of(target, name).layers[:1]
+        base, now = stored_member(target, name, Slot.unpatched), stored_member(target, name)
+        layers = Attribute.of(target, name).layers[:1]
     if base is None:
-        stored = layers[0].base if layers else _computed(target, name)
+        stored = layers[0].owner.base.stored if layers else _computed(target, name, is_replacement)
         base = Member.of(target, name, stored, in_class=False)
     if not callable(base.function):
         raise PatchError(f"it is a {type(base.stored).__name__}, not a function or a property")
     if isinstance(target, type):
         if target.__flags__ & _IMMUTABLE_TYPE:
             raise PatchError("Python does not let a built-in type change; patch a subclass")
-    elif not Stack.of(target, name).slot:
+    elif not Attribute(target, name).member:
         in_class = inspect.getattr_static(type(target), name, None)
         is_special = name.startswith("__") and name.endswith("__") and in_class is not None
         if base.kind == "property" or inspect.isdatadescriptor(in_class) or is_special:
@@ -179,7 +182,7 @@ def find(target: Any, name: str) -> tuple[Member, Member]:
     return base, now or base
 
 
-def _computed(target: Any, name: str) -> Any:
+def _computed(target: Any, name: str, is_replacement: Callable[[Any], object]) -> Any:
     """An attribute that comes from `__getattr__`, as in a lazy module."""
     if isinstance(target, type) and inspect.getattr_static(type(target), name, None):
         raise PatchError(f"it belongs to the metaclass, {type(target).__qualname__}; patch that")

@@ -1,21 +1,24 @@
-"""The stack of patches on one attribute, and the lock that guards them all."""
+"""The places that hold a function, the layers of patches on each, and changing them atomically."""
 
+import contextlib
 import functools
-import inspect
 import os
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, TypeVar
 
 from .._libraries import torch
+from .._libraries.cpython import namespace
 
+_T = TypeVar("_T")
 ABSENT: Any = object()
 
 # Never import while holding it: a module that patches as it is imported
 # takes the import lock first and this one second.
 _lock = threading.RLock()
-_stacks: dict[tuple[int, str], "Stack"] = {}
+_patched: dict[tuple[int, Any], "Slot"] = {}
 
 
 @functools.cache
@@ -27,56 +30,82 @@ def lock() -> threading.RLock:
     return _lock
 
 
-@dataclass(eq=False)
+class Journal:
+    """Makes changes, and notes how to take each back before making it."""
+
+    def __init__(self) -> None:
+        self._steps: list[Callable[[], object]] = []
+
+    def write(self, slot: "Slot", value: Any) -> None:
+        self._steps.append(functools.partial(slot.write, slot.read()))
+        slot.write(value)
+
+    def put(self, table: dict[Any, Any] | list[Any], key: object, value: Any) -> None:
+        self.write(Item(table, key), value)
+
+    def assign(self, owner: object, **values: Any) -> None:
+        for name, value in values.items():
+            self._steps.append(functools.partial(setattr, owner, name, getattr(owner, name)))
+            setattr(owner, name, value)
+
+    def roll_back(self) -> None:
+        while self._steps:
+            # Every step can be repeated, so a second Ctrl-C only delays this.
+            with contextlib.suppress(KeyboardInterrupt):
+                with contextlib.suppress(Exception):  # the change itself was refused
+                    self._steps[-1]()
+                self._steps.pop()
+
+
+def atomically(change: Callable[[Journal], _T], insist: bool = False) -> _T:
+    """Make all of a change or none of it, wherever an error or an interrupt lands.
+
+    With `insist`, a change that Ctrl-C has stopped is made after all, before the interrupt goes on.
+    """
+    journal = Journal()
+    with lock():
+        try:
+            return change(journal)
+        except BaseException as error:
+            journal.roll_back()
+            if insist and not isinstance(error, Exception):
+                atomically(change)
+            raise
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Layer:
-    owner: object
+    owner: Any
     value: Any
-    beneath: Any  # what the attribute held before; ABSENT if it was inherited or computed
-    base: Any  # the library's own, which a layer hides from `getattr`
+    beneath: Any  # what the slot held before; ABSENT if it was inherited or computed
 
 
-def is_replacement(value: object) -> bool:
-    return any(layer.value is value for stack in _stacks.values() for layer in stack.layers)
+class Slot:
+    """One place that holds a value, read and written as stored: no descriptor or hook runs."""
 
+    layers: tuple[Layer, ...] = ()
 
-class Stack:
-    """One attribute of one object, read and written as stored: no descriptor or hook runs."""
+    def __init__(self, owner: Any, key: Any) -> None:
+        self.owner, self.key = owner, key
 
-    def __init__(self, target: Any, name: str) -> None:
-        self.target, self.name = target, name
-        self.layers: list[Layer] = []
-        self._child = torch.children(target).get(name)
-        slot = inspect.getattr_static(type(target), name, None)
-        self.slot = slot if isinstance(slot, MemberDescriptorType) else None
+    @classmethod
+    def of(cls, owner: Any, key: Any) -> "Slot":
+        return _patched.get((id(owner), key)) or cls(owner, key)
 
-    @staticmethod
-    def of(target: object, name: str) -> "Stack":
-        return _stacks.get((id(target), name)) or Stack(target, name)
+    def current(self) -> "Slot":
+        """This place with its layers, which it may have gained since it was found."""
+        return self.of(self.owner, self.key)
+
+    @property
+    def place(self) -> tuple[int, Any]:
+        """The id of the object that refers to the value directly, and the key there."""
+        return id(self.owner), self.key
 
     def read(self) -> Any:
-        if self.slot:
-            return getattr(self.target, self.name, ABSENT)
-        stored = getattr(self.target, "__dict__", {}).get(self.name, ABSENT)
-        return torch.children(self.target).get(self.name, ABSENT) if stored is ABSENT else stored
+        raise NotImplementedError
 
-    def _write(self, value: Any) -> None:
-        target, name = self.target, self.name
-        if self._child is not None:
-            # A module takes the child's place, so that `.to()` and `.parameters()` reach it.
-            # A function only hides the child, whose weights stay in the state dict.
-            is_child = torch.is_module(value)
-            torch.children(target)[name] = value if is_child else self._child
-            value = ABSENT if is_child else value
-        if self.slot:
-            self.slot.__set__(target, value)
-        elif isinstance(target, type) and value is ABSENT:
-            delattr(target, name)
-        elif isinstance(target, type):
-            setattr(target, name, value)
-        elif value is ABSENT:
-            vars(target).pop(name, None)
-        else:
-            vars(target)[name] = value
+    def write(self, value: Any) -> None:
+        raise NotImplementedError
 
     def unpatched(self) -> Any:
         """What is stored beneath all our layers, or someone else's change if that came later."""
@@ -86,39 +115,158 @@ class Stack:
                 value = layer.beneath
         return value
 
-    def layer_of(self, owner: object) -> Layer:
-        return next(layer for layer in self.layers if layer.owner is owner)
+    def index(self, owner: object) -> int:
+        return [layer.owner for layer in self.layers].index(owner)
 
     def depth_of(self, value: object) -> int | None:
         """How many layers cover `value`, if it is here."""
         held = [self.read(), *(layer.beneath for layer in reversed(self.layers))]
         return next((depth for depth, each in enumerate(held) if each is value), None)
 
-    def push(self, owner: object, value: Any, base: Any, depth: int = 0) -> None:
+    def push(self, journal: Journal, owner: object, value: Any, depth: int = 0) -> None:
         """Add a layer, beneath the `depth` that are uppermost."""
-        if depth:
-            above = self.layers[-depth]
-            self.layers.insert(-depth, Layer(owner, value, above.beneath, base))
-            above.beneath = value
+        index = len(self.layers) - depth
+        below, above = self.layers[:index], self.layers[index:]
+        layer = Layer(owner, value, above[0].beneath if above else self.read())
+        if above:
+            above = (replace(above[0], beneath=value), *above[1:])
         else:
-            layer = Layer(owner, value, self.read(), base)
-            self._write(value)
-            self.record(layer)
+            journal.write(self, value)
+        self.record(journal, (*below, layer, *above))
 
-    def record(self, layer: Layer) -> None:
-        self.layers.append(layer)
-        _stacks[id(self.target), self.name] = self
-
-    def remove(self, owner: object) -> bool:
+    def remove(self, journal: Journal, owner: object) -> bool:
         """Take a layer out from any depth. False if someone else's change covers it, and stays."""
-        layer = self.layer_of(owner)
-        index = self.layers.index(layer)
-        if above := self.layers[index + 1 : index + 2]:
-            if intact := above[0].beneath is layer.value:
-                above[0].beneath = layer.beneath
-        elif intact := self.read() is layer.value:
-            self._write(layer.beneath)
-        del self.layers[index]
-        if not self.layers:
-            del _stacks[id(self.target), self.name]
+        index = self.index(owner)
+        below, (layer, *above) = self.layers[:index], self.layers[index:]
+        intact = layer.value is (above[0].beneath if above else self.read())
+        if intact and above:
+            above[0] = replace(above[0], beneath=layer.beneath)
+        elif intact:
+            journal.write(self, layer.beneath)
+        self.record(journal, (*below, *above))
         return intact
+
+    def record(self, journal: Journal, layers: tuple[Layer, ...]) -> None:
+        journal.assign(self, layers=layers)
+        journal.put(_patched, (id(self.owner), self.key), self if layers else ABSENT)
+
+
+class Attribute(Slot):
+    """An attribute of a module, a class or an instance."""
+
+    def __init__(self, owner: Any, key: str) -> None:
+        super().__init__(owner, key)
+        self._child = torch.children(owner).get(key)
+        member = next((vars(cls)[key] for cls in type(owner).__mro__ if key in vars(cls)), None)
+        self.member = member if isinstance(member, MemberDescriptorType) else None  # of `__slots__`
+
+    @property
+    def place(self) -> tuple[int, Any]:
+        return id(namespace(self.owner)), self.key
+
+    def read(self) -> Any:
+        if self.member:
+            return getattr(self.owner, self.key, ABSENT)
+        stored = namespace(self.owner).get(self.key, ABSENT)
+        return torch.children(self.owner).get(self.key, ABSENT) if stored is ABSENT else stored
+
+    def write(self, value: Any) -> None:
+        owner, name = self.owner, self.key
+        if self._child is not None:
+            # A module takes the child's place, so that `.to()` and `.parameters()` reach it.
+            # A function only hides the child, whose weights stay in the state dict.
+            is_child = torch.is_module(value)
+            torch.children(owner)[name] = value if is_child else self._child
+            value = ABSENT if is_child else value
+        if self.member:
+            self.member.__delete__(owner) if value is ABSENT else self.member.__set__(owner, value)
+        elif isinstance(owner, type):
+            delattr(owner, name) if value is ABSENT else setattr(owner, name, value)
+        else:
+            Item(vars(owner), name).write(value)
+
+
+class Item(Slot):
+    """An entry of a dict, a list or any other registry."""
+
+    _inherited = ABSENT
+
+    def read(self) -> Any:
+        if isinstance(self.owner, dict):  # a subclass may build an object from what it stores
+            return dict.get(self.owner, self.key, ABSENT)
+        try:
+            return self.owner[self.key]
+        except LookupError:
+            return ABSENT
+
+    def write(self, value: Any) -> None:
+        owner, key, before = self.owner, self.key, self.read()
+        if value is ABSENT or value is self._inherited:
+            self._inherited = ABSENT
+            with contextlib.suppress(KeyError):
+                del owner[key]
+            if value is ABSENT or self.read() is not ABSENT:
+                return
+        elif type(owner) not in (dict, list) and not self.layers and _inherits(owner, key):
+            self._inherited = before
+        owner[key] = value
+
+
+def _inherits(registry: object, key: object) -> bool:
+    """Whether an entry comes from a shared table that an assignment would only hide, as in a
+    `ChainMap` and in transformers' interfaces. Such an assignment is undone by deleting it."""
+    stored = namespace(registry)
+    tables = [
+        each for each in (*stored.values(), *stored.get("maps", ())[:1]) if type(each) is dict
+    ]
+    return bool(tables) and not isinstance(registry, dict) and all(key not in t for t in tables)
+
+
+class Default(Slot):
+    """The default of a function's positional parameter."""
+
+    @property
+    def place(self) -> tuple[int, Any]:
+        return id(self.owner.__defaults__), self.key
+
+    def read(self) -> Any:
+        return Item(self.owner.__defaults__ or (), self.key).read()
+
+    def write(self, value: Any) -> None:
+        defaults = list(self.owner.__defaults__)
+        defaults[self.key] = value
+        self.owner.__defaults__ = tuple(defaults)
+
+
+class Argument(Slot):
+    """A positional argument of a `functools.partial`, or under the key "func" its function."""
+
+    @property
+    def place(self) -> tuple[int, Any]:
+        return id(self.owner if self.key == "func" else self.owner.args), self.key
+
+    def read(self) -> Any:
+        return self.owner.func if self.key == "func" else self.owner.args[self.key]
+
+    def write(self, value: Any) -> None:
+        partial = self.owner
+        parts = {"func": partial.func, **dict(enumerate(partial.args)), self.key: value}
+        function, *args = parts.values()
+        # In place, as pickle fills one in, so that everything that holds the partial follows.
+        partial.__setstate__((function, tuple(args), partial.keywords, vars(partial)))
+
+
+class Cell(Slot):
+    """A variable of a closure."""
+
+    def read(self) -> Any:
+        try:
+            return self.owner.cell_contents
+        except ValueError:  # not assigned yet
+            return ABSENT
+
+    def write(self, value: Any) -> None:
+        if value is ABSENT:
+            del self.owner.cell_contents
+        else:
+            self.owner.cell_contents = value

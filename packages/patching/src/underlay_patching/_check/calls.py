@@ -18,7 +18,7 @@ from .signatures import (
     hidden_keywords,
     shells,
 )
-from .values import difference
+from .values import same_value
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -292,7 +292,7 @@ class Comparison:
             old, new = self.old.named[name].default, theirs.default
             if old is Parameter.empty or new is Parameter.empty:
                 continue
-            if difference(old, new, exact=True):
+            if not same_value(old, new):
                 yield (
                     f"the default of {name!r} is {reprlib.repr(old)}, and {reprlib.repr(new)} in "
                     f"the replacement; if that is meant, pass allow=({name!r},)"

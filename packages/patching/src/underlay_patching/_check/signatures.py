@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import functools
+import gc
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from inspect import Parameter, Signature
 from types import FunctionType, MethodType
 from typing import Any
 
-from .._libraries import torch
+from .._libraries import cpython, torch
 
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -81,7 +82,7 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
     elif wrapped is not None:
         return inside(wrapped)  # written in C, as `lru_cache` is
     else:
-        return [Shell(function, inspect.signature(function))]
+        return [Shell(function, cpython.signature(function))]
 
     if not found[-1].is_open:
         return found
@@ -94,7 +95,7 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
 def _own_signature(function: FunctionType) -> Signature:
     bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
     bare.__kwdefaults__ = function.__kwdefaults__
-    bare.__annotations__ = function.__annotations__
+    bare.__annotations__ = cpython.annotations(function)
     return inspect.signature(bare)
 
 
@@ -155,7 +156,8 @@ def _taken_keywords(shell: Shell) -> Iterator[str]:
     yield from (p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
     if not isinstance(shell.function, FunctionType):
         return
-    free = closure_of(shell.function)
+    cells = zip(shell.function.__code__.co_freevars, shell.function.__closure__ or (), strict=True)
+    free = {name: held for name, cell in cells for held in gc.get_referents(cell)}
     steps = [s for s in dis.get_instructions(shell.function) if s.opname != "EXTENDED_ARG"]
     for owner, method, key in zip(steps, steps[1:], steps[2:], strict=False):
         # From 3.13, one instruction may name two variables; the last is on top of the stack.
@@ -164,13 +166,3 @@ def _taken_keywords(shell: Shell) -> Iterator[str]:
             name = key.argval if key.opname == "LOAD_CONST" else free.get(key.argval)
             if isinstance(name, str):
                 yield name
-
-
-def closure_of(function: FunctionType) -> dict[str, object]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            values[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    return values

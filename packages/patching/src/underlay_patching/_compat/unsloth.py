@@ -1,7 +1,6 @@
 """The names of unsloth's patching helpers. They log and return a flag where `patch` raises."""
 
 import contextlib
-import inspect
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -10,9 +9,10 @@ from .._check.annotations import canonical, namespace_of
 from .._check.calls import check
 from .._check.signatures import VARIADIC, as_called, shells
 from .._errors import PatchError, caller, describe, warn
+from .._libraries.cpython import signature
 from .._patch.imports import Missing, load
-from .._patch.patch import Patch, active_patches, commit, withdraw
-from .._patch.plans import Request, Variants, make_plan
+from .._patch.patch import Patch, active_patches, start, withdraw
+from .._patch.plans import Request, Variants
 
 _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`
 
@@ -47,12 +47,10 @@ def _attempt(
     try:
         strict = _is_strict(match_level)
         asked = Request(target, name, replacement, compile=options, force=force, annotations=strict)
-        handle = Patch(asked)
-        commit([(handle, make_plan(asked))])
+        return start(asked, wait=False)
     except (PatchError, TypeError, ValueError) as error:
         _log(f"not patching {_key(target, name)}: {error}")
         return None
-    return handle
 
 
 def patch_function(
@@ -229,7 +227,7 @@ def process_return(output_class: Callable[..., _Output], return_dict: Mapping[st
     try:
         return output_class(**return_dict)
     except TypeError:
-        parameters = inspect.signature(output_class).parameters
+        parameters = signature(output_class).parameters
         dropped = frozenset(return_dict.keys() - parameters.keys())
         if not dropped or any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
             raise

@@ -1,18 +1,25 @@
-"""All that this package knows of torch. Only `compiled` imports it."""
+"""All that this package knows of torch. Only `compiled` imports it.
+
+Private names, tested on torch 2.4, 2.13 and 2.14: `Module._modules`, without which patching a
+child module is refused; and the marks that `torch.compile` leaves on a function, without which
+`compile=` compiles the compiled function as it is.
+"""
 
 import contextlib
+import copy
+import functools
+import re
 import sys
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+from .._errors import PatchError
 
 
 def _is(value: object, module: str, *names: str) -> bool:
-    loaded = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(loaded, n) for n in names if hasattr(loaded, n)))
-
-
-def is_tensor(value: object) -> bool:
-    return _is(value, "torch", "Tensor")
+    loaded = vars(sys.modules.get(module, sys))
+    return issubclass(type(value), tuple(loaded[name] for name in names if name in loaded))
 
 
 def is_module(value: object) -> bool:
@@ -24,9 +31,23 @@ def is_container(value: object) -> bool:
     return _is(value, "torch.nn", "Sequential", "ModuleList", "ModuleDict")
 
 
-def children(value: object) -> dict[str, Any]:
+def is_data_source(value: object) -> bool:
+    return _is(value, "torch.utils.data", "Dataset", "DataLoader")
+
+
+def children(value: Any) -> dict[str, Any]:
     """The live registry of a module's children; empty for anything else."""
-    return vars(value).get("_modules", {}) if is_module(value) else {}
+    if not is_module(value):
+        return {}
+    registry = vars(value).get("_modules")
+    if registry is None and next(value.children(), None) is not None:
+        raise PatchError("this torch keeps a module's children in a new way; patch the class")
+    return registry or {}
+
+
+def tidy(path: str) -> str:
+    """The path to a parameter, buffer or child module, as code would write it."""
+    return re.sub(r"\._(?:modules|parameters|buffers)\['(\w+)'\]", r".\1", path)
 
 
 def plain_type(annotation: object) -> object:
@@ -41,7 +62,7 @@ def uncompiled(function: Any) -> Any:
     """What was given to `torch.compile`, or `function` itself if it did not come from there."""
     while True:
         if _is(function, "torch._dynamo.eval_frame", "OptimizedModule"):
-            function = function._orig_mod
+            function = next(function.children())
         # `functools.wraps` copies dynamo's marks onto other wrappers, but not its globals.
         elif (
             getattr(function, "__globals__", {}).get("__name__") == "torch._dynamo.eval_frame"
@@ -59,20 +80,175 @@ def compiled(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     return torch.compile(function, **options)
 
 
-def forked_random_state() -> contextlib.AbstractContextManager[object]:
-    """Put torch's generators back afterwards, without starting CUDA to do so."""
+def never_traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that `torch.compile` calls and does not trace into."""
     torch = sys.modules.get("torch")
-    if torch is None:
-        return contextlib.nullcontext()
-    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    forked: contextlib.AbstractContextManager[object] = torch.random.fork_rng(devices=devices)
-    return forked
+
+    def call(*args: Any) -> Any:
+        # Asked late, as `disable` imports the compiler, which takes seconds.
+        is_traced = torch and torch.compiler.is_compiling()
+        return (torch.compiler.disable(function) if torch and is_traced else function)(*args)
+
+    is_loaded = torch and "torch._dynamo" in sys.modules
+    return torch.compiler.disable(function) if torch and is_loaded else call
 
 
-def tensor_difference(expected: Any, actual: Any, exact: bool) -> str | None:
-    tolerance = {"rtol": 0, "atol": 0} if exact else {}
-    try:
-        sys.modules["torch"].testing.assert_close(actual, expected, equal_nan=True, **tolerance)
-    except AssertionError as error:
-        return " ".join(str(error).split())
-    return None
+def is_array(value: object) -> bool:
+    return _is(value, "torch", "Tensor")
+
+
+def form(tensor: Any) -> str:
+    shape = "[nested]" if tensor.is_nested else list(tensor.shape)
+    place = "" if tensor.device.type == "cpu" else f" on {tensor.device}"
+    return f"{str(tensor.dtype).removeprefix('torch.')}{shape}{place}"
+
+
+def precision(tensor: Any) -> tuple[float, float] | None:
+    """The epsilon and the largest value of a floating-point type; `None` for any other."""
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return None
+    limits = sys.modules["torch"].finfo(tensor.dtype)
+    return limits.eps, limits.max
+
+
+def numbers(tensor: Any) -> Any:
+    """The elements, flat, in a type in which they can be subtracted."""
+    torch, tensor = sys.modules["torch"], tensor.detach()
+    if tensor.is_meta:
+        return torch.empty(0)
+    if tensor.is_nested:
+        tensor = torch.cat([part.reshape(-1) for part in tensor.unbind()])
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    flat = (tensor.to_local() if hasattr(tensor, "to_local") else tensor).reshape(-1)
+    return flat.float() if flat.is_floating_point() and flat.element_size() < 4 else flat
+
+
+def largest(tensor: Any) -> float:
+    """The largest finite magnitude."""
+    sizes = numbers(tensor).abs().nan_to_num(0, 0)
+    return float(sizes.max()) if len(sizes) else 0.0
+
+
+def wider(dtype: Any, bits: int) -> Any:
+    """For a floating-point type of so many bits, the one with twice as many; else `dtype`."""
+    if not (_is(dtype, "torch", "dtype") and dtype.is_floating_point):
+        return dtype
+    torch = sys.modules["torch"]
+    return {16: torch.float32, 32: torch.float64}[bits] if dtype.itemsize * 8 == bits else dtype
+
+
+def copied(tensor: Any, widen: int) -> tuple[Any, Any]:
+    """A copy with the same strides, outside the program's graph; and if it has a gradient, the
+    leaf that will receive it. Floats of `widen` bits get twice as many."""
+    torch, dtype = sys.modules["torch"], wider(tensor.dtype, widen)
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
+    is_plain = is_plain and not (tensor.is_nested or tensor.is_quantized or tensor.is_conj())
+    if not is_plain and tensor.is_leaf:
+        made = copy.deepcopy(tensor)
+        return made, made if made.requires_grad else None
+    data, layout = tensor.detach(), None
+    if is_plain and tensor.numel() and not tensor.is_contiguous():
+        layout = tensor.shape, tensor.stride()
+        span = 1 + sum((size - 1) * step for size, step in zip(*layout, strict=True))
+        data = data.as_strided((span,), (1,))
+    leaf = data.to(dtype, copy=True)
+    if tensor.requires_grad and not tensor.is_leaf:  # which may be changed in place
+        with torch.enable_grad():
+            made = leaf.requires_grad_().clone()
+            return made.as_strided(*layout) if layout else made, leaf
+    made = leaf.as_strided(*layout).detach() if layout else leaf
+    if isinstance(tensor, torch.nn.Parameter):
+        made = torch.nn.Parameter(made, requires_grad=False)
+    if tensor.grad is not None:
+        made.grad = tensor.grad.detach().to(dtype, copy=True)
+    return made.requires_grad_(tensor.requires_grad), made if tensor.requires_grad else None
+
+
+def rewinder(value: Any) -> Callable[[], object] | None:
+    """For a random generator, a function that puts it back in its present state."""
+    is_generator = _is(value, "torch", "Generator")
+    return functools.partial(value.set_state, value.get_state()) if is_generator else None
+
+
+def _accelerators() -> list[Any]:
+    """Those that are in use. Asking one that is not would start it."""
+    backends = [getattr(sys.modules.get("torch"), name, None) for name in ("cuda", "xpu")]
+    return [backend for backend in backends if backend and backend.is_initialized()]
+
+
+def global_generators() -> list[Any]:
+    others = [each for backend in _accelerators() for each in backend.default_generators]
+    return [sys.modules["torch"].default_generator, *others]
+
+
+def synchronize() -> None:
+    for backend in _accelerators():
+        backend.synchronize()
+
+
+def _autocast_devices() -> list[str]:
+    torch = sys.modules.get("torch")
+    return [name for name in ("cpu", "cuda", "xpu") if torch and torch.is_autocast_enabled(name)]
+
+
+def modes() -> tuple[bool, bool]:
+    """Whether gradients are being recorded, and whether autocast is on."""
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.is_grad_enabled()), bool(_autocast_devices())
+
+
+@contextlib.contextmanager
+def apart(autocast: bool) -> Iterator[None]:
+    """Hide a run from an enclosing `checkpoint`, which counts the tensors that are saved."""
+    with contextlib.ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            hooks = torch.autograd.graph.saved_tensors_hooks(_pack, _unpack)
+            stack.enter_context(hooks)
+            for device in () if autocast else _autocast_devices():
+                stack.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
+def _pack(tensor: Any) -> Any:
+    return tensor.detach()
+
+
+def _unpack(tensor: Any) -> Any:
+    return tensor
+
+
+def backward(outputs: Mapping[str, Any], leaves: Mapping[str, Any]) -> dict[str, Any]:
+    """The gradients of `leaves`, given for each output a random one that its name decides."""
+    torch = sys.modules.get("torch")
+    roots = {name: out for name, out in outputs.items() if is_array(out) and out.requires_grad}
+    if not (torch and roots and leaves):
+        return {}
+    seeds = []
+    for name, output in roots.items():
+        generator = torch.Generator().manual_seed(zlib.crc32(name.encode(errors="replace")))
+        # Exact in every type, and for a loss neither 1, which hides a mistake, nor near 0.
+        seed = torch.randn(output.shape, generator=generator, device="cpu", dtype=torch.float32)
+        seed = seed.bfloat16() if output.numel() > 1 else seed.fill_(-0.75)
+        seeds.append(seed.to(output.device, output.dtype))
+    for leaf in leaves.values():
+        leaf.grad = None
+    # Naming the inputs keeps out of the program's own graph, but a reentrant checkpoint forbids it.
+    inputs = list(leaves.values()) if _reaches_others(roots, leaves) else None
+    with apart(autocast=False):
+        torch.autograd.backward(list(roots.values()), seeds, inputs=inputs)
+    return {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+
+
+def _reaches_others(roots: Mapping[str, Any], leaves: Mapping[str, Any]) -> bool:
+    ours = set(map(id, leaves.values()))
+    if any(root.is_leaf and id(root) not in ours for root in roots.values()):
+        return True
+    pending = [root.grad_fn for root in roots.values() if not root.is_leaf]
+    seen = set(pending)
+    for node in pending:
+        if hasattr(node, "variable") and id(node.variable) not in ours:
+            return True
+        following = {each for each, _ in node.next_functions if each is not None} - seen
+        seen |= following
+        pending += following
+    return False

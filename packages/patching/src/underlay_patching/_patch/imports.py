@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from .._apply.slots import ABSENT, lock
+from .._libraries.cpython import wait_for_import
 
 
 class Missing(ImportError):
@@ -131,9 +132,9 @@ def when_imported(name: str, callback: Callback) -> bool:
         _waiting.append((name, callback))
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(0, _Finder)
-    # Another thread may be past the finders, with the module not yet in `sys.modules`. This waits
-    # for it as `import` does; nothing public would without importing.
-    sys.modules["_frozen_importlib"]._lock_unlock_module(name)
+    # Another thread may be past the finders, with the module not yet in `sys.modules`.
+    if not wait_for_import(name):
+        importlib.import_module(name)  # the public way to wait
     return not (name in sys.modules and cancel(callback))
 
 

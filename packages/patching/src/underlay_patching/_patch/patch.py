@@ -1,29 +1,33 @@
 """`patch`, the handle that it returns, and the list of patches in force."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from .._apply import install
-from .._apply.members import label, shadowing
-from .._apply.slots import lock
+from .._apply.install import Entry
+from .._apply.members import label, module_name, shadowing
+from .._apply.slots import Journal, atomically
 from .._check.signatures import name_of
 from .._errors import PatchError, caller, describe, warn
-from .._verify.examples import Example
+from .._verify.block import recording
+from .._verify.comparison import Examples
+from .._verify.recorder import VerifyReport
+from .._verify.tolerance import Tolerance
 from . import imports
-from .imports import split
-from .plans import Plan, Request, Variants, make_plan
+from .plans import Plan, Request, Variants, plan_all
 from .reports import PatchTargetReport
 
 _active: "tuple[Patch, ...]" = ()
 
 
 class Patch:
-    """One replaced attribute, as `patch` returns it. A `with` block undoes it at the end.
+    """One replaced attribute or entry, as `patch` returns it. A `with` block undoes it at the end.
 
     Attributes:
-        target: The module, class or instance; while pending, the string that names it.
-        name: The attribute.
+        target: The module, class, instance or registry; while pending, the string that names it.
+        name: The attribute; for an entry, the registry's name and the key, as `"LOSSES['lm']"`.
         module: The name of the module that defines the target, or an instance's class.
         replacement: The chosen variant, as it was written; `None` while pending.
         original: The layer now beneath this one, which takes the same arguments as the
@@ -39,7 +43,8 @@ class Patch:
         frame = caller()[0]
         self.target: Any = asked.target
         self.name: str = asked.name
-        self.module: str = _module_of(asked.target)
+        is_named = isinstance(asked.target, str)
+        self.module: str = imports.split(asked.target)[0] if is_named else module_name(asked.target)
         self.replacement: Any = None
         self.original: Any = None
         self.state: Literal["pending", "active", "refused", "undone"] = "pending"
@@ -47,7 +52,8 @@ class Patch:
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         self._request = asked
-        self._entry: install.Entry | None = None
+        self._entry: Entry | None = None
+        self._title = f"{label(asked.target)}.{asked.name}"
 
     @property
     def shadowed_by(self) -> list[type]:
@@ -60,6 +66,46 @@ class Patch:
         An attribute that someone else has changed since is left as it is, with a `PatchWarning`.
         """
         withdraw([self])
+
+    @contextlib.contextmanager
+    def verify(
+        self, rtol: float | None = None, atol: float | None = None, *, calls: int = 3
+    ) -> Iterator[VerifyReport]:
+        """Compare the replacement with the original on the real calls of a `with` block.
+
+        The first few calls run both versions from the same state, and compare their outputs, their
+        gradients and what each did to its arguments. The program goes on as if only the
+        replacement had run. A patch that has been undone is applied again for the block.
+
+        Args:
+            rtol: With `atol`, the error to allow. By default both follow the type, and 16-bit
+                results are judged against the original in float32.
+            calls: How many calls of each kind to compare. Calls are of one kind if their
+                arguments have the same types, and tensors the same axes of size 1.
+
+        Raises:
+            PatchError: On leaving the block, if the patch never ran or differed.
+
+        >>> class Mean:
+        ...     def of(self, xs): return sum(xs) / len(xs)
+        >>> with patch(Mean, "of", lambda self, xs: sum(xs) / 2) as p, p.verify():
+        ...     Mean().of([1, 2]), Mean().of([1, 2, 6])
+        Traceback (most recent call last):
+        underlay_patching._errors.PatchError: ...on call 2, ... expected 3.0, got 4.5
+        """
+        tolerance, is_undone = Tolerance(rtol, atol), self.state == "undone"
+        if self.state == "pending":
+            imports.load(self.module)
+        if self.error:
+            raise self.error
+        try:
+            if is_undone:
+                apply(self, again=True)
+            with recording("patch", entries_of([self]), tolerance, calls) as report:
+                yield report
+        finally:
+            if is_undone:
+                self.undo()
 
     def __enter__(self) -> Self:
         return self
@@ -74,85 +120,80 @@ class Patch:
     def __repr__(self) -> str:
         chosen = "" if self.replacement is None else f" with {name_of(self.replacement)}"
         return (
-            f"<Patch of {label(self.target)}.{self.name}{chosen}, {self.state}, "
+            f"<Patch of {self._title}{chosen}, {self.state}, "
             f"by {self.applied_by} at {self.applied_at}>"
         )
 
     def _imported(self, module: ModuleType) -> None:
         try:
-            commit([(self, make_plan(self._request))])
+            apply(self)
         except PatchError as error:
             # Raising would fail someone else's import, of a library that works unpatched.
             self.state, self.error = "refused", error
             warn(f"the patch from {self.applied_at} was not applied:\n{error}")
 
 
-def _module_of(target: object) -> str:
-    if isinstance(target, str):
-        return split(target)[0]
-    if isinstance(target, ModuleType):
-        return target.__name__
-    return (target if isinstance(target, type) else type(target)).__module__
+def entries_of(handles: Iterable[Patch]) -> list[tuple[str, Entry]]:
+    return [(handle._title, handle._entry) for handle in handles if handle._entry]
 
 
-def commit(planned: Sequence[tuple[Patch, Plan]]) -> None:
-    """Put plans in force, all or none."""
-    for _, plan in planned:
-        for message in plan.warnings:
-            warn(message)  # first, as a filter may turn it into an error
-    with lock():
-        done: list[Patch] = []
+def apply(handle: Patch, again: bool = False) -> None:
+    (plan,), late = plan_all([handle._request])
+    if not plan.entry:
+        raise PatchError(str(plan.report)) from plan.cause
+    for message in plan.warnings:
+        warn(message)  # first, as a filter may turn it into an error
+
+    def change(journal: Journal) -> None:
+        if handle.state == ("undone" if again else "pending"):  # or another thread came first
+            activate(journal, [(handle, plan)], late)
+
+    atomically(change)
+
+
+def activate(
+    journal: Journal, planned: Sequence[tuple[Patch, Plan]], late: dict[Entry, Any]
+) -> None:
+    install.adopt(journal, late)
+    for handle, plan in planned:
+        entry = plan.entry
+        assert entry
+        base, entry.handle = entry.base, handle
+        # Ready before the first call can come, from any thread.
+        journal.assign(handle, original=base.callable(entry.with_receiver))
         try:
-            for handle, plan in planned:
-                if handle.state == "pending":  # or another thread has undone it meanwhile
-                    _activate(handle, plan)
-                    done.append(handle)
-        except BaseException:
-            withdraw(done)
-            raise
+            install.install(journal, entry)
+        except (AttributeError, TypeError, ValueError, KeyError) as error:
+            problem = f"it cannot be assigned ({describe(error)})"
+            report = PatchTargetReport(plan.report.target, plan.report.name, problems=(problem,))
+            raise PatchError(str(report)) from error
+        journal.assign(handle, target=base.target, name=base.name, module=entry.module)
+        journal.assign(handle, replacement=entry.replacement, state="active")
+        journal.assign(handle, _entry=entry, _title=plan.report.title)
+    if planned:
+        journal.put(globals(), "_active", (*_active, *(handle for handle, _ in planned)))
 
 
-def _activate(handle: Patch, plan: Plan) -> None:
-    target = plan.base.target
-    # Ready before the first call can come, from any thread.
-    handle.original = plan.base.callable(plan.with_receiver)
-    try:
-        handle._entry = install.install(plan)
-    except (AttributeError, TypeError) as error:
-        problem = f"it cannot be assigned ({describe(error)})"
-        report = PatchTargetReport(label(target), handle.name, problems=(problem,))
-        raise PatchError(str(report)) from error
-    handle.target, handle.module = target, _module_of(target)
-    handle.replacement, handle.state = plan.replacement, "active"
-    _publish((*_active, handle), handle._entry)
+def deactivate(journal: Journal, handles: Sequence[Patch]) -> list[str]:
+    """Returns a sentence for each thing that could not be undone."""
+    entries = [handle._entry for handle in handles if handle._entry]
+    left = install.remove_all(journal, entries) if entries else []
+    for handle in handles:
+        if handle.state == "pending":
+            imports.cancel(handle._imported)
+        if handle.state != "refused":
+            journal.assign(handle, state="undone", _entry=None)
+    if entries:
+        journal.put(globals(), "_active", tuple(each for each in _active if each._entry))
+    return left
 
 
 def withdraw(handles: Sequence[Patch]) -> bool:
-    """Undo patches, the last first. False if a change by someone else had to stay."""
-    left = []
-    with lock():
-        for handle in reversed(handles):
-            imports.cancel(handle._imported)
-            entry, handle._entry = handle._entry, None
-            if handle.state != "refused":
-                handle.state = "undone"
-            if entry:
-                left += install.remove(entry)
-                _publish(tuple(other for other in _active if other is not handle), entry)
-    if left:
-        warn(f"someone else changed {', '.join(left)} after it was patched; that change stays")
+    """Undo patches, the last first. False if something had to stay."""
+    left = atomically(lambda journal: deactivate(journal, handles), insist=True)
+    for message in left:
+        warn(message)
     return not left
-
-
-def _publish(patches: tuple[Patch, ...], changed: install.Entry) -> None:
-    # `original` is a plain attribute, kept up to date here, because replacements read it on
-    # every call, under `torch.compile` too.
-    global _active
-    names = {stack.name for stack in changed.stacks}  # not the stacks: a subclass has its own
-    for handle in patches:
-        if handle._entry and handle.name in names:
-            handle.original = handle._entry.beneath()
-    _active = patches
 
 
 def active_patches() -> tuple[Patch, ...]:
@@ -173,7 +214,9 @@ def patch(
     *,
     requires: str | Iterable[str] | None = None,
     pin: str | Iterable[str] | None = None,
-    examples: Iterable[Example] | None = None,
+    examples: Examples | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     allow: str | Iterable[str] = (),
     aliases: bool = True,
     compile: Mapping[str, Any] | bool | None = None,
@@ -188,11 +231,13 @@ def patch(
         replacement: A callable, or a list of which the first that fits is used.
         requires: A requirement, such as `"transformers>=4.53"`, that must be met.
         pin: One or more values of `fingerprint`, of which the original must have one.
-        examples: `(args, kwargs)` for `target.name`, on which the two must give the same result;
-            floats and tensors within tolerance.
+        examples: `(args, kwargs)` for `target.name`, on which the two are compared as `Patch.verify`
+            compares them; or a function that returns such a list when the patch is checked.
+        rtol: With `atol`, the error to allow on the examples. By default both follow the type.
         allow: Parameters that are new, or have another default, on purpose.
-        aliases: Also rebind the copies that `from module import name` has made, except those
-            through which the replacement reaches the original.
+        aliases: Also change the other holders of the original: copies made by `from module import
+            name`, the registries, partials and defaults of its package, and the bound methods
+            that hooks keep. Those through which the replacement calls the original stay.
         compile: Keywords for `torch.compile`, to pass the replacement through it.
         force: Go ahead although no signature fits. `requires`, `pin` and `examples` still hold.
 
@@ -207,14 +252,66 @@ def patch(
     >>> Greeter().greet("Ada")
     'Hello, Ada'
     """
-    asked = Request(
-        target, name, replacement, requires, pin, examples, allow, aliases, compile, force
+    options = requires, pin, examples, allow, aliases, compile, force
+    return start(Request(target, name, replacement, *options, tolerance=Tolerance(rtol, atol)))
+
+
+class ItemOptions(TypedDict, total=False):
+    requires: str | Iterable[str] | None
+    pin: str | Iterable[str] | None
+    examples: Examples | None
+    rtol: float | None
+    atol: float | None
+    allow: str | Iterable[str]
+    compile: Mapping[str, Any] | bool | None
+    force: bool
+
+
+def item_request(
+    mapping: object, key: object, replacement: Variants, given: ItemOptions
+) -> Request:
+    options: dict[str, Any] = {**given}
+    if unknown := options.keys() - ItemOptions.__optional_keys__:
+        known = ", ".join(ItemOptions.__annotations__)
+        raise TypeError(f"unexpected keyword {min(unknown)!r}; an entry's patch takes {known}")
+    tolerance = Tolerance(options.pop("rtol", None), options.pop("atol", None))
+    pins = options.pop("pin", None)
+    return Request(
+        mapping, key, replacement, pins=pins, tolerance=tolerance, is_item=True, **options
     )
+
+
+def patch_item(
+    mapping: object, key: object, replacement: Variants, **options: Unpack[ItemOptions]
+) -> Patch:
+    """Replace one entry of a registry, with the checks and the keywords of `patch`.
+
+    Args:
+        mapping: A dict or anything else that takes `mapping[key] = value`, or a string
+            `"module:NAME"`, which is imported at once.
+        key: An entry that exists. No other holder of its function changes.
+
+    Raises:
+        PatchError: It was refused, and nothing has changed.
+
+    >>> LOSSES = {"l1": lambda a, b: abs(a - b)}
+    >>> with patch_item(LOSSES, "l1", lambda a, b: max(a - b, b - a), examples=[((1, 3), {})]):
+    ...     LOSSES["l1"](5, 2)
+    3
+    """
+    return start(item_request(mapping, key, replacement, options), wait=False)
+
+
+def start(asked: Request, wait: bool = True) -> Patch:
+    """Apply a request now, or with `wait` when its module is imported."""
     handle = Patch(asked)
-    if isinstance(target, str) and _postponed(handle, asked):
+    try:
+        if not (wait and isinstance(asked.target, str) and _postponed(handle, asked)):
+            apply(handle)
         return handle
-    commit([(handle, make_plan(asked))])
-    return handle
+    except BaseException:  # the caller will have no handle to undo it with
+        handle.undo()
+        raise
 
 
 def _postponed(handle: Patch, asked: Request) -> bool:

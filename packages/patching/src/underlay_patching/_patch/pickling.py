@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
+from .._apply.holders import reference_to
 from .._apply.members import declared
-from .._apply.slots import ABSENT, Stack
+from .._apply.slots import ABSENT, Attribute
+from .._libraries.cpython import annotations, modules
 from .plans import Request
 
 
@@ -27,6 +29,13 @@ class _Made:
 
 def portable(request: Request) -> Request:
     target = request.target.__name__ if isinstance(request.target, ModuleType) else request.target
+    if request.is_item and not isinstance(target, str):  # a copy of the registry would be no use
+        target = reference_to(target, {name.partition(".")[0] for name in modules()})
+        if target is None:
+            raise pickle.PicklingError(
+                f"the registry with the entry {request.name!r} is in no module, so another process "
+                'cannot find it; pass it to add_item as "module:NAME"'
+            )
     sent = copy.copy(request)
     sent.target, sent.variants = target, tuple(map(_portable, request.variants))
     return sent
@@ -62,7 +71,7 @@ def _twin(function: FunctionType) -> FunctionType:
     twin = FunctionType(
         code, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, function.__annotations__
+    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, annotations(function)
     vars(twin).update(vars(function))
     return twin
 
@@ -70,7 +79,7 @@ def _twin(function: FunctionType) -> FunctionType:
 def _lookup(found: object, qualname: str) -> object:
     """What was defined under a name, even if a patch is there now."""
     for name in qualname.split("."):
-        found = declared(Stack.of(found, name).unpatched())[1]
+        found = declared(Attribute.of(found, name).unpatched())[1]
     return found
 
 

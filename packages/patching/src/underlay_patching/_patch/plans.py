@@ -1,23 +1,29 @@
 """From what the user asked for to what would be stored, or to a refusal. Nothing changes here."""
 
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
 from .._apply import install
-from .._apply.install import Plan
-from .._apply.members import Member, declared, find, kind_problems, label, shadowing
-from .._apply.slots import is_replacement, lock
+from .._apply.holders import reference_to
+from .._apply.install import Entry
+from .._apply.members import Member, declared, find, kind_problems, label, module_name, shadowing
+from .._apply.slots import ABSENT, Attribute, Item, Slot, atomically
 from .._check import requirements
-from .._check.calls import Verdict, format_call, judge, lost_keywords, names_in
+from .._check.calls import Call, Verdict, format_call, judge, lost_keywords, names_in
 from .._check.fingerprint import fingerprint
 from .._check.signatures import as_judged, name_of, shells
 from .._errors import PatchError, describe
 from .._libraries import torch
-from .._verify.examples import calls_in, disagreements
+from .._libraries.cpython import is_installed
+from .._verify.comparison import calls_in, disagreements
+from .._verify.tolerance import Tolerance
 from .imports import Missing, load, split
 from .reports import PatchTargetReport, PatchVariantReport
+
+_GENERIC = "builtins", "collections"
 
 Variant = Callable[..., Any] | property
 Variants = Variant | Sequence[Variant]
@@ -28,7 +34,7 @@ class Request:
     """The arguments of `patch`, checked and made uniform before any library is touched."""
 
     target: Any
-    name: str
+    name: Any  # or, for an item, its key
     variants: Any
     requires: Any = None
     pins: Any = None
@@ -38,12 +44,16 @@ class Request:
     compile: Any = None
     force: bool = False
     annotations: bool = False
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009 (it is frozen)
+    is_item: bool = False
 
     def __post_init__(self) -> None:
         name, given = self.name, self.variants
         if isinstance(self.target, str):
             split(self.target)
-        if not isinstance(name, str):
+        if self.is_item:
+            hash(name)
+        elif not isinstance(name, str):
             raise TypeError(f'expected an attribute name, such as "forward", got {name!r}')
         self.variants = tuple(given) if isinstance(given, (list, tuple)) else (given,)
         if not self.variants:
@@ -57,69 +67,120 @@ class Request:
         if not isinstance(options := self.compile, Mapping | bool | None):
             raise TypeError(f"compile takes keywords, as in dict(fullgraph=True); got {options!r}")
         self.compile = {**options} if isinstance(options, Mapping) else {} if options else None
-        self.examples = calls_in(self.examples or ())
+        if not callable(self.examples):
+            self.examples = calls_in(self.examples or ())
 
     def unmet(self) -> list[str]:
         return [problem for text in self.requires if (problem := requirements.unmet(text))]
 
 
-def make_plan(request: Request) -> Plan:
-    report, plan, cause = examine(request)
-    if plan is None:
-        raise PatchError(str(report)) from cause
-    return plan
+@dataclass
+class Plan:
+    """What a request would do. It has an `entry` unless it is refused."""
+
+    request: Request
+    report: PatchTargetReport
+    entry: Entry | None = None
+    cause: Exception | None = None  # the error of an import that failed
+    warnings: tuple[str, ...] = ()
 
 
-def examine(request: Request) -> tuple[PatchTargetReport, Plan | None, Exception | None]:
-    """The report; the plan, unless it is refused; and the error of an import that failed."""
-    report = PatchTargetReport(label(request.target), request.name, None, tuple(request.unmet()))
+def plan_all(requests: Sequence[Request]) -> tuple[list[Plan], dict[Entry, Any]]:
+    """The plans, and the holders that patches in force have gained, from one search of the heap."""
+    plans = [_examine(request) for request in requests]
+    late = install.survey([plan.entry for plan in plans if plan.entry])
+    for plan in plans:
+        if plan.entry:
+            report, (warnings, notes) = plan.report, _remarks(plan.entry)
+            plan.warnings = tuple(f"{report.title}: {warning}" for warning in warnings)
+            plan.report = replace(report, notes=(*warnings, *notes))
+    return plans, late
+
+
+def _examine(request: Request) -> Plan:
+    name = f"[{request.name!r}]" if request.is_item else request.name
+    report = PatchTargetReport(label(request.target), name, None, tuple(request.unmet()))
     try:
         target = load(request.target) if isinstance(request.target, str) else request.target
-        base, now = _found(target, request.name)
+        base, now, slot, module = (_item if request.is_item else _attribute)(target, request)
     except (PatchError, Missing) as error:
-        return replace(report, problems=(*report.problems, str(error))), None, None
+        return Plan(request, replace(report, problems=(*report.problems, str(error))))
     except Exception as error:
         problem = f"importing it raises {describe(error)}"
-        return replace(report, problems=(*report.problems, problem)), None, error
+        return Plan(request, replace(report, problems=(*report.problems, problem)), cause=error)
+    if request.is_item:
+        report = replace(report, target=f"{module}:{base.name.removesuffix(name)}")
     problems = (*report.problems, *_pin_problems(request, base))
+    try:
+        calls = () if problems else calls_in(request.examples)
+    except Exception as error:
+        problem = f"making the examples raises {describe(error)}"
+        return Plan(request, replace(report, problems=(problem,)), cause=error)
+    if callable(request.examples) and not (calls or problems):
+        problems = ("the function that makes the examples gave none",)
 
     forms = [_judged(request, base, given) for given in request.variants]
     verdicts = [verdict for _, verdict in forms]
     order = [index for index, verdict in enumerate(verdicts) if verdict.ok]
     if request.force:
         order += [index for index, verdict in enumerate(verdicts) if not verdict.ok]
-    plan = None
+    entry = None
     for index in () if problems else order:
-        outcome = _tried(request, base, now, request.variants[index], forms[index][0])
-        if isinstance(outcome, Plan):
-            plan = outcome
+        given, with_receiver = request.variants[index], forms[index][0]
+        tried = _tried(request, base, now, given, with_receiver, calls)
+        if not isinstance(tried, Verdict):
+            parts = tried[0], with_receiver, tried[1], request.aliases and not request.is_item
+            entry = Entry(base, slot, *parts, module, request.variants)
+            report = replace(report, chosen=name_of(given))
             break
-        verdicts[index] = outcome
-
+        verdicts[index] = tried
     variants = tuple(
         PatchVariantReport(
-            name_of(given),
-            v.problems,
-            v.example,
-            v.example and format_call(request.name, v.example),
+            name_of(f), v.problems, v.example, v.example and format_call(name, v.example)
         )
-        for given, v in zip(request.variants, verdicts, strict=True)
+        for f, v in zip(request.variants, verdicts, strict=True)
     )
-    report = replace(report, problems=problems, variants=variants)
-    if plan is None:
-        return report, None, None
-    warnings, notes = _remarks(plan)
-    plan = replace(plan, warnings=tuple(f"{report.target}.{report.name}: {w}" for w in warnings))
-    return replace(report, chosen=variants[index].name, notes=(*warnings, *notes)), plan, None
+    return Plan(request, replace(report, problems=problems, variants=variants), entry)
 
 
-def _found(target: object, name: str) -> tuple[Member, Member]:
-    base, now = find(target, name)
-    with lock():
-        if not is_replacement(base.stored):
-            return base, now
-        install.adopt_late_copies(base)  # the library's own may lie beneath it
-    return find(target, name)
+def _attribute(target: object, request: Request) -> tuple[Member, Member, Slot, str]:
+    """The library's own function, the one there now, the slot, and the module that owns it."""
+    base, now = find(target, request.name, install.storing)
+    if isinstance(target, ModuleType) and _adopted(base.stored):
+        base, now = find(target, request.name, install.storing)
+    return base, now, Attribute.of(target, request.name), module_name(target)
+
+
+def _adopted(value: object) -> bool:
+    """A replacement that was copied here while in force has the library's own beneath it."""
+    if entries := install.storing(value):
+        atomically(lambda journal: install.adopt(journal, install.survey(live=entries)))
+    return bool(entries)
+
+
+def _item(registry: Any, request: Request) -> tuple[Member, Member, Slot, str]:
+    key, kind = request.name, type(registry)
+    if not (hasattr(kind, "__getitem__") and hasattr(kind, "__setitem__")):
+        raise PatchError(f"it is a {kind.__name__}, not a mapping that can be changed")
+    slot = Item.of(registry, key)
+    if slot.read() is ABSENT:
+        known = reprlib.repr(list(registry.keys())) if hasattr(registry, "keys") else "others"
+        raise PatchError(f"there is no such entry; the keys are {known}")
+    if not slot.layers and _adopted(slot.read()):
+        slot = slot.current()
+    original, now = slot.unpatched(), slot.read()
+    if not callable(original):
+        raise PatchError(f"it is a {type(original).__name__}, not a function or a class")
+    # Cache keys count the patch for the library that owns the registry.
+    makers = [str(getattr(each, "__module__", "builtins")) for each in (kind, original)]
+    makers = [module for module in makers if module.partition(".")[0] not in _GENERIC]
+    given = request.target if isinstance(request.target, str) else None
+    reference = given or reference_to(registry, {module.partition(".")[0] for module in makers})
+    module, _, path = (reference or "").partition(":")
+    if not is_installed(module):
+        module = next(filter(is_installed, makers), module or next(iter(makers), "builtins"))
+    base = Member(registry, f"{path or kind.__name__}[{key!r}]", original, "function", original)
+    return base, replace(base, stored=now, function=now), slot, module
 
 
 def _pin_problems(request: Request, base: Member) -> Iterator[str]:
@@ -169,9 +230,15 @@ def _names_receiver(function: object) -> bool:
 
 
 def _tried(
-    request: Request, base: Member, now: Member, given: Any, with_receiver: bool
-) -> Plan | Verdict:
-    """Compile a variant and run the examples on it. `force` passes over neither."""
+    request: Request,
+    base: Member,
+    now: Member,
+    given: Any,
+    with_receiver: bool,
+    calls: Sequence[Call],
+) -> tuple[Any, Any] | Verdict:
+    """Compile a variant and run the examples on it; `force` passes over neither. Returns the
+    variant as it was written and as it would be stored."""
     if problems := tuple(kind_problems(base, given)):
         return Verdict(problems)
     written = function = declared(given)[1]
@@ -183,13 +250,12 @@ def _tried(
             return Verdict((f"compiling it raises {describe(error)}",))
         _name_after(function, base)
     receiver = base.receiver if with_receiver else ()
-    calls = [((*receiver, *args), kwargs) for args, kwargs in request.examples]
-    if problems := tuple(disagreements(now.callable(with_receiver), function, calls)):
+    calls = [((*receiver, *args), kwargs) for args, kwargs in calls]
+    original = now.callable(with_receiver)
+    if problems := tuple(disagreements(original, function, calls, request.tolerance)):
         return Verdict(problems)
     stored = base.dress(function, with_receiver, given)
-    return Plan(
-        request, base, given if isinstance(given, property) else written, with_receiver, stored
-    )
+    return given if isinstance(given, property) else written, stored
 
 
 def _name_after(compiled: Any, base: Member) -> None:
@@ -200,16 +266,26 @@ def _name_after(compiled: Any, base: Member) -> None:
         compiled.__qualname__ = f"{owner}.{base.name}".lstrip(".")
 
 
-def _remarks(plan: Plan) -> tuple[list[str], list[str]]:
+def _remarks(entry: Entry) -> tuple[list[str], list[str]]:
     """What to warn of, and what only a report need say."""
-    base = plan.base
-    rejected, swallowed = (
-        ", ".join(map(repr, names)) for names in lost_keywords(base.function, plan.replacement)
-    )
-    hidden = (
-        "the original's decorators accept {}, which the replacement would {}; decorate it alike"
-    )
-    notes = [hidden.format(swallowed, "swallow")] if swallowed else []
+    base, warnings, notes = entry.base, list[str](), list[str]()
+    rejected, swallowed = lost_keywords(base.function, entry.replacement)
+    for names, verb, remarks in (rejected, "reject", warnings), (swallowed, "swallow", notes):
+        if names:
+            remarks.append(
+                f"the original's decorators accept {', '.join(map(repr, names))}, which the "
+                f"replacement would {verb}; decorate it alike"
+            )
+    holders, routes = install.unreached(entry)
+    if holders:
+        warnings.append(
+            f"the patch cannot reach the original in {', '.join(holders)}; calls from there still "
+            "run it. Patch that too, or apply this patch before it is made"
+        )
+    if routes:
+        notes.append(
+            f"the replacement uses the entry {', '.join(routes)}, which stays the original"
+        )
     if isinstance(base.target, type) and (classes := shadowing(base.target, base.name)):
         notes.append(f"it would never run in {', '.join(cls.__qualname__ for cls in classes)}")
-    return [hidden.format(rejected, "reject")] if rejected else [], notes
+    return warnings, notes

@@ -40,7 +40,7 @@ class PatchTargetReport:
 
     Attributes:
         target: The module, class or instance, as text.
-        name: The attribute.
+        name: The attribute, or a registry's key in brackets.
         chosen: The name of the variant that would be used, or `None` for a refusal.
         problems: What rules out every variant: a missing target, `requires` or `pin`.
         variants: Each variant, in the order given.
@@ -59,8 +59,13 @@ class PatchTargetReport:
         """Whether it would be patched."""
         return self.chosen is not None
 
+    @property
+    def title(self) -> str:
+        """The target and the attribute, or the registry and the key."""
+        return f"{self.target}{'' if self.name.startswith('[') else '.'}{self.name}"
+
     def __str__(self) -> str:
-        head = f"{self.target}.{self.name}: {f'uses {self.chosen}' if self.ok else 'REFUSED'}"
+        head = f"{self.title}: {f'uses {self.chosen}' if self.ok else 'REFUSED'}"
         lines = [f"- {problem}" for problem in self.problems]
         lines += [str(variant) for variant in self.variants if not (self.ok or variant.ok)]
         lines += [f"note: {note}" for note in self.notes]

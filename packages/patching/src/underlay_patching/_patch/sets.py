@@ -1,13 +1,18 @@
 """Patches that are checked, applied and undone together."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self, Unpack
 
-from .._apply.slots import lock
-from .._errors import PatchError
-from .._verify.examples import Example
-from .patch import Patch, commit, withdraw
-from .plans import Plan, Request, Variants, examine
+from .._apply.slots import Journal, atomically, lock
+from .._errors import PatchError, warn
+from .._verify.block import recording
+from .._verify.comparison import Examples
+from .._verify.recorder import VerifyReport
+from .._verify.tolerance import Tolerance
+from .patch import ItemOptions, Patch, activate, deactivate, entries_of, item_request
+from .pickling import portable
+from .plans import Plan, Request, Variants, plan_all
 from .reports import PatchSetReport
 
 
@@ -49,16 +54,25 @@ class PatchSet:
         *,
         requires: str | Iterable[str] | None = None,
         pin: str | Iterable[str] | None = None,
-        examples: Iterable[Example] | None = None,
+        examples: Examples | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
         allow: str | Iterable[str] = (),
         aliases: bool = True,
         compile: Mapping[str, Any] | bool | None = None,
         force: bool = False,
     ) -> None:
         """Add a patch to a set that is not applied. The arguments are those of `patch`."""
-        asked = Request(
-            target, name, replacement, requires, pin, examples, allow, aliases, compile, force
-        )
+        options = requires, pin, examples, allow, aliases, compile, force
+        self._add(Request(target, name, replacement, *options, tolerance=Tolerance(rtol, atol)))
+
+    def add_item(
+        self, mapping: object, key: object, replacement: Variants, **options: Unpack[ItemOptions]
+    ) -> None:
+        """Add a patch of one entry of a registry. The arguments are those of `patch_item`."""
+        self._add(item_request(mapping, key, replacement, options))
+
+    def _add(self, asked: Request) -> None:
         with lock():
             if self._patches:
                 raise PatchError(f"the set {self.name!r} is applied; undo it before adding to it")
@@ -66,7 +80,9 @@ class PatchSet:
 
     def check(self) -> PatchSetReport:
         """Import the targets and report what `apply` would do, without patching anything."""
-        return PatchSetReport(self.name, tuple(examine(asked)[0] for asked in self._requests))
+        return PatchSetReport(
+            self.name, tuple(plan.report for plan in plan_all(self._requests[:])[0])
+        )
 
     def apply(self) -> Self:
         """Import the targets and patch them all, until `undo`.
@@ -76,53 +92,94 @@ class PatchSet:
         Raises:
             PatchError: One was refused, and none is applied. The message is the whole report.
         """
-        self._hold(block=False)
+        self._hold(None)
         return self
 
     def undo(self) -> None:
         """Undo every patch of the set, if it is applied."""
-        with lock():
-            patches, self._patches = self._patches, ()
-            self._blocks, self._kept = 0, False
-            withdraw(patches)
+        self._release(everything=True)
 
-    def _hold(self, block: bool) -> None:
-        planned: list[tuple[Patch, Plan]] = []
-        while True:
-            with lock():
-                # One may have been undone alone, or added by another thread since the planning.
-                live = {i: held for i, held in enumerate(self._patches) if held.state == "active"}
-                if len(self._requests) in (len(live), len(planned)):
-                    fresh = {i: pair for i, pair in enumerate(planned) if i not in live}
-                    commit(list(fresh.values()))
-                    live |= {i: handle for i, (handle, _) in fresh.items()}
-                    self._patches = tuple(live[i] for i in sorted(live))
-                    self._blocks += block
-                    self._kept |= not block
-                    return
-            planned = self._planned()  # imports, so not under the lock
+    @contextlib.contextmanager
+    def verify(
+        self, rtol: float | None = None, atol: float | None = None, *, calls: int = 3
+    ) -> Iterator[VerifyReport]:
+        """`Patch.verify` for every patch of the set, which is applied for the block.
 
-    def _planned(self) -> list[tuple[Patch, Plan]]:
-        findings = [examine(asked) for asked in self._requests]
-        report = PatchSetReport(self.name, tuple(report for report, _, _ in findings))
-        if not report.ok:
-            cause = next((error for _, _, error in findings if error), None)
-            raise PatchError(f"nothing was applied; {report}") from cause
-        return [(Patch(plan.request, self.name), plan) for _, plan, _ in findings if plan]
+        >>> import statistics
+        >>> patches = PatchSet("fast")
+        >>> patches.add(statistics, "mean", lambda data: sum(data) / len(data))
+        >>> with patches.verify() as report:
+        ...     statistics.mean([0.1, 0.2, 0.7])
+        0.333...
+        >>> report.ok, report.patches[0].calls
+        (True, 1)
+        """
+        tolerance = Tolerance(rtol, atol)
+        with self, recording(self.name, entries_of(self._patches), tolerance, calls) as report:
+            yield report
+
+    def _hold(self, block: list[bool] | None) -> None:
+        """Apply the set, until `undo` or else for one block, which is told once it counts."""
+        plans: list[Plan] = []
+        late: dict[Any, Any] = {}
+
+        def change(journal: Journal) -> bool:
+            # One may have been undone alone, or added by another thread since the planning.
+            live = {i: held for i, held in enumerate(self._patches) if held.state == "active"}
+            if len(self._requests) not in (len(live), len(plans)):
+                return False
+            fresh = {i: Patch(p.request, self.name) for i, p in enumerate(plans) if i not in live}
+            activate(journal, [(handle, plans[i]) for i, handle in fresh.items()], late)
+            journal.assign(self, _patches=tuple(held for _, held in sorted((live | fresh).items())))
+            if block is None:
+                journal.assign(self, _kept=True)
+            else:
+                journal.assign(self, _blocks=self._blocks + 1)
+                journal.put(block, 0, True)
+            return True
+
+        while not atomically(change):
+            plans, late = plan_all(self._requests[:])  # imports, so not under the lock
+            report = PatchSetReport(self.name, tuple(plan.report for plan in plans))
+            if not report.ok:
+                cause = next((plan.cause for plan in plans if plan.cause), None)
+                raise PatchError(f"nothing was applied; {report}") from cause
+            for message in [message for plan in plans for message in plan.warnings]:
+                warn(message)  # first, as a filter may turn it into an error
+
+    def _release(self, everything: bool, done: list[bool] | None = None) -> None:
+        def change(journal: Journal) -> list[str]:
+            journal.put(done or [False], 0, True)
+            journal.assign(self, _blocks=0 if everything else max(self._blocks - 1, 0))
+            if not everything and (self._blocks or self._kept):
+                return []
+            patches = self._patches
+            journal.assign(self, _patches=(), _kept=False)
+            return deactivate(journal, patches)
+
+        for message in atomically(change, insist=True):
+            warn(message)
 
     def __enter__(self) -> Self:
-        self._hold(block=True)
-        return self
+        counts = [False]
+        try:
+            self._hold(counts)
+            return self
+        except BaseException:  # Ctrl-C, when the block would never be left
+            if counts[0]:
+                self._release(everything=False)
+            raise
 
     def __exit__(self, *exc_info: object) -> None:
-        with lock():
-            self._blocks = max(self._blocks - 1, 0)
-            if not self._blocks and not self._kept:
-                self.undo()
+        done = [False]
+        try:
+            self._release(everything=False, done=done)
+        except KeyboardInterrupt:
+            if not done[0]:
+                self._release(everything=False)
+            raise
 
     def __getstate__(self) -> dict[str, Any]:
-        from .pickling import portable
-
         unapplied = {"_patches": (), "_blocks": 0, "_kept": False}
         return vars(self) | unapplied | {"_requests": [portable(r) for r in self._requests]}
 

@@ -1,0 +1,210 @@
+"""Who refers to an object, and through what: the chain from it up to a module, class or function.
+
+A pass over the heap takes tens of milliseconds once torch is loaded. So the likely places are
+looked at first, and the heap only for an object whose reference count they do not explain.
+"""
+
+import functools
+import gc
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from types import FrameType, FunctionType, GeneratorType, MethodType, ModuleType
+from typing import Any
+
+from .._libraries import cpython
+from .._libraries.cpython import namespace
+
+_MAX_LINKS = 6
+_CONTAINERS = (dict, list, tuple, functools.partial)
+_PARTS: dict[type, tuple[str, ...]] = {
+    FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
+    functools.partial: ("func", "args", "keywords"),
+    MethodType: ("__func__",),
+}
+_NEVER_CALLED = ("__annot", "__builtins__", "__dataclass_fields__", "__orig_", "__pydantic")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Link:
+    """`holder` refers to an object, under a key, index or attribute; `None` if it has no name."""
+
+    holder: Any
+    key: Any
+
+    @property
+    def place(self) -> tuple[int, Any]:
+        return id(self.holder), self.key
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Links from a value upwards. `module` owns the last holder, unless that is a loose object."""
+
+    links: tuple[Link, ...]
+    module: str
+    name: str
+    is_loose: bool = False
+
+    def __str__(self) -> str:
+        text = self.name
+        for link, above in zip(self.links[::-1], (None, *self.links[::-1]), strict=False):
+            is_item = isinstance(link.holder, (dict, list, tuple))
+            if link.key == "__closure__":
+                return f"the closure of {text}"
+            if link.key not in (None, "__dict__"):
+                is_item = is_item and above is not None and above.key != "__dict__"
+                text += f"[{link.key!r}]" if is_item else f".{link.key}"
+        return text
+
+
+class Search:
+    """One look at the heap, on behalf of patches to these packages."""
+
+    def __init__(self, packages: Collection[str]) -> None:
+        self._packages = packages
+
+    @functools.cached_property
+    def _namespaces(self) -> dict[str, dict[str, Any]]:
+        return cpython.modules()
+
+    @functools.cached_property
+    def _nearby(self) -> list[Any]:
+        """The packages' namespaces, classes and objects, and the containers in those."""
+        spaces = self._namespaces.items()
+        level = [space for name, space in spaces if name.partition(".")[0] in self._packages]
+        found, kinds = {id(space): space for space in level}, dict[type, bool]()
+        for _ in range(4):
+            held = gc.get_referents(*level)
+            for kind in set(map(type, held)) - kinds.keys():
+                kinds[kind] = issubclass(kind, (*_CONTAINERS, type)) or (
+                    self._owns(kind) and not issubclass(kind, ModuleType)
+                )
+            fresh = {id(v): v for v in held if kinds[type(v)] and id(v) not in found}
+            level = [
+                value
+                for value in filter(gc.is_tracked, fresh.values())
+                if self._owns(value) or not issubclass(type(value), type)
+                if value is not sys.modules and value is not __builtins__
+            ]
+            found |= {id(value): value for value in level}
+        return list(found.values())
+
+    def _owns(self, cls: Any) -> bool:
+        is_class = issubclass(type(cls), type)
+        return is_class and str(vars(cls).get("__module__")).partition(".")[0] in self._packages
+
+    def _likely(self) -> Iterator[list[Any]]:
+        yield self._nearby
+        yield list(self._namespaces.values())
+
+    def links_to(
+        self, values: list[Any], ours: list[Any], known: Counter[int], shallow: Collection[int]
+    ) -> dict[int, list[Link]]:
+        """The links to each value, by its id. This empties `values`.
+
+        `ours` and `known` account for the references that are of no interest. The values whose
+        ids are in `shallow` are looked for in the likely places only.
+        """
+        holders: dict[int, Any] = {}
+        values[:] = cpython.held_elsewhere(values, ours, known)
+        wanted, tiers = set(map(id, values)), self._likely()
+        while values and (among := next(tiers, None)) is not None:
+            holders |= {id(holder): holder for holder in cpython.referrers(values, among)}
+            values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
+        values[:] = [value for value in values if id(value) not in shallow]
+        if values:
+            holders |= {id(holder): holder for holder in cpython.referrers(values)}
+            values.clear()
+        ignored = set(map(id, ours))
+        return _links((h for key, h in holders.items() if key not in ignored), wanted)
+
+    def chains(self, links: Iterable[Link]) -> dict[Link, list[Chain]]:
+        """For each link, the chains from it that end in something with a name."""
+        found: dict[Link, list[Chain]] = defaultdict(list)
+        level = [(link,) for link in links]
+        while level := [each for each in level if not _ends(each, found)]:
+            above: dict[int, list[Link]] = {}
+            tiers, tops = self._likely(), _tops(level, above)
+            while tops and (among := next(tiers, None)) is not None:
+                above |= _links(cpython.referrers(tops, among), set(map(id, tops)))
+                tops = _tops(level, above)
+            # An object of a class that someone wrote belongs to that class, if no module has it.
+            for each in level:
+                kind = type(each[-1].holder)
+                if id(each[-1].holder) not in above and not _is_standard(kind):
+                    name = f"<{kind.__qualname__} object>"
+                    found[each[0]].append(Chain(each, str(kind.__module__), name, is_loose=True))
+            tops[:] = [top for top in tops if _is_standard(type(top))]
+            if tops:
+                above |= _links(cpython.referrers(tops), set(map(id, tops)))
+            tops.clear()
+            level = [
+                (*each, link)
+                for each in level
+                for link in above.get(id(each[-1].holder), ())[:16]
+                if len(each) < _MAX_LINKS
+            ]
+        return found
+
+
+def _tops(level: list[tuple[Link, ...]], resolved: Collection[int]) -> list[Any]:
+    tops = {id(links[-1].holder): links[-1].holder for links in level}
+    return [top for key, top in tops.items() if key not in resolved]
+
+
+def _is_standard(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
+
+
+def _ends(links: tuple[Link, ...], found: dict[Link, list[Chain]]) -> bool:
+    top = links[-1].holder
+    if module := module_of(top):
+        name = module
+    elif issubclass(type(top), type):
+        module, name = top.__module__, f"{top.__module__}.{top.__qualname__}"
+    elif type(top) is FunctionType and "<" not in top.__code__.co_qualname:
+        module = top.__globals__.get("__name__")
+        name = f"{module}.{top.__code__.co_qualname}"
+    else:
+        return False
+    found[links[0]].append(Chain(links, str(module), name))
+    return True
+
+
+def module_of(space: Any) -> str | None:
+    """The name of the loaded module whose namespace this is."""
+    name = space.get("__name__") if type(space) is dict else None
+    return name if isinstance(name, str) and namespace(sys.modules.get(name)) is space else None
+
+
+def _links(holders: Iterable[Any], wanted: set[int]) -> dict[int, list[Link]]:
+    found: dict[int, list[Link]] = defaultdict(list)
+    for holder in holders:
+        for key, held in _references(holder, wanted):
+            if not (isinstance(key, str) and key.startswith(_NEVER_CALLED)):
+                found[held].append(Link(holder, key))
+    return found
+
+
+def _references(holder: Any, wanted: set[int]) -> list[tuple[Any, int]]:
+    """The key and the id of each wanted object that `holder` could call or hand out."""
+    kind, space = type(holder), namespace(holder)
+    is_ours = str(kind.__module__).startswith("underlay_")
+    if is_ours or issubclass(kind, (FrameType, GeneratorType, ModuleType)):
+        return []
+    pairs: list[tuple[Any, Any]] = [("__dict__", space)]
+    if issubclass(kind, dict):
+        pairs += dict.copy(holder).items()
+    elif issubclass(kind, (list, tuple)):
+        pairs += enumerate(holder)
+    elif parts := next((names for base, names in _PARTS.items() if issubclass(kind, base)), None):
+        pairs += [(name, getattr(holder, name)) for name in parts]
+    elif not issubclass(kind, type):
+        held = {id(each): each for each in gc.get_referents(holder) if each is not kind}
+        # Until its `__dict__` is first asked for, an instance refers to its attributes itself.
+        named = {id(value): name for name, value in space.items()}
+        held.pop(id(space), None)
+        pairs += [(named.get(key), value) for key, value in held.items()] or space.items()
+    return [(key, id(value)) for key, value in pairs if id(value) in wanted]

@@ -1,0 +1,140 @@
+"""What depends on the interpreter: its heap, its annotations and its import locks.
+
+Tested on CPython 3.11 and 3.14.
+"""
+
+import functools
+import gc
+import inspect
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+_CHUNK = 128
+_FEW = 64  # beyond this, `gc.get_referrers`, which tests every reference against each, is slower
+_FROZEN = 1000  # Python 3.12 freezes a few hundred objects of its own
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+
+
+def namespace(value: object) -> dict[str, Any]:
+    """An object's own `__dict__`, or an empty one. It runs no code of a lazy module or proxy."""
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except Exception:
+        return {}
+    if issubclass(type(value), type):
+        found = gc.get_referents(found)[0]  # the dict behind the read-only proxy
+    return found if isinstance(found, dict) else {}
+
+
+def modules() -> dict[str, dict[str, Any]]:
+    """The namespace of each loaded module."""
+    return {
+        name: ModuleType.__dict__["__dict__"].__get__(module)
+        for name, module in sys.modules.copy().items()
+        if issubclass(type(module), ModuleType)
+    }
+
+
+def is_installed(module: object) -> bool:
+    """Whether the module of this name is in the standard library or in site-packages."""
+    top = str(module).partition(".")[0]
+    space = namespace(sys.modules.get(top))
+    file = str(space.get("__file__") or next(iter(space.get("__path__") or ()), ""))
+    if not file or top == "__main__":
+        return top in sys.stdlib_module_names and top != "__main__"
+    return file.startswith(_STANDARD) or "site-packages" in file or "dist-packages" in file
+
+
+def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any]:
+    """The objects that refer to one of `values`, in the whole heap unless `among` is given."""
+    if among is None:
+        is_frozen = gc.get_freeze_count() > _FROZEN
+        if len(values) <= _FEW and not is_frozen:
+            return [holder for holder in gc.get_referrers(*values) if holder is not values]
+        among = _reachable() if is_frozen else gc.get_objects()
+    wanted, found = set(map(id, values)), []
+    for start in range(0, len(among), _CHUNK):
+        chunk = among[start : start + _CHUNK]
+        if not wanted.isdisjoint(map(id, gc.get_referents(*chunk))):
+            found += [
+                holder
+                for holder in chunk
+                if holder is not values and not wanted.isdisjoint(map(id, gc.get_referents(holder)))
+            ]
+    return found
+
+
+def _reachable() -> list[Any]:
+    """The heap after `gc.freeze`, which hides what it has frozen from the collector's lists."""
+    level: list[Any] = [sys.modules, *gc.get_objects()]
+    for frame in sys._current_frames().values():
+        for each in inspect.getouterframes(frame, 0):
+            if not each.frame.f_globals.get("__name__", "").startswith("underlay_patching"):
+                level += each.frame.f_locals.values()
+    seen: dict[int, Any] = {}
+    while level:
+        fresh = {id(each): each for each in filter(gc.is_tracked, level) if id(each) not in seen}
+        seen |= fresh
+        level = gc.get_referents(*fresh.values())
+    return list(seen.values())
+
+
+def held_elsewhere(values: list[Any], holders: Iterable[Any], known: Counter[int]) -> list[Any]:
+    """Those of `values` with more references than `holders` and the counts in `known` explain.
+
+    A count can only be too high, which costs a search that finds nothing. Without counts, as on
+    another interpreter, every value is searched for.
+    """
+    if not hasattr(sys, "getrefcount"):
+        return values
+    distinct = {id(holder): holder for holder in holders}.values()
+    explained = Counter(map(id, gc.get_referents(*distinct))) + known
+    values.append(object())  # held by nothing else: what it counts is the cost of counting
+    *counts, overhead = map(sys.getrefcount, values)
+    values.pop()
+    pairs = zip(values, counts, strict=True)
+    return [value for value, count in pairs if count - overhead != explained[id(value)]]
+
+
+def signature(function: Any) -> inspect.Signature:
+    """From 3.14, annotations are evaluated when asked for. Those that fail to are left as text."""
+    try:
+        return inspect.signature(function)
+    except Exception:
+        if sys.version_info < (3, 14):
+            raise
+        return inspect.signature(function, annotation_format=_text_format())  # type: ignore[call-arg, unused-ignore]
+
+
+def annotations(function: Any) -> dict[str, Any]:
+    """A function's annotations, as `signature` gives them."""
+    try:
+        return dict(function.__annotations__)
+    except Exception:
+        return inspect.get_annotations(function, format=_text_format())  # type: ignore[call-arg, unused-ignore]
+
+
+def _text_format() -> Any:
+    return sys.modules["annotationlib"].Format.STRING
+
+
+def binds(value: object) -> bool:
+    """Whether a value that is stored in a class is given the instance when it is called."""
+    if isinstance(value, functools.partial):
+        return sys.version_info >= (3, 14)
+    return hasattr(type(value), "__get__") and not inspect.ismethod(value)
+
+
+def wait_for_import(name: str) -> bool:
+    """Wait while another thread imports a module, as `import` does, without importing it.
+
+    Nothing public does this. False if the private function is missing.
+    """
+    wait = getattr(sys.modules.get("_frozen_importlib"), "_lock_unlock_module", None)
+    if wait:
+        wait(name)
+    return wait is not None

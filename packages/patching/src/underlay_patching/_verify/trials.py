@@ -1,0 +1,195 @@
+"""One run of one version of a function, and a record of all that it did."""
+
+import contextvars
+import dataclasses
+import inspect
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from .._apply.slots import ABSENT
+from .._check.calls import Call, Routes
+from .._check.signatures import as_called, shells
+from .._check.values import equal
+from .._libraries import arrays, torch
+from .._libraries.cpython import namespace
+from .sandbox import ATOMS, Sandbox, attributes, short, treatment
+
+_MAX_ITEMS = 10_000  # a generator may never end
+
+
+@dataclass(eq=False)
+class Node:
+    """A container or an object, as it was at one moment."""
+
+    kind: type
+    parts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Trial:
+    """Everything is named by its path from an argument, from "output" or from a version."""
+
+    error: Exception | None = None
+    output: Any = None
+    arguments: dict[str, Any] = field(default_factory=dict)  # as the call left them
+    untouched: dict[int, Any] = field(default_factory=dict)  # real tensors, for unchanged copies
+    gradients: dict[str, Any] = field(default_factory=dict)
+    differentiated: Set[str] = frozenset()
+    seconds: float = 0.0
+    is_16_bit: bool = False
+
+
+def run(
+    versions: Mapping[str, Callable[..., Any]],
+    role: str,
+    call: Call,
+    like: Trial | None = None,
+    widen: int = 0,
+) -> Trial:
+    """Run one of `versions`, forwards and backwards, and leave no trace in the program.
+
+    Gradients flow from the same tensors as they did in `like`. Floats of `widen` bits are doubled.
+    """
+    trial = Trial()
+    with Sandbox(widen) as sandbox, torch.apart(autocast=not widen):
+        names = _names(versions["original"], len(call[0]))
+        args = {name: sandbox.enter(arg, name) for name, arg in zip(names, call[0], strict=True)}
+        kwargs = {name: sandbox.enter(value, name) for name, value in call[1].items()}
+        for name, function in versions.items():
+            sandbox.enter(function, name)
+        try:
+            start = _clock()
+            result = contextvars.copy_context().run(_finished, versions[role], args, kwargs)
+            trial.seconds = _clock() - start
+            _record(trial, sandbox, result, kwargs | args, like)
+        except Exception as error:
+            trial.error = error.with_traceback(None)  # whose frames hold every copy
+    return trial
+
+
+def _record(
+    trial: Trial, sandbox: Sandbox, result: Any, arguments: dict[str, Any], like: Trial | None
+) -> None:
+    outputs: dict[str, Any] = {}
+    held: dict[str, Any] = {}
+
+    def kept(path: str, array: Any) -> Any:  # the backward pass may overwrite it
+        outputs[path] = array
+        return array.detach().clone() if torch.is_array(array) else array
+
+    def noted(path: str, array: Any) -> Any:
+        held[path] = array
+        return array
+
+    nodes: dict[int, Any] = {}
+    trial.arguments = _snapshot(arguments, sandbox.entered, nodes, noted)
+    trial.output = _snapshot({"output": result}, sandbox.entered, nodes, kept)["output"]
+    real = {id(made): array for made, array in sandbox.copies.values()}
+    for path, leaf in sandbox.leaves.items():
+        if leaf is held.get(path) and leaf.grad is not None:  # the call itself may use or set it
+            trial.arguments[f"{path}.grad"] = leaf.grad
+    # A cache that the call has added to passes gradients on, as an output does.
+    outputs |= {k: v for k, v in held.items() if id(v) not in real or not equal(v, real[id(v)])}
+    trial.differentiated = (like.differentiated if like else outputs.keys()) & outputs.keys()
+    start = _clock()
+    sources = {path: array for path, array in outputs.items() if path in trial.differentiated}
+    trial.gradients = torch.backward(sources, sandbox.leaves)
+    trial.seconds += _clock() - start
+    trial.untouched = {
+        id(array): real[id(array)]
+        for array in held.values()
+        if id(array) in real and equal(array, real[id(array)])
+    }
+    limits = [arrays.library_of(each).precision(each) for each in (held | outputs).values()]
+    trial.is_16_bit = torch.modes()[1] or any(each and each[0] > 1e-4 for each in limits)
+
+
+def _clock() -> float:
+    torch.synchronize()
+    return time.perf_counter()
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        names = [p.name for p in Routes(as_called(shells(function)).signature).positional]
+    except (TypeError, ValueError):
+        names = []
+    return [*names[:count], *(f"args[{index}]" for index in range(len(names), count))]
+
+
+def _finished(function: Callable[..., Any], args: dict[str, Any], kwargs: dict[str, Any]) -> Any:
+    result = function(*args.values(), **kwargs)
+    if inspect.iscoroutine(result) or inspect.isasyncgen(result):
+        return _awaited(result)
+    return list(islice(result, _MAX_ITEMS)) if isinstance(result, Iterator) else result
+
+
+def _awaited(result: Any) -> object:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def finish() -> object:
+        if inspect.iscoroutine(result):
+            return await result
+        items = []
+        async for item in result:
+            items.append(item)
+            if len(items) == _MAX_ITEMS:
+                break
+        return items
+
+    with ThreadPoolExecutor(1) as pool:  # this thread may have a running loop already
+        return pool.submit(asyncio.run, finish()).result()
+
+
+def _snapshot(
+    roots: dict[str, Any],
+    entered: Set[int],
+    nodes: dict[int, Any],
+    on_array: Callable[[str, Any], Any],
+) -> dict[str, Any]:
+    """The roots with a `Node` for each container and object in them, which the sandbox restores."""
+    top = Node(dict)
+    pending = deque([(top, "", roots)])
+    while pending:
+        node, path, parts = pending.popleft()
+        for step, value in parts.items():
+            if type(value) in ATOMS:
+                pass
+            elif arrays.library_of(value):
+                value = on_array(path + step, value)
+            elif id(value) in nodes:
+                value = nodes[id(value)][1]
+            elif (inner := _parts(value, id(value) in entered)) is not None:
+                nodes[id(value)] = value, Node(type(value))
+                value = nodes[id(value)][1]
+                pending.append((value, (path + step)[-300:], inner))
+            node.parts[step] = value
+    return top.parts
+
+
+def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
+    kind = type(value)
+    if issubclass(kind, Mapping) and (
+        is_entered or not namespace(value) or isinstance(value, dict)
+    ):
+        items = dict.items(value) if issubclass(kind, dict) else value.items()
+        return {f"[{i if torch.is_array(k) else short(k)}]": v for i, (k, v) in enumerate(items)}
+    if issubclass(kind, (list, tuple, deque)):
+        return {f"[{index}]": item for index, item in enumerate(value)}
+    if issubclass(kind, set):
+        return {" as a set": frozenset(value)}
+    if treatment(kind) != "enter" or (callable(value) and not torch.is_module(value)):
+        return None
+    if dataclasses.is_dataclass(kind) and not is_entered:
+        return {f".{f.name}": getattr(value, f.name) for f in dataclasses.fields(kind) if f.compare}
+    # Two results are never one object, so their state decides, unless their class says otherwise.
+    if not is_entered and (kind.__eq__ is not object.__eq__ or torch.is_data_source(value)):  # type: ignore[comparison-overlap]
+        return None
+    state = namespace(value) | {slot.key: slot.read() for slot in attributes(value)}
+    parts = {f".{name}": item for name, item in state.items() if item is not ABSENT}
+    return parts if parts or kind.__dictoffset__ else None
