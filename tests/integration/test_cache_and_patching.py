@@ -57,3 +57,21 @@ def test_a_patch_to_the_class_of_an_argument_counts(program):
             print(apply(model, x))
         print(apply(model, x))
     """) == ["computed", "0.0", "computed", "2.0", "0.0"]
+
+
+def test_a_patched_entry_of_a_registry_counts_under_its_own_key(program):
+    assert program("""
+        import xmlrpc.client
+        from underlay import memoize, patch_item
+
+        @memoize
+        def is_sent(value):
+            print("computed")
+            return str(value) in xmlrpc.client.dumps((value,))
+
+        print(is_sent(42))
+        for key in int, float, int:
+            with patch_item(xmlrpc.client.Marshaller.dispatch, key, lambda *args, **kwargs: None):
+                print(is_sent(42))
+        print(is_sent(42))
+    """) == ["computed", "True", "computed", "False", "computed", "True", "False", "True"]

@@ -17,6 +17,7 @@ from .._libraries import cpython
 from .._libraries.cpython import namespace
 
 _MAX_LINKS = 6
+_MAX_BRANCHES = 16
 _CONTAINERS = (dict, list, tuple, functools.partial)
 _PARTS: dict[type, tuple[str, ...]] = {
     FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
@@ -59,6 +60,10 @@ class Chain:
         return text
 
 
+class _Candidates(list[Any]):
+    """A list of our own, which a search does not take for a holder."""
+
+
 class Search:
     """One look at the heap, on behalf of patches to these packages."""
 
@@ -89,7 +94,7 @@ class Search:
                 if value is not sys.modules and value is not __builtins__
             ]
             found |= {id(value): value for value in level}
-        return list(found.values())
+        return _Candidates(found.values())
 
     def _owns(self, cls: Any) -> bool:
         is_class = issubclass(type(cls), type)
@@ -123,7 +128,7 @@ class Search:
     def chains(self, links: Iterable[Link]) -> dict[Link, list[Chain]]:
         """For each link, the chains from it that end in something with a name."""
         found: dict[Link, list[Chain]] = defaultdict(list)
-        level = [(link,) for link in links]
+        level, seen = [(link,) for link in links], set[object]()
         while level := [each for each in level if not _ends(each, found)]:
             above: dict[int, list[Link]] = {}
             tiers, tops = self._likely(), _tops(level, above)
@@ -140,12 +145,14 @@ class Search:
             if tops:
                 above |= _links(cpython.referrers(tops), set(map(id, tops)))
             tops.clear()
-            level = [
-                (*each, link)
+            longer = {
+                (each[0], link.place): (*each, link)
                 for each in level
-                for link in above.get(id(each[-1].holder), ())[:16]
+                for link in above.get(id(each[-1].holder), ())[:_MAX_BRANCHES]
                 if len(each) < _MAX_LINKS
-            ]
+            }
+            level = [each for key, each in longer.items() if key not in seen]
+            seen.update(longer)
         return found
 
 

@@ -70,16 +70,21 @@ def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any
 
 def _reachable() -> list[Any]:
     """The heap after `gc.freeze`, which hides what it has frozen from the collector's lists."""
-    level: list[Any] = [sys.modules, *gc.get_objects()]
-    for frame in sys._current_frames().values():
-        for each in inspect.getouterframes(frame, 0):
-            if not each.frame.f_globals.get("__name__", "").startswith("underlay_patching"):
-                level += each.frame.f_locals.values()
+    level = gc.get_objects()
+    level.append(sys.modules)
+    frames = list(sys._current_frames().values())
+    while frames:  # which ends empty, or this frame would keep itself and the whole heap alive
+        if not frames[-1].f_globals.get("__name__", "").startswith("underlay_patching"):
+            level += frames[-1].f_locals.values()
+        frames[-1:] = filter(None, [frames[-1].f_back])
     seen: dict[int, Any] = {}
     while level:
-        fresh = {id(each): each for each in filter(gc.is_tracked, level) if id(each) not in seen}
-        seen |= fresh
-        level = gc.get_referents(*fresh.values())
+        fresh = []
+        for value in filter(gc.is_tracked, level):
+            if id(value) not in seen:
+                seen[id(value)] = value
+                fresh.append(value)
+        level = gc.get_referents(*fresh)
     return list(seen.values())
 
 

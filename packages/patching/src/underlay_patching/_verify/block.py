@@ -23,12 +23,14 @@ def recording(
     if not isinstance(calls, int) or calls < 1:
         raise ValueError(f"calls must be a whole number of at least 1, got {calls!r}")
     recorders = [Recorder(name, tolerance, calls) for name, _ in patches]
-    pairs = [_front(each, entry) for each, (_, entry) in zip(recorders, patches, strict=True)]
-    fronts = [front for front, _ in pairs]
+    fronts: list[Entry] = []
 
     def put_in(journal: Journal) -> None:
-        late = install.survey([f for f, above in pairs if not above], [a for _, a in pairs if a])
-        install.adopt(journal, late)
+        # Searched for first, as a recorder is itself a holder of the replacement.
+        late = install.survey(live=[entry for _, entry in patches])
+        pairs = [_front(each, entry) for each, (_, entry) in zip(recorders, patches, strict=True)]
+        fronts[:] = [front for front, _ in pairs]
+        install.adopt(journal, late | install.survey([f for f, above in pairs if not above]))
         for front, above in pairs:
             if above:
                 front.found = [late[above]] if above in late else []
@@ -45,6 +47,7 @@ def recording(
         yield report
     finally:
         atomically(take_out, insist=True)
+        fronts.clear()
     if not report.ok:
         raise PatchError(str(report))
 
