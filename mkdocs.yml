@@ -87,10 +87,11 @@ nav:
       - Reference: reference/profiling.md
   - patching:
       - patching/index.md
+      - patching/verify.md
       - patching/check.md
       - patching/targets.md
       - patching/llama.md
-      - patching/familiar.md
+      - patching/compat.md
       - Reference: reference/patching.md
   - bufferview:
       - bufferview/index.md

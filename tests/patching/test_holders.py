@@ -130,9 +130,9 @@ def test_one_replacement_for_two_functions_is_undone_to_each(modules):
     before = dict(lib.TABLE)
     first, second = patch(lib, "f", new), patch(lib, "g", new)
     first.undo()
-    assert lib.TABLE == {"f": before["f"], "g": new}
+    assert {"f": before["f"], "g": new} == lib.TABLE
     second.undo()
-    assert lib.TABLE == before
+    assert before == lib.TABLE
 
 
 def test_a_class_follows_in_a_registry_and_its_instances_and_heirs_are_no_holders(modules):
@@ -226,7 +226,8 @@ def test_a_set_searches_the_heap_once_and_a_lone_method_never(load, monkeypatch)
     assert not searches
     patches, layers = PatchSet("many"), []
     for _ in range(20):
-        cls = type("Layer", (), {"forward": types.FunctionType(layer.forward.__code__, {})})
+        method = {"forward": types.FunctionType(layer.forward.__code__, {})}
+        cls = type("Layer", (), {"__module__": "lib.core", "forward": method.pop("forward")})
         layers.append(hooks.by_attribute(cls()))
         patches.add(cls, "forward", forward)
     with patches:

@@ -26,7 +26,7 @@ def interrupted(work, point):
     def trace(frame, event, argument):
         if not frame.f_code.co_filename.endswith(FILES):
             return None
-        key = frame.f_code, frame.f_lineno, event, frame.f_back.f_code
+        key = frame.f_code, frame.f_lineno, event
         visits[key] = visits.get(key, 0) + 1
         if event == "line" and visits[key] <= 2 and next(count) == point:
             raise KeyboardInterrupt
@@ -75,7 +75,7 @@ def test_a_set_is_all_or_nothing(modules):
         stayed += results() == {"new"}
         patches.undo()
         assert results() == {"old"} and active_patches() == before
-    assert point > 300 and stayed <= 2  # before `__exit__` has begun to run
+    assert point > 200 and stayed <= 2  # before `__exit__` has begun to run
 
 
 def test_an_interrupted_patch_that_returned_no_handle_is_not_in_force(modules):

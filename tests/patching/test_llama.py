@@ -236,7 +236,7 @@ def verified(example, variant, dtype):
     else:
         patches.add(getattr(example.llama, place), "forward", replacement, force=True)
     model = example.tiny_model(dtype=dtype)
-    with patches.verify() as report:
+    with patches.verify(calls=2) as report:
         example.training_step(model)
     return report
 
@@ -246,7 +246,7 @@ OUTPUT, GRADIENT = "the results differ: at output", "the gradient of"
 MISTAKES = {
     "no epsilon": (rms_norm(lambda x, eps: x * variance(x).rsqrt()), OUTPUT, True),
     "epsilon outside the root": (rms_norm(lambda x, eps: x / (variance(x).sqrt() + eps)), "", True),
-    "another epsilon": (rms_norm(lambda x, eps: x * (variance(x) + 1e-5).rsqrt()), OUTPUT, True),
+    "another epsilon": (rms_norm(lambda x, eps: x * (variance(x) + 1e-5).rsqrt()), "call 1", True),
     "detached variance": (
         rms_norm(lambda x, eps: x * (variance(x) + eps).rsqrt().detach()),
         f"{GRADIENT} hidden_states differs",

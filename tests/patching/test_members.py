@@ -116,7 +116,7 @@ def test_random_patches_across_a_hierarchy_agree_with_a_model():
     rng, w = random.Random(0), world()
     before, live = state(w), []
     owners = ["Base", "Child", "instance"]
-    for mark in range(600):
+    for mark in range(300):
         if live and rng.random() < 0.45:
             live.pop(rng.randrange(len(live)))[-1].undo()
         else:

@@ -83,7 +83,7 @@ def test_state_in_globals_closures_and_generators_is_updated_once(modules):
 def test_the_error_names_the_call_the_tensor_and_the_size():
     table = {"square": lambda x: x * x}
     with (
-        pytest.raises(PatchError, match="on call 2, the gradient of x differs: by up to 1.5, "),
+        pytest.raises(PatchError, match=r"on call 2, the gradient of x differs: by up to 1\.5, "),
         patch_item(table, "square", lambda x: x * x.detach()) as p,
         p.verify() as report,
     ):
@@ -321,7 +321,7 @@ def test_a_lightning_step_that_logs_is_verified_and_trains_the_same():
 
     def fit(block):
         torch.manual_seed(0)
-        model, quiet = Model(), dict(enable_checkpointing=False, enable_progress_bar=False)
+        model, quiet = Model(), {"enable_checkpointing": False, "enable_progress_bar": False}
         trainer = lightning.Trainer(max_epochs=1, logger=False, accelerator="cpu", **quiet)
         with block:
             trainer.fit(model, torch.utils.data.DataLoader(torch.randn(16, 3), 4, shuffle=True))

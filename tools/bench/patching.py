@@ -1,10 +1,13 @@
-"""What a call costs once it is patched. The goal of 1 / 1.05 is "no more", within the noise."""
+"""What patching costs, and a patched call. A goal of 1 / 1.05 is "no more", within the noise."""
 
 import functools
+import statistics
+import sys
+import time
 from types import ModuleType
 from unittest import mock
 
-from underlay_patching import patch
+from underlay_patching import PatchSet, patch
 
 from .harness import Row, race
 
@@ -61,3 +64,69 @@ def bench_instance():
         cost = _race(ours=ours, plain=plain)
     work = "call a method patched on one instance"
     yield Row(work, "an unpatched method", *cost.values(), goal=1 / 1.05)
+
+
+def _applying(count, kind, together):
+    """The seconds that it takes to apply `count` patches to a new module's functions or classes."""
+    module = sys.modules["bench_target"] = ModuleType("bench_target")
+    form = {"functions": "def f{}(x): return 0", "methods": "class f{}:\n def f(x): return 0"}[kind]
+    exec("\n".join(map(form.format, range(count))), vars(module))
+    names = [f"f{index}" for index in range(count)]
+    places = [(module, n) if kind == "functions" else (vars(module)[n], "f") for n in names]
+    patches = PatchSet("bench")
+    for place in places:
+        patches.add(*place, lambda x: 1)
+    start = time.perf_counter()
+    handles = [patches.apply()] if together else [patch(*place, lambda x: 1) for place in places]
+    seconds = time.perf_counter() - start
+    assert all(getattr(*place)(0) == 1 for place in places)
+    for handle in reversed(handles):
+        handle.undo()
+    del sys.modules["bench_target"]
+    return seconds
+
+
+def bench_many():
+    for kind in "functions", "methods":
+        for together, how in (True, "as a set"), (False, "one by one"):
+            runs = [[_applying(count, kind, together) for count in (1000, 100)] for _ in range(3)]
+            costs = map(statistics.median, zip(*runs, strict=True))
+            yield Row(f"patch 1,000 {kind} {how}", "100 of them", *costs, goal=1 / 12)
+
+
+def bench_with_transformers():
+    from accelerate.hooks import attach_align_device_hook
+    from torch.nn import functional
+    from transformers.loss import loss_utils
+    from transformers.models.llama import modeling_llama as llama
+
+    sizes = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128}
+    model = llama.LlamaForCausalLM(llama.LlamaConfig(**sizes, num_attention_heads=4))
+    attach_align_device_hook(model, execution_device="cpu")
+
+    def apply(*arguments, running):
+        samples = []
+        for _ in range(7):
+            start = time.perf_counter()
+            with patch(*arguments) as handle:
+                samples.append(time.perf_counter() - start)
+                assert running() is handle.replacement
+        return statistics.median(samples)
+
+    def loss(logits, labels, *args, **kwargs):
+        return functional.cross_entropy(logits, labels)
+
+    def norm(self, hidden_states):
+        return functional.rms_norm(hidden_states, self.weight.shape, self.weight)
+
+    hooked = model.model.norm
+    costs = {
+        "a loss in a registry": apply(
+            loss_utils, "ForCausalLMLoss", loss, running=lambda: model.loss_function
+        ),
+        "a hooked forward": apply(
+            type(hooked), "forward", norm, running=lambda: hooked._old_forward.__func__
+        ),
+    }
+    for work, cost in costs.items():
+        yield Row(f"patch {work}, with a Llama loaded", "its budget", cost, 0.05, goal=1)

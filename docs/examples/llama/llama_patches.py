@@ -110,7 +110,7 @@ def attention_kernel(
     sees_any = scores.isfinite().any(-1, keepdim=True)  # a padding token may see nothing
     weights = F.dropout(scores.where(sees_any, 0).softmax(-1) * sees_any, dropout)
     output = (weights.unflatten(1, (-1, groups)) @ value.float().unsqueeze(2)).flatten(1, 2)
-    return output.transpose(1, 2).to(query.dtype), None
+    return output.transpose(1, 2).to(value.dtype), None
 
 
 def causal_loss(

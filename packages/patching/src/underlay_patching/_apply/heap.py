@@ -8,7 +8,7 @@ import functools
 import gc
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from types import FrameType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ from .._libraries.cpython import namespace
 
 _MAX_LINKS = 6
 _MAX_BRANCHES = 16
+_TIERS = "_nearby", "_namespaces", "_tables"  # the likely places, the cheapest first
 _CONTAINERS = (dict, list, tuple, functools.partial)
 _PARTS: dict[type, tuple[str, ...]] = {
     FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
@@ -65,65 +66,74 @@ class _Candidates(list[Any]):
 
 
 class Search:
-    """One look at the heap, on behalf of patches to these packages."""
+    """One look at the heap, for patches of `targets` that were written in `authors`: modules."""
 
-    def __init__(self, packages: Collection[str]) -> None:
-        self._packages = packages
+    def __init__(self, targets: Collection[str] = (), authors: Collection[str] = ()) -> None:
+        self._modules = {*targets, *authors}
+        self._packages = {name.partition(".")[0] for name in targets} - {"__main__"}
 
     @functools.cached_property
-    def _namespaces(self) -> dict[str, dict[str, Any]]:
-        return cpython.modules()
+    def _namespaces(self) -> list[Any]:
+        return _Candidates(cpython.modules().values())
 
     @functools.cached_property
     def _nearby(self) -> list[Any]:
-        """The packages' namespaces, classes and objects, and the containers in those."""
-        spaces = self._namespaces.items()
-        level = [space for name, space in spaces if name.partition(".")[0] in self._packages]
-        found, kinds = {id(space): space for space in level}, dict[type, bool]()
-        for _ in range(4):
+        """The modules' namespaces and classes, and the containers in those."""
+        level: list[Any] = [namespace(sys.modules.get(name)) for name in self._modules]
+        found = {id(space): space for space in level}
+        for _ in range(3):
             held = gc.get_referents(*level)
-            for kind in set(map(type, held)) - kinds.keys():
-                kinds[kind] = issubclass(kind, (*_CONTAINERS, type)) or (
-                    self._owns(kind) and not issubclass(kind, ModuleType)
-                )
-            fresh = {id(v): v for v in held if kinds[type(v)] and id(v) not in found}
-            level = [
-                value
-                for value in filter(gc.is_tracked, fresh.values())
-                if self._owns(value) or not issubclass(type(value), type)
-                if value is not sys.modules and value is not __builtins__
-            ]
-            found |= {id(value): value for value in level}
+            kinds = {k for k in set(map(type, held)) if issubclass(k, (*_CONTAINERS, type))}
+            fresh = {
+                id(each): each for each in held if type(each) in kinds and id(each) not in found
+            }
+            level = [each for each in fresh.values() if self._is_near(each)]
+            found |= {id(each): each for each in level}
         return _Candidates(found.values())
 
-    def _owns(self, cls: Any) -> bool:
-        is_class = issubclass(type(cls), type)
-        return is_class and str(vars(cls).get("__module__")).partition(".")[0] in self._packages
+    @functools.cached_property
+    def _tables(self) -> list[Any]:
+        """The classes of the targets' packages, and the dicts in those and in their modules."""
+        named = cpython.modules().items()
+        spaces = [space for name, space in named if name.partition(".")[0] in self._packages]
+        classes = {id(c): c for c in gc.get_referents(*spaces) if issubclass(type(c), type)}
+        spaces += [each for each in gc.get_referents(*classes.values()) if type(each) is dict]
+        tables = {id(t): t for t in gc.get_referents(*spaces) if type(t) is dict}
+        tables.pop(id(sys.modules), None)
+        return _Candidates([*classes.values(), *spaces, *filter(gc.is_tracked, tables.values())])
 
-    def _likely(self) -> Iterator[list[Any]]:
-        yield self._nearby
-        yield list(self._namespaces.values())
+    def _is_near(self, value: Any) -> bool:
+        if issubclass(type(value), type):
+            return vars(value).get("__module__") in self._modules
+        return gc.is_tracked(value) and value is not sys.modules and value is not __builtins__
 
     def links_to(
-        self, values: list[Any], ours: list[Any], known: Counter[int], shallow: Collection[int]
+        self, values: list[Any], ours: list[Any], known: Counter[Any], has_copies: bool
     ) -> dict[int, list[Link]]:
         """The links to each value, by its id. This empties `values`.
 
-        `ours` and `known` account for the references that are of no interest. The values whose
-        ids are in `shallow` are looked for in the likely places only.
+        `ours` and `known` account for the references that are of no interest. `has_copies` says
+        that other modules may well have imported a value.
         """
         holders: dict[int, Any] = {}
         values[:] = cpython.held_elsewhere(values, ours, known)
-        wanted, tiers = set(map(id, values)), self._likely()
-        while values and (among := next(tiers, None)) is not None:
-            holders |= {id(holder): holder for holder in cpython.referrers(values, among)}
-            values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
-        values[:] = [value for value in values if id(value) not in shallow]
+        wanted = set(map(id, values))
+        for tier in _TIERS if has_copies else _TIERS[:1]:
+            if values:
+                holders |= {
+                    id(each): each for each in cpython.referrers(values, getattr(self, tier))
+                }
+                values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
         if values:
             holders |= {id(holder): holder for holder in cpython.referrers(values)}
             values.clear()
         ignored = set(map(id, ours))
         return _links((h for key, h in holders.items() if key not in ignored), wanted)
+
+    def _is_library(self, holder: Any) -> bool:
+        """False of the user's namespace, which may only borrow what a library's class owns."""
+        name = module_of(holder)
+        return not name or name.partition(".")[0] in self._packages or cpython.is_installed(name)
 
     def chains(self, links: Iterable[Link]) -> dict[Link, list[Chain]]:
         """For each link, the chains from it that end in something with a name."""
@@ -131,10 +141,15 @@ class Search:
         level, seen = [(link,) for link in links], set[object]()
         while level := [each for each in level if not _ends(each, found)]:
             above: dict[int, list[Link]] = {}
-            tiers, tops = self._likely(), _tops(level, above)
-            while tops and (among := next(tiers, None)) is not None:
-                above |= _links(cpython.referrers(tops, among), set(map(id, tops)))
-                tops = _tops(level, above)
+            tops = _tops(level, above)
+            for tier in _TIERS:
+                if tops:
+                    likely = {
+                        id(each): each for each in cpython.referrers(tops, getattr(self, tier))
+                    }
+                    above |= _links(filter(self._is_library, likely.values()), set(map(id, tops)))
+                    likely.clear()
+                    tops = _tops(level, above)
             # An object of a class that someone wrote belongs to that class, if no module has it.
             for each in level:
                 kind = type(each[-1].holder)

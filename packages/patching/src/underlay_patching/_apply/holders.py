@@ -3,8 +3,7 @@ those that the user must be told of."""
 
 import functools
 import sys
-from collections import Counter
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from types import CellType, MethodType, ModuleType
 from typing import Any
@@ -100,6 +99,8 @@ def _beyond_hooks(holders: Holders, links: list[Link]) -> list[Link]:
                 instances[id(receiver)] = receiver
     for instance in instances.values():
         name = scope.base.name
+        # A copy on the instance that no hook or library uses is the user's own.
+        settled.update((id(held), "__func__") for held in namespace(instance).values())
         for slot in hook_slots(instance, name, holders.value, scope.package, scope.is_users):
             holders.hooks.append(slot)
             settled |= {slot.place, (id(slot.read()), "__func__")}
@@ -147,7 +148,7 @@ def _is_worth_a_warning(chain: Chain, scope: Scope) -> bool:
 
 
 def _slot(links: Sequence[Link]) -> Slot | None:
-    """The first link as a slot, if it is an entry of a registry, a part of a partial or a default."""
+    """The first link as a slot, if it is a registry's entry, a partial's part or a default."""
     if len(links) < 2:
         return None
     first, second = links[:2]
@@ -163,17 +164,15 @@ def _slot(links: Sequence[Link]) -> Slot | None:
 _references: dict[int, str] = {}
 
 
-def reference_to(registry: object, packages: Collection[str]) -> str | None:
+def reference_to(registry: object) -> str | None:
     """A `"module:name"` under which a registry can be found, in its own library if possible."""
     known = _references.get(id(registry), ":").split(":")
     if namespace(sys.modules.get(known[0])).get(known[1]) is registry:
         return ":".join(known)
-    search = Search(packages)
-    links = search.links_to([registry], [], Counter(), shallow={id(registry)})[id(registry)]
+    link = Link(registry, None)
     named = [
         (chain.module, str(chain)[len(chain.module) + 1 :])
-        for chains in search.chains(links).values()
-        for chain in chains
+        for chain in Search().chains([link])[link]
         if not chain.is_loose
     ]
     # A module joins the end of `sys.modules` when it is complete, so its importers come later.

@@ -36,10 +36,8 @@ class Entry:
 
     @property
     def has_holders(self) -> bool:
-        is_shared = (
-            isinstance(self.base.target, (type, ModuleType)) and self.base.kind != "property"
-        )
-        return self.aliases and is_shared
+        is_shared = isinstance(self.base.target, (type, ModuleType)) and callable(self.bare(ABSENT))
+        return self.aliases and is_shared and self.base.kind != "property"
 
     def bare(self, stored: Any) -> Any:
         """A stored value as a registry or a bound method would hold it."""
@@ -96,23 +94,24 @@ def survey(fresh: Sequence[Entry] = (), live: Collection[Entry] = ()) -> dict[En
     for entry in fresh:
         others = [late[other] for other in _related(entry) if other in late]
         entry.found = [entry.holders(entry.base.stored), *others]
-    # Only a variable or the target's own package could be mistaken for a late copy.
+    # The places that hold a replacement already must not be taken for late copies.
     homeless = [
-        (entry, entry.found[0].scope.covers(entry.found[0].scope.author))
-        for entry in fresh
+        entry
+        for entry, scope in ((entry, entry.found[0].scope) for entry in fresh)
+        if isinstance(entry.base.target, ModuleType) or scope.covers(scope.author)
         if not storing(entry.bare(entry.stored))
     ]
-    homeless = [(e, own) for e, own in homeless if own or isinstance(e.base.target, ModuleType)]
-    originals = [entry.bare(ABSENT) for entry in fresh]
-    deep = {*map(id, originals), *(each.value for each in late.values())}
-    deep |= {id(entry.bare(entry.stored)) for entry, own in homeless if own}
-    originals += [entry.bare(entry.stored) for entry in (*late, *(e for e, _ in homeless))]
-    originals[:] = {id(value): value for value in originals}.values()
+    values = [entry.bare(ABSENT) for entry in fresh]
+    values += [entry.bare(entry.stored) for entry in (*late, *homeless)]
+    values[:] = {id(value): value for value in values}.values()
 
-    search = Search({entry.module.partition(".")[0] for entry in (*fresh, *late)} - {"__main__"})
-    twins = {each.value: _by_replacement.get(each.value, ()) for each in late.values()}
-    ours, known = _accounted({*fresh, *late, *itertools.chain(*twins.values())})
-    links = search.links_to(originals, ours, known, set(map(id, originals)) - deep)
+    scopes = [each.scope for each in (*(entry.found[0] for entry in fresh), *late.values())]
+    search = Search({scope.module for scope in scopes}, {scope.author for scope in scopes})
+    # Other entries may hold these functions too: as their replacement, or as their `original`.
+    groups = {id(group): group for e in (*fresh, *late) for group in _neighbours(e, e in late)}
+    ours, known = _accounted({*fresh, *late, *itertools.chain(*groups.values())})
+    has_copies = any(isinstance(scope.base.target, ModuleType) for scope in scopes)
+    links = search.links_to(values, ours, known, has_copies)
     for value, found in links.items():
         links[value] = [link for link in found if link.place not in known]
     for entry in fresh:
@@ -123,13 +122,18 @@ def survey(fresh: Sequence[Entry] = (), live: Collection[Entry] = ()) -> dict[En
     return late
 
 
+def _neighbours(entry: Entry, is_live: bool) -> Iterator[tuple[Entry, ...]]:
+    yield _by_original.get(id(entry.base.stored), ())
+    if is_live:
+        yield storing(entry.bare(entry.stored))
+
+
 def _accounted(entries: Iterable[Entry]) -> tuple[list[Any], Counter[Any]]:
     """Our own records, and for each value and each place the references that are recorded there."""
     ours: list[Any] = []
     places: dict[tuple[int, Any], int] = {}
     for entry in entries:
-        ours += [entry, entry.base, entry.variants]
-        ours += [entry.handle, namespace(entry.handle)] if entry.handle else []
+        ours += [entry, entry.base, entry.variants, entry.handle]
         for stored in entry.stored, entry.base.stored:
             if isinstance(stored, (staticmethod, classmethod)):
                 ours += [stored, namespace(stored)]

@@ -54,7 +54,8 @@ def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any
     if among is None:
         is_frozen = gc.get_freeze_count() > _FROZEN
         if len(values) <= _FEW and not is_frozen:
-            return [holder for holder in gc.get_referrers(*values) if holder is not values]
+            found = [holder for holder in gc.get_referrers(*values) if holder is not values]
+            return held_elsewhere(found, (), Counter())  # the rest are left over from this call
         among = _reachable() if is_frozen else gc.get_objects()
     wanted, found = set(map(id, values)), []
     for start in range(0, len(among), _CHUNK):

@@ -39,6 +39,9 @@ class Patch:
         applied_at: The `file:line` of that call.
     """
 
+    # In slots, so that a search for the holders of a function sees at once whose these are.
+    __slots__ = ("__dict__", "__weakref__", "original", "replacement")
+
     def __init__(self, asked: Request, applied_by: str | None = None) -> None:
         frame = caller()[0]
         self.target: Any = asked.target
@@ -231,8 +234,8 @@ def patch(
         replacement: A callable, or a list of which the first that fits is used.
         requires: A requirement, such as `"transformers>=4.53"`, that must be met.
         pin: One or more values of `fingerprint`, of which the original must have one.
-        examples: `(args, kwargs)` for `target.name`, on which the two are compared as `Patch.verify`
-            compares them; or a function that returns such a list when the patch is checked.
+        examples: `(args, kwargs)` for `target.name`, on which the two are compared as in
+            `Patch.verify`; or a function that returns such a list when it is needed.
         rtol: With `atol`, the error to allow on the examples. By default both follow the type.
         allow: Parameters that are new, or have another default, on purpose.
         aliases: Also change the other holders of the original: copies made by `from module import
@@ -253,7 +256,9 @@ def patch(
     'Hello, Ada'
     """
     options = requires, pin, examples, allow, aliases, compile, force
-    return start(Request(target, name, replacement, *options, tolerance=Tolerance(rtol, atol)))
+    asked = Request(target, name, replacement, *options, tolerance=Tolerance(rtol, atol))
+    del replacement  # a reference that nothing accounts for would cost a search of the heap
+    return start(asked)
 
 
 class ItemOptions(TypedDict, total=False):

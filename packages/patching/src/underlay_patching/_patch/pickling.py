@@ -12,7 +12,7 @@ from typing import Any
 from .._apply.holders import reference_to
 from .._apply.members import declared
 from .._apply.slots import ABSENT, Attribute
-from .._libraries.cpython import annotations, modules
+from .._libraries.cpython import annotations
 from .plans import Request
 
 
@@ -30,7 +30,7 @@ class _Made:
 def portable(request: Request) -> Request:
     target = request.target.__name__ if isinstance(request.target, ModuleType) else request.target
     if request.is_item and not isinstance(target, str):  # a copy of the registry would be no use
-        target = reference_to(target, {name.partition(".")[0] for name in modules()})
+        target = reference_to(target)
         if target is None:
             raise pickle.PicklingError(
                 f"the registry with the entry {request.name!r} is in no module, so another process "

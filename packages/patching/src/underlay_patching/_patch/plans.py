@@ -29,6 +29,10 @@ Variant = Callable[..., Any] | property
 Variants = Variant | Sequence[Variant]
 
 
+class _Variants(tuple[Any, ...]):
+    """A tuple of our own, which a search for the holders of a replacement passes over."""
+
+
 @dataclass
 class Request:
     """The arguments of `patch`, checked and made uniform before any library is touched."""
@@ -55,7 +59,7 @@ class Request:
             hash(name)
         elif not isinstance(name, str):
             raise TypeError(f'expected an attribute name, such as "forward", got {name!r}')
-        self.variants = tuple(given) if isinstance(given, (list, tuple)) else (given,)
+        self.variants = _Variants(given if isinstance(given, (list, tuple)) else [given])
         if not self.variants:
             raise ValueError(f"the list of replacements for {name!r} is empty")
         self.pins = None if self.pins is None else names_in(self.pins)
@@ -175,7 +179,7 @@ def _item(registry: Any, request: Request) -> tuple[Member, Member, Slot, str]:
     makers = [str(getattr(each, "__module__", "builtins")) for each in (kind, original)]
     makers = [module for module in makers if module.partition(".")[0] not in _GENERIC]
     given = request.target if isinstance(request.target, str) else None
-    reference = given or reference_to(registry, {module.partition(".")[0] for module in makers})
+    reference = given or reference_to(registry)
     module, _, path = (reference or "").partition(":")
     if not is_installed(module):
         module = next(filter(is_installed, makers), module or next(iter(makers), "builtins"))

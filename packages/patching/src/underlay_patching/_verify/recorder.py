@@ -61,6 +61,8 @@ class PatchCallReport:
 class Recorder:
     """Counts the calls of one patch, and compares the first few of each kind."""
 
+    __slots__ = ("__dict__", "original")  # as in `Patch`
+
     def __init__(self, name: str, tolerance: Tolerance, calls: int) -> None:
         self.name, self._tolerance, self._wanted = name, tolerance, calls
         self.original: Any = None  # the layer beneath the recorder, which is the replacement

@@ -192,4 +192,4 @@ def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
         return None
     state = namespace(value) | {slot.key: slot.read() for slot in attributes(value)}
     parts = {f".{name}": item for name, item in state.items() if item is not ABSENT}
-    return parts if parts or kind.__dictoffset__ else None
+    return parts if state or kind.__dictoffset__ else None
