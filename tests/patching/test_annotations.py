@@ -1,10 +1,20 @@
 # ruff: noqa: UP006, UP007, UP035, UP045
 import collections.abc
+import sys
+import textwrap
 from typing import Annotated, Callable, Dict, List, Literal, Optional, TypedDict, Union, Unpack
 
 import pytest
 
-from underlay_patching import KWARGS_TYPE, canonicalize_annotation, check
+from underlay_patching import (
+    KWARGS_TYPE,
+    PatchError,
+    PatchWarning,
+    canonicalize_annotation,
+    check,
+    patch,
+    process_return,
+)
 
 
 class Options(TypedDict):
@@ -83,3 +93,33 @@ def test_the_result_and_the_variadic_parameters_count():
     def new(**others: str) -> tuple[int, int, int]: ...
 
     assert len(check(old, new, annotations=True).problems) == 2
+
+
+def test_names_that_exist_only_for_type_checkers_do_not_stop_a_check_or_a_patch(modules):
+    source = """
+        import dataclasses, functools, typing
+        if typing.TYPE_CHECKING:
+            from somewhere import Cache
+
+        def f(x: Cache | None = None) -> list[Cache]: return "old"
+        @functools.wraps(f)
+        def g(x: Cache | None = None) -> list[Cache]: return "new"
+        def h(x: typing.Optional[Cache] = None, *, y: typing.Gone = 0): return "new"
+        @dataclasses.dataclass
+        class Output:
+            cache: Cache = None
+    """
+    future = "" if sys.version_info >= (3, 14) else "from __future__ import annotations"
+    lib = modules(lib=future + textwrap.dedent(source))("lib")
+    assert check(lib.f, lib.h, annotations=True) and check(lib.Output, lib.Output, annotations=True)
+    assert check(typed(Cache | None), lib.f, annotations=True)
+    assert not check(lambda x: 0, lib.Output)
+    assert "the type of 'x'" in str(check(typed(int), lib.h, annotations=True))
+    with pytest.warns(PatchWarning, match="has no 'gone'"):
+        assert process_return(lib.Output, {"cache": 1, "gone": 2}).cache == 1
+    with (
+        patch(lib, "f", lib.g) as handle,
+        pytest.raises(PatchError, match="'old'"),
+        handle.verify(),
+    ):
+        assert lib.f() == "new"

@@ -94,3 +94,10 @@ def test_an_import_that_another_thread_has_just_begun_is_not_missed(modules, mon
         wait([handle], timeout=0.3)
         go.set()
     assert (handle.result().state, module.result().g()) == ("active", 2)
+
+
+def test_without_the_private_import_lock_the_module_is_imported_at_once(modules, monkeypatch):
+    modules(**LIBRARY)
+    monkeypatch.setitem(sys.modules, "_frozen_importlib", None)
+    assert patch("late.part", "g", lambda: 2).state == "active"
+    assert sys.modules["late.part"].g() == 2

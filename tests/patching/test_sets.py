@@ -3,6 +3,7 @@ import functools
 import json
 import pickle
 import sys
+from pathlib import Path
 
 import cloudpickle
 import pytest
@@ -224,3 +225,17 @@ def test_a_patch_that_is_added_while_the_set_is_being_applied_is_applied_too(mod
     patches.add(lib.A, "s", lambda: "old", examples=examples)
     with patches:
         assert turns and results() == {"new"}
+
+
+def test_what_version_0_1_0_pickled_still_loads_and_applies(modules):
+    source = (
+        "import functools, textwrap\n@functools.wraps(textwrap.dedent)\ndef dedent(text): return 0"
+    )
+    shipped = modules(shipped=source)("shipped")
+    patches, report, verdict, error = pickle.loads(
+        Path(__file__).with_name("released.pickle").read_bytes()
+    )
+    assert patches.check().targets[0].chosen == report.targets[0].chosen == "dedent"
+    assert verdict.example and type(error) is PatchError
+    with patches:
+        assert shipped.textwrap.dedent(" a") == 0

@@ -152,3 +152,14 @@ def test_a_compiled_model_follows_a_patch_that_calls_its_original():
     with patch(Block, "forward", lambda self, x: handle.original(self, x) + 1) as handle:
         assert model(X).tolist() == [0, 5]
     assert model(X).tolist() == [-1, 4]
+
+
+def test_a_child_is_not_patched_where_torch_keeps_children_in_an_unknown_way():
+    class Moved(Block):
+        def children(self):
+            return iter([Negate()])
+
+    block = Moved()
+    del vars(block)["_modules"]
+    with pytest.raises(PatchError, match="in a new way"):
+        patch(block, "act", Negate())

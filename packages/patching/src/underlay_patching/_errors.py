@@ -16,7 +16,7 @@ class PatchWarning(UserWarning):
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside this package and the import system, and its `stacklevel`."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and _package(frame) in (__package__, "importlib"):
+    while frame.f_back and _package(frame) in (__package__, "importlib", "contextlib"):
         # `warnings` steps over the import system's frozen frames without counting them.
         level += "importlib._bootstrap" not in frame.f_code.co_filename
         frame = frame.f_back
@@ -24,7 +24,9 @@ def caller() -> tuple[FrameType, int]:
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__package__")).partition(".")[0]
+    return str(frame.f_globals.get("__package__") or frame.f_globals.get("__name__")).partition(
+        "."
+    )[0]
 
 
 def warn(message: str) -> None:

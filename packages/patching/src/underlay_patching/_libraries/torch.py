@@ -1,8 +1,10 @@
 """All that this package knows of torch. Only `compiled` imports it.
 
-Private names, tested on torch 2.4, 2.13 and 2.14: `Module._modules`, without which patching a
-child module is refused; and the marks that `torch.compile` leaves on a function, without which
-`compile=` compiles the compiled function as it is.
+Private names, tested on torch 2.4, 2.13 and 2.14, and what happens without each:
+
+- `Module._modules`: patching an instance that has children is refused.
+- The marks that `torch.compile` leaves on a function: `compile=` compiles it again as it is.
+- `_top_saved_tensors_default_hooks`: every trial has hooks of its own, which `torch.func` refuses.
 """
 
 import contextlib
@@ -202,8 +204,9 @@ def apart(autocast: bool) -> Iterator[None]:
     """Hide a run from an enclosing `checkpoint`, which counts the tensors that are saved."""
     with contextlib.ExitStack() as stack:
         if torch := sys.modules.get("torch"):
-            hooks = torch.autograd.graph.saved_tensors_hooks(_pack, _unpack)
-            stack.enter_context(hooks)
+            enclosing = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+            if enclosing is None or enclosing(True):
+                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(_pack, _unpack))
             for device in () if autocast else _autocast_devices():
                 stack.enter_context(torch.autocast(device, enabled=False))
         yield

@@ -10,7 +10,7 @@ from .._apply import install
 from .._apply.install import Entry
 from .._apply.members import declared, find
 from .._apply.slots import Attribute, Journal, atomically
-from .._errors import PatchError
+from .._errors import PatchError, warn
 from .._libraries import torch
 from .recorder import Recorder, VerifyReport
 from .tolerance import Tolerance
@@ -36,17 +36,18 @@ def recording(
                 front.found = [late[above]] if above in late else []
             install.install(journal, front, above)
 
-    def take_out(journal: Journal) -> None:
-        install.remove_all(journal, [front for front in fronts if front.slots])
+    def take_out(journal: Journal) -> list[str]:
         for recorder in recorders:
             recorder.reference = None
+        return install.remove_all(journal, [front for front in fronts if front.slots])
 
     report = VerifyReport(title, recorders)
     try:
         atomically(put_in)
         yield report
     finally:
-        atomically(take_out, insist=True)
+        for message in atomically(take_out, insist=True):
+            warn(message)
         fronts.clear()
     if not report.ok:
         raise PatchError(str(report))
