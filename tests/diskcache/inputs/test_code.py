@@ -126,6 +126,12 @@ def test_source_counts_when_the_user_reads_it_and_not_when_python_shows_it(load)
         assert not computes(second.noisy) and "another comment" in second.own_text()
 
 
+def test_a_module_whose_name_starts_like_one_of_pythons_is_the_users(load):
+    names = memoize(load("inspect_data", "import os; names = lambda: os.listdir('d')").names)
+    put("d/a")
+    follows(names, edit=lambda: put("d/b"))
+
+
 def test_an_import_is_no_input(load, folder):
     load("anchor", "")
     put("late/__init__.py", "import json"), put("late/part.py", "")

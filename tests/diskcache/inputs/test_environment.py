@@ -1,5 +1,6 @@
 """Environment variables."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -38,6 +39,13 @@ def test_a_variable_that_a_library_reads_does_not(monkeypatch):
     work()
     monkeypatch.setenv("COLUMNS", "17")
     assert not computes(work) and work.explain().inputs == ["environment variable `A`"]
+
+
+def test_a_variable_that_a_cached_helper_read_counts_for_later_calls(monkeypatch):
+    model = functools.cache(lambda: os.getenv("MODEL_NAME"))
+    ask = memoize(lambda first: (first and os.getenv("MODEL_NAME"), model()))
+    ask(True)
+    follows(ask, False, edit=lambda: (monkeypatch.setenv("MODEL_NAME", "a"), model.cache_clear()))
 
 
 def test_a_value_is_never_stored_in_clear(cache, monkeypatch):

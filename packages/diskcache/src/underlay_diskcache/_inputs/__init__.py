@@ -3,17 +3,37 @@
 A `Recording` watches a call and gives a `Record`. A result whose record is empty is stored under
 the call's key. Any other is stored under a digest of the key and the record, and the key holds an
 `InputIndex`: the ids of the records that the call has had. A hit takes the first that still holds.
+
+On a miss, `hooks`, `environment`, `code` and `native` put `events` in the call's `log`; `uses` and
+`summary` turn them into inputs. On a hit, `index` finds the `record`, which checks `files`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .._entry.format import InputIndex
+from .._runtime.forks import forks_held_off
 from .hooks import recorder
-from .index import Lookup, forget, load, load_record, look_up, place, recent, resolve
+from .index import (
+    WITHOUT_NATIVE,
+    Lookup,
+    forget,
+    load,
+    load_record,
+    look_up,
+    place,
+    recent,
+    resolve,
+)
 from .policy import Policy
 from .record import NO_INPUTS, Record
-from .recording import Recording
+
+if TYPE_CHECKING:
+    from .recording import Recording
 
 __all__ = [
     "NO_INPUTS",
+    "WITHOUT_NATIVE",
     "InputIndex",
     "Lookup",
     "Policy",
@@ -28,3 +48,10 @@ __all__ = [
     "recorder",
     "resolve",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Recording":  # Which a process that only hits never needs.
+        raise AttributeError(name)
+    with forks_held_off():
+        return globals().setdefault(name, import_module(".recording", __package__).Recording)

@@ -58,7 +58,7 @@ def compiled_reads(functions: Iterable[FunctionType], log: Log) -> list[Input]:
     if "torch._dynamo" not in sys.modules:
         return []
     names = (text for each in functions for text in constants_of(each))
-    unseen = {name for name in names if _LIKE_A_NAME.fullmatch(name)} - log.variables
+    unseen = {name for name in names if _LIKE_A_NAME.fullmatch(name)} - log.variables - log.assigned
     return [Input("variable", name, variable_state(name)) for name in unseen]
 
 
@@ -104,7 +104,7 @@ def _reader() -> FrameType | None:
 
 
 def _read(log: Log, frame: FrameType, name: str) -> None:
-    if name in log.variables and not process.parent:
+    if name in log.assigned:
         return
     with Muted():
         if id(frame.f_code) not in log.code and not is_users(frame):

@@ -9,7 +9,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from types import FrameType
@@ -32,8 +32,8 @@ SWITCH = "UNDERLAY_CACHE_NATIVE"
 _MOST_PATTERNS = 32
 # What these look at, they look at in order to load code, to show it, or to keep a cache.
 _MACHINERY = re.compile(
-    r"(_frozen_)?importlib(?!.resources)|zipimport|pkg_resources|linecache|inspect|traceback"
-    r"|underlay_diskcache._(tiers|keys.installed)"
+    r"(_frozen_importlib\w*|importlib(?!.resources)|importlib_metadata|zipimport|pkg_resources"
+    r"|linecache|inspect|traceback|underlay_diskcache._(tiers|keys.installed))\b"
 )
 
 _installed = False
@@ -85,30 +85,22 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
             _HANDLERS[event](*args)
 
 
-def _stack() -> Iterator[FrameType]:
+def _asker() -> tuple[str, Literal["user", "library", "machinery"]]:
+    """Return the names of the standard library's frames atop the stack, and who called them."""
+    passed = ""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_globals is not globals():
-            yield frame
+        module = str(frame.f_globals.get("__name__"))
+        if module != __name__ and _MACHINERY.match(module):
+            return passed, "machinery"
+        if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
+            with Muted():
+                if is_users(frame):
+                    return passed, "user"
+            return passed, "machinery" if "pkgutil." in passed else "library"
+        passed += f"{module}.{frame.f_code.co_name} " * (module != __name__)
         frame = frame.f_back
-
-
-def _askers() -> tuple[list[FrameType], bool]:
-    """Return the standard library's frames atop the stack, and whether the user called them."""
-    passed: list[FrameType] = []
-    with Muted():
-        for frame in _stack():
-            module = str(frame.f_globals.get("__name__"))
-            if _MACHINERY.match(module):
-                return [*passed, frame], False
-            if module.partition(".")[0] not in sys.stdlib_module_names:
-                return passed, is_users(frame)
-            passed.append(frame)
-    return passed, False
-
-
-def _is_machinery(askers: list[FrameType]) -> bool:
-    return bool(askers and _MACHINERY.match(str(askers[-1].f_globals.get("__name__"))))
+    return passed, "library"
 
 
 def _name(path: Any, folder: int | None = None) -> str:
@@ -127,20 +119,12 @@ def _stamp(name: str, follow: bool = True) -> Any:
 def _opened(path: Any, _mode: Any, flags: int) -> None:
     if isinstance(path, int) or is_installed(name := os.fsdecode(path)):
         return
-    if name.endswith(".py") and not flags & (os.O_WRONLY | os.O_RDWR):
-        # The interpreter also opens source from the user's own frame, to show a line of it.
-        askers, by_user = _askers()
-        caller = askers[-1].f_back if askers else next(_stack())
-        if by_user and caller and _opens(caller, askers):
-            note(kinds.READ_SOURCE, name, _stamp(name))
+    if name.endswith(".py") and not flags & (os.O_WRONLY | os.O_RDWR) and _asker()[1] == "user":
+        note(kinds.READ_SOURCE, name, _stamp(name))
     if not process.native:
         stamp = _stamp(name)
         kind = _kind_of_open(flags, stamp is not None)
         note(kind, name, None if flags & os.O_TRUNC and kind == kinds.WRITE else stamp)
-
-
-def _opens(caller: FrameType, askers: list[FrameType]) -> bool:
-    return bool(askers) or not {"warn", "warn_explicit"} & set(caller.f_code.co_names)
 
 
 def _kind_of_open(flags: int, exists: bool) -> int:
@@ -158,18 +142,15 @@ def _listed(path: Any) -> None:
         name = _name(path)
     if is_installed(name):
         return
-    askers, by_user = _askers()
-    if _is_machinery(askers):
+    passed, asker = _asker()
+    if asker == "machinery":
         return
     log, patterns = current(), ""
-    is_glob = any(
-        "glob" in f"{each.f_globals['__name__']} {each.f_code.co_name}" for each in askers
-    )
-    if log and is_glob and len(log.patterns) <= _MOST_PATTERNS:
+    if log and "glob" in passed and len(log.patterns) <= _MOST_PATTERNS:
         patterns = "\0".join(sorted(log.patterns))
     with Muted():
         names = names_in(name, patterns)
-    note(kinds.LIST, name, None, (patterns, names, by_user))
+    note(kinds.LIST, name, None, (patterns, names, asker == "user"))
 
 
 def _globbed(*patterns: Any) -> None:
@@ -197,7 +178,7 @@ def _moved(_path: Any) -> None:
 
 def _assigned(name: Any, _value: Any = None) -> None:
     if log := current():  # What it reads from here on is its own doing.
-        log.variables.add(os.fsdecode(name))
+        log.assigned.add(os.fsdecode(name))
 
 
 def _renamed(source: Any, path: Any, source_folder: int, folder: int) -> None:

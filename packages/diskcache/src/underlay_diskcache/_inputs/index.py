@@ -12,7 +12,6 @@ from .._entry.format import RECORDED_MAGIC, InputIndex
 from .._runtime.errors import MISSING, StoreError
 from .._tiers.download import download
 from .._tiers.store import Store
-from .hooks import native_library
 from .record import NO_INPUTS, Record
 
 _ID_SIZE = 16
@@ -87,13 +86,12 @@ class Lookup:
 
 def look_up(store: Store, key: bytes) -> Lookup:
     """Find what `load` would, without building the result or counting a hit."""
-    note = "" if native_library() else WITHOUT_NATIVE
     if not store.contains(key):
-        return Lookup(note=note)
+        return Lookup()
     index = _local(store, key)
     if index is None:
         if store.local.start_of(key, len(RECORDED_MAGIC)) == RECORDED_MAGIC:
-            return Lookup(key, note=note)
+            return Lookup(key)
         return Lookup(key, note="its inputs were not recorded, as an earlier release stored it")
     others = []
     for record in _records(store, key, index):
@@ -104,7 +102,7 @@ def look_up(store: Store, key: bytes) -> Lookup:
             )
         others.append((changes, record))
     changes, record = min(others, key=lambda other: len(other[0]), default=([], NO_INPUTS))
-    return Lookup(None, record.describe(), changes, note)
+    return Lookup(None, record.describe(), changes)
 
 
 def _records(store: Store, key: bytes, index: InputIndex) -> Iterator[Record]:

@@ -55,7 +55,8 @@ class Log:
         self.when_done: list[Callable[[], object]] = []  # To call once its record is made.
         self.outer: Owner | None = None
         self.patterns: set[str] = set()  # The parts of the globs that it has used.
-        self.variables: set[str] = set()  # That it has read or set.
+        self.variables: set[str] = set()  # That it has read.
+        self.assigned: set[str] = set()  # The variables that it has set.
         self.code: dict[int, CodeType] = {}  # By id: what its key reached, and what has run.
         self.follows_code = False
         self.scope: frozenset[tuple[str, ...]] = frozenset()  # What its key was told to ignore.
@@ -199,7 +200,9 @@ def end(log: Log, texts: Iterable[str] = ()) -> tuple[dict[Event, int], dict[Eve
     """
     with process.lock:
         collect()
-        if log.owner not in process.logs:  # It is the parent's.
+        if log.owner not in process.logs:
+            why = "it ended in a forked process, which saw only a part of what it used"
+            log.events[Event(REFUSAL, detail=why)] = 0
             return {}, {}
         strays = process.strays
         if len(process.innermost) > 1:
@@ -233,7 +236,7 @@ def _unless_claimed(pooled: dict[Event, int], log: Log, texts: Iterable[str]) ->
     theirs = [
         paths for when, function, paths in claims if when >= log.began and function is log.function
     ]
-    for other in process.logs.values():
+    for other in tuple(process.logs.values()):
         if other is not log and other.function is log.function:
             theirs.append(paths_of(each.name for each in other.events.copy()))
     claims.append((time.monotonic_ns(), log.function, own))

@@ -555,8 +555,16 @@ static PyObject *helpers(PyObject *module, PyObject *unused) {
     return PyLong_FromUnsignedLongLong(running_helpers);
 }
 
-static void before_fork(void) { pthread_mutex_lock(&mutex); }
-static void after_fork(void) { pthread_mutex_unlock(&mutex); }
+static void before_fork(void) {
+    busy = true; /* Another library's handler may open a file while we hold the mutex. */
+    pthread_mutex_lock(&mutex);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&mutex);
+    busy = false;
+}
+
 static void after_fork_in_child(void) {
     process = (uint32_t)getpid();
     recording = false;

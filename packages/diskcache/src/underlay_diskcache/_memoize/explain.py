@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._inputs import recorder
+from .._inputs import WITHOUT_NATIVE, recorder
 from .manifest import Manifest, decode
 
 _LISTED = 5
@@ -55,7 +55,8 @@ class CacheExplanation:
 
     def __str__(self) -> str:
         verdict = "hit" if self.hit else f"miss: {'; '.join(self.reasons)}"
-        return f"{verdict} ({self.note})" if self.note else verdict
+        note = self.note or WITHOUT_NATIVE * (self.recorder == "python")
+        return f"{verdict} ({note})" if note else verdict
 
 
 class CacheMissError(LookupError):
