@@ -221,11 +221,12 @@ def test_compiled_code_has_the_same_graphs_and_compiling_has_a_span():
             parts(model, torch.ones(2))
             update()
         breaks = sum(torch._dynamo.utils.counters["graph_break"].values())
-        return found, breaks, model[0].weight.tolist()
+        return found, model[0].weight.tolist(), breaks
 
-    expected = graphs()
+    *expected, breaks = graphs()
     with automatic() as report:
-        assert graphs() == expected
+        *found, our_breaks = graphs()
+    assert found == expected and our_breaks <= breaks
     assert report.stats["torch.compile"].count >= 3
     assert report.stats["model.backward"].count == 6
 

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.support import run_code
-from underlay_profiling import ProfileFileError, load_report
+from underlay_profiling import ProfileFileError, load_report, profile_status
 
 from .spans import timeline_args, tree
 
 FIXTURE = Path(__file__).parent / "fixtures" / "version-1"
+VERSION_2 = FIXTURE.with_name("version-2")
 MAIN = FIXTURE / "records" / "main.uprof"
 
 
@@ -151,3 +152,26 @@ def test_objects_that_the_first_release_pickled_open_in_a_new_process():
             pass
         assert list(report) == ["step"]
     """)
+
+
+@pytest.mark.parametrize("name", ["records", "trace.json"])
+def test_a_profile_of_version_2_opens(name):
+    report = load_report(VERSION_2 / name)
+    assert tree(report)["train.step/data.wait"] == 3
+    assert report.findings[0].kind == "input"
+    top = report.hotspots("data.wait")[0]
+    assert (top.function, top.file, top.line) == ("decode", "train.py", 3)
+
+
+def test_the_state_of_version_2_opens_and_no_changed_byte_gives_a_crash(tmp_path):
+    [process] = profile_status(VERSION_2 / "records").processes
+    assert [name for name, _ in process.open_spans] == ["hang"]
+    assert process.stack[-1].function == "decode" and process.memory > 1e6
+    data, chance = (VERSION_2 / "records" / "main.uprof").read_bytes(), random.Random(0)
+    used = [at for at in range(len(data)) if any(data[at // 32 * 32 :][:32])]
+    for at in chance.sample(used, 200):
+        changed = data[:at] + bytes([data[at] ^ chance.randrange(1, 256)]) + data[at + 1 :]
+        (tmp_path / "main.uprof").write_bytes(changed)
+        if report := read_all(tmp_path / "main.uprof"):
+            assert all(0 <= finding.share <= 1 for finding in report.findings)
+            assert "main" in str(profile_status(tmp_path))

@@ -63,7 +63,8 @@ class Profiling:
             import cProfile
 
             # Python 3.11 would let it replace the other profiler without a word.
-            if sys.getprofile() is not None:
+            tools = getattr(sys, "monitoring", None)
+            if sys.getprofile() is not None or (tools and tools.get_tool(tools.PROFILER_ID)):
                 raise ValueError("Another profiling tool is already active; Profiling cannot nest")
             self._profile = cProfile.Profile()
             self._profile.enable()

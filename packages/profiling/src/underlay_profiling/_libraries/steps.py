@@ -7,7 +7,7 @@ after its work is done. So what follows the optimizer, such as logging, is part 
 import threading
 from collections.abc import Callable
 
-from .._recording.recorder import Frame, add_span_aside, automatic_writers, now, open_span
+from .._recording.recorder import Frame, add_span_aside, automatic_writers, open_span
 from .names import EVAL_STEP, TRAIN_STEP
 
 
@@ -83,9 +83,9 @@ class Steps:
         if self.step:
             self.step.updated = True
 
-    def worked(self) -> None:
+    def worked(self, until: int) -> None:
         if self.step:
-            self.step.end = now()
+            self.step.end = until
             self.step.frame.keep_samples()
 
     def _begin(self, training: bool, source: int | None) -> _Step | None:

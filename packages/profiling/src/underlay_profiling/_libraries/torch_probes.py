@@ -26,7 +26,8 @@ _COLLECTIVE = re.compile(
     r"(?!_).*(reduce|gather|scatter|broadcast|barrier|send|recv|all_to_all|init_pro)"
 )
 
-End = Callable[[BaseException | None], object]
+Failure = type[BaseException] | None
+End = Callable[[Failure], object]
 Begin = Callable[..., End | None]  # it is given the arguments of the call
 
 
@@ -150,18 +151,31 @@ class TorchProbes:
         self._patches.wrap(owner, name, lambda function: self._probe(function, begin))
 
     def _probe(self, function: Any, begin: Begin, disguised: bool = True) -> Any:
-        patches, quietly = self._patches, self._quietly
+        patches, set_eval_frame = self._patches, self._set_eval_frame
 
+        # `_quietly` is written out here, since a step has a dozen of these calls.
         def probe(*args: Any, **kwargs: Any) -> Any:
-            if not (is_automatic() and patches.active and (end := quietly(begin, *args, **kwargs))):
+            if not (is_automatic() and patches.active):
                 return function(*args, **kwargs)
+            compiler = set_eval_frame(None)
             try:
-                result = function(*args, **kwargs)
+                end = begin(*args, **kwargs)
+            finally:
+                set_eval_frame(compiler)
+            if end is None:
+                return function(*args, **kwargs)
+            failure = None
+            try:
+                return function(*args, **kwargs)
             except BaseException as error:
-                quietly(end, error)
+                failure = type(error)
                 raise
-            quietly(end, None)
-            return result
+            finally:
+                set_eval_frame(None)
+                try:
+                    end(failure)
+                finally:
+                    set_eval_frame(compiler)
 
         if not disguised:  # made for one call, from code that has been marked already
             return probe
@@ -199,17 +213,19 @@ class TorchProbes:
 
     def _open(self, name: str, kind: str = "") -> End | None:
         """Only the outermost of a kind is recorded, and nothing that the compiler tries out."""
-        thread, kind = self._thread, kind or name
-        outer = thread.inside
-        if kind in outer or names.COMPILE in outer or not (frame := open_span(self._label(name))):
+        thread, kind, steps = self._thread, kind or name, self.steps
+        outer, ours = thread.inside, threading.get_ident() == steps.thread
+        if outer and (kind in outer or names.COMPILE in outer):
+            return None
+        if (frame := open_span(name if ours else self._label(name))) is None:
             return None
         thread.inside = (*outer, kind)
 
-        def end(error: BaseException | None) -> None:
+        def end(error: Failure) -> None:
             thread.inside = outer
-            frame.close(error is not None and not isinstance(error, StopIteration))
-            if self._runs_steps():
-                self.steps.worked()
+            time = frame.close(error is not None and error is not StopIteration)
+            if ours and not outer:
+                steps.worked(time)
 
         return end
 
@@ -227,8 +243,8 @@ class TorchProbes:
         self.steps.wants_data(id(iterator), self._torch.is_grad_enabled())
         close = self._open(names.DATA_WAIT)
 
-        def end(error: BaseException | None) -> None:
-            if isinstance(error, StopIteration):
+        def end(error: Failure) -> None:
+            if error is StopIteration:
                 self.steps.ran_out_of_data()
             if close:
                 close(error)
@@ -240,7 +256,7 @@ class TorchProbes:
             return None
         collate = fetcher.collate_fn
 
-        def end(error: BaseException | None) -> None:
+        def end(error: Failure) -> None:
             fetcher.collate_fn = collate
             close(error)
 
@@ -283,7 +299,7 @@ class TorchProbes:
 
         handle = node.register_prehook(lambda gradients: engine.queue_callback(waiting))
 
-        def end_all(error: BaseException | None) -> None:
+        def end_all(error: Failure) -> None:
             handle.remove()
             while ends:
                 ends.pop()(error)
@@ -320,11 +336,11 @@ class TorchProbes:
 
     def _after_optimizer(self, caller: FrameType, args: Any, kwargs: Any) -> None:
         if self._thread.optimizers and self._thread.optimizers[-1][1] is caller:
-            self._thread.optimizers[-1][0].close()
+            time = self._thread.optimizers[-1][0].close()
             self._thread.optimizers = ()
             if self._runs_steps():
                 self.steps.updated()
-                self.steps.worked()
+                self.steps.worked(time)
 
     def _start_compiling(self, *args: Any, **kwargs: Any) -> None:
         self._thread.compiling = self._thread.compiling or self._open(names.COMPILE)
@@ -365,6 +381,7 @@ class _Copy:
 
     def __init__(self, method: Any, plain: tuple[type, ...], copied: Callable[[int], None]) -> None:
         self._method, self._plain, self._copied = method, plain, copied
+        self._name = method.__name__
         functools.update_wrapper(self, method)
 
     def __get__(self, tensor: object, owner: type | None = None) -> Any:
@@ -385,10 +402,13 @@ class _Copy:
         return self._method.__reduce__()
 
     def __call__(self, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (is_automatic() and type(tensor) in self._plain):
-            return self._method(tensor, *args, **kwargs)
+        method = self._method
+        if type(tensor) not in self._plain:
+            return method(tensor, *args, **kwargs)
+        if not is_automatic():  # Some releases of Dynamo trace only this form.
+            return getattr(tensor, self._name)(*args, **kwargs)
         start = now()
-        result = self._method(tensor, *args, **kwargs)
+        result = method(tensor, *args, **kwargs)
         if result is not tensor and getattr(result, "device", None) != tensor.device:
             self._copied(start)
         return result

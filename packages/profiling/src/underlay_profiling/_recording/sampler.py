@@ -1,4 +1,4 @@
-"""A thread that notes, about a hundred times a second, where the other threads are.
+"""A thread that notes, up to a hundred times a second, where the other threads are.
 
 Samples are added up by span and stack as they are taken, so a run of any length has a bounded
 number of records.
@@ -29,7 +29,8 @@ from .recorder import (
 
 MAX_STACKS = 100_000
 
-_INTERVAL = 0.01  # seconds
+# The seconds between samples. Where they are costly, as with deep stacks, they come more rarely.
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_TIME = 0.01, 0.04, 0.005
 # The sampler waits this long for the GIL. With Python's 5 ms, a short stretch of pure Python would
 # be charged to whatever next lets go of it.
 _SWITCH_INTERVAL = 0.0005
@@ -140,9 +141,14 @@ class Sampler:
     def _run(self) -> None:
         set_sampler(threading.get_ident())
         self._beat(self._current_targets())
-        # The golden ratio spreads the intervals, so that they never keep time with a loop.
+        cost, spent = 0.0, thread_time_ns()
         for turn in count():
-            if self._running.acquire(timeout=_INTERVAL * (0.5 + turn * 0.618034 % 1)):
+            before, spent = spent, thread_time_ns()
+            cost += ((spent - before) / 1e9 - cost) / 16
+            interval = min(max(cost / _SHARE_OF_TIME, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+            # The golden ratio spreads the intervals, so that they never keep time with a loop.
+            if self._running.acquire(timeout=interval * (0.5 + turn * 0.618034 % 1)):
+                break
                 break
             if targets := self._current_targets():
                 self._sample(targets)
