@@ -120,6 +120,11 @@ class _Run:
             return kind_of(path) == kind and steady and is_work(path)
 
         where = self._hottest(wanted, self._recordings)
+        if kind == OTHER:  # Under a trainer, the user's only line is the call of `train()`.
+            spots, total = find_hotspots(self._profile, self._recordings, wanted)
+            inner = next((spot for spot in spots if spot.library), None)
+            if inner and not spots[0].library and inner.seconds >= total / 10:
+                where += f", and of library code, {inner.seconds / total:.0%} in {inner}"
         return f" {subject} {where}." if where else ""
 
     def _times(self, kind: str, *spans: str) -> str:

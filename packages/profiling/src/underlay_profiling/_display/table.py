@@ -66,7 +66,9 @@ def _wrap(text: str, style: str, width: int, color: bool) -> str:
 
 def _hotspots(profile: Profile) -> list[Line]:
     spots, total = find_hotspots(profile, profile.recordings)
-    spots = [spot for spot in spots if not spot.library] or spots
+    spots = sorted(
+        (spot for spot in spots if spot.seconds >= total / 100), key=lambda spot: spot.library
+    )
     lines: list[Line] = [
         (
             printable_name(f"  {spot} in {spot.span}".replace("`", "")),
@@ -74,7 +76,6 @@ def _hotspots(profile: Profile) -> list[Line]:
             "",
         )
         for spot in spots[:_MOST_HOTSPOTS]
-        if spot.seconds >= total / 100
     ]
     return lines and [("hottest lines", {"total": "total"}, _BOLD), *lines]
 

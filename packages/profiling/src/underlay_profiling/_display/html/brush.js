@@ -46,7 +46,9 @@ class Brush {
     const width = (each) => this.pen.measureText(each).width;
     if (text.length > room / 2 || width(text) > room) {
       const whole = text;
+      const word = keepEnd ? whole.split(/[ .]/).at(-1) : "";
       const short = (kept) => {
+        if (kept < word.length + 3) return kept < word.length ? `${word.slice(0, kept)}\u2026` : word;
         const end = keepEnd ? Math.min(kept, Math.max(9, (kept * 2) / 3)) | 0 : 0;
         return `${whole.slice(0, kept - end)}\u2026${whole.slice(whole.length - end)}`;
       };
