@@ -59,6 +59,7 @@ nav:
       - diskcache/fetch.md
       - diskcache/security.md
       - diskcache/format.md
+      - diskcache/libraries.md
       - diskcache/trace.md
       - diskcache/compat.md
       - Reference: reference/diskcache.md

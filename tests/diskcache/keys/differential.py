@@ -11,6 +11,7 @@ As a script, this plays the programs of some files in one process, and prints wh
 import contextlib
 import importlib.util
 import json
+import os
 import random
 import re
 import sys
@@ -55,6 +56,10 @@ class Program:
     def __str__(self):
         return f"{self.value} ={self.kind}> {self.observation}"
 
+    @property
+    def name(self):
+        return f"{self.body}{self}"
+
     def needs(self):
         return re.findall(
             r"(?:^from|^import|,) (\w+)", re.sub(r"(from \S+) .*", r"\1", self.imports), re.M
@@ -75,6 +80,10 @@ def load(path):
     return programs
 
 
+def path_with(folder):
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
 def is_runnable(program):
     return all(map(importlib.util.find_spec, program.needs()))
 
@@ -83,7 +92,7 @@ class _Printed(list):
     write, flush = list.append, lambda self: None
 
 
-def _build(source, folder):
+def build(source, folder):
     """Run a program as a new module, from a file."""
     path = folder / "program.py"
     path.write_text(source, encoding="utf-8")
@@ -95,7 +104,7 @@ def _build(source, folder):
 
 def _memoized(source, folder, cache):
     """Return the result, whether the function ran, and what the cache warned of."""
-    module = _build(source, folder)
+    module = build(source, folder)
     with (
         warnings.catch_warnings(record=True) as caught,
         contextlib.redirect_stdout(_Printed()) as printed,
@@ -107,7 +116,7 @@ def _memoized(source, folder, cache):
 
 
 def _plain(source, folder):
-    module = _build(source, folder)
+    module = build(source, folder)
     with contextlib.redirect_stdout(_Printed()):
         return module.call(module.observe)
 
@@ -145,7 +154,7 @@ def main(root, seed, again, *files):
                 except Exception as error:
                     fault = f"{type(error).__name__}: {error}"
             if fault:
-                faults[str(program)] = fault
+                faults[program.name] = fault
     print(json.dumps(faults, indent=0))
 
 

@@ -7,6 +7,7 @@ from types import CodeType
 
 import pytest
 
+from tests.support import run_code
 from underlay_diskcache._keys.bytecode import code_digest
 from underlay_diskcache._keys.symbols import Read, symbols_of
 
@@ -132,3 +133,28 @@ def test_a_function_with_hundreds_of_constants_survives_a_docstring():
 def test_attribute_chains_are_read_from_nested_code_too():
     (code,) = functions("def f(x): return [config.a.b + y for y in x], lambda: other.g()")
     assert symbols_of(code).globals == [Read("config", ("a", "b")), Read("other", ("g",))]
+
+
+def test_on_a_newer_python_a_function_runs_uncached_with_a_warning():
+    script = """
+        import sys
+        import underlay_diskcache._cache, underlay_diskcache._keys.bytecode as bytecode
+        from importlib import reload
+        from unittest import mock
+        with mock.patch("sys.version_info", (3, 99, 0)):
+            reason = reload(bytecode).UNKNOWN_PYTHON
+        sys.modules["underlay_diskcache._keys.keyer"].UNKNOWN_PYTHON = reason
+        from underlay_diskcache import memoize
+        whole, each = memoize(lambda: print("ran")), memoize(lambda xs: [print("ran")], each="xs")
+        whole(), whole(), each([[1]]), each([[1]])
+    """
+    done = run_code(script)
+    assert done.stdout.split() == ["ran"] * 4
+    assert done.stderr.count("RuntimeWarning") == done.stderr.count("this is cpython 3.99") == 2
+
+
+@pytest.mark.parametrize("module", [*MODULES, "argparse", "typing", "asyncio.base_events"])
+def test_the_flow_of_real_code_can_be_traced(module):
+    flows = [symbols_of(code).flow for code in functions(inspect.getsource(import_module(module)))]
+    assert all("self" in flow.used for flow in flows if "self" in flow.passed)
+    assert any(flow.used - flow.passed for flow in flows) and any(flow.passed for flow in flows)

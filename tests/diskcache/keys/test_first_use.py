@@ -1,7 +1,12 @@
 """What fills itself in on first use, or differs by process, and must cause no lasting miss."""
 
+import contextlib
 import functools
+import http.server
+import random
+import threading
 import typing
+from unittest import mock
 
 import pytest
 
@@ -142,3 +147,60 @@ def test_an_edit_shows_through_a_wrapper_that_turns_the_compiler_off(cache):
     apply = cache.memoize(lambda function: function())
     assert apply(torch.compiler.disable(lambda: 1)) == 1
     assert apply(torch.compiler.disable(lambda: 2)) == 2
+
+
+@pytest.mark.parametrize("draws", [0, 1])
+def test_a_cached_property_that_the_call_goes_on_to_change_is_state(draws):
+    class Sampler:
+        @functools.cached_property
+        def source(self):
+            return random.Random(0)
+
+    draw = memoize(
+        lambda sampler: [sampler.source.random() for _ in range(draws)] or sampler.source.getstate()
+    )
+    cached, plain = Sampler(), Sampler()
+    with pytest.warns(RuntimeWarning, match="own key") if draws else contextlib.nullcontext():
+        assert [draw(cached) for _ in range(3)] == [draw.__wrapped__(plain) for _ in range(3)]
+    assert draw.explain(Sampler()).hit == (not draws)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_shared_tier_inside_a_folder_is_no_part_of_its_key(tmp_path, exists):
+    data = write(tmp_path / "data" / "a.txt", "").parent
+    if exists:
+        (data / "team" / "shared").mkdir(parents=True)
+    hits = []
+    for node in "12":
+        with Cache(tmp_path / node, remote=data / "team" / "shared") as cache:
+            names = cache.memoize(lambda folder: (folder / "a.txt").read_text())
+            hits.append(names.explain(data).hit)
+            names(data)
+    assert hits == [False, True]
+
+
+def test_a_session_that_is_given_a_cookie_is_stored():
+    requests = pytest.importorskip("requests")
+
+    class Answer(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(204)
+            self.send_header("Set-Cookie", "id=1")
+            self.end_headers()
+
+    status = memoize(lambda session, url: session.get(url).status_code)
+    with http.server.HTTPServer(("127.0.0.1", 0), Answer) as server, requests.Session() as session:
+        threading.Thread(target=server.handle_request).start()
+        url, session.trust_env = f"http://127.0.0.1:{server.server_port}", False
+        assert status(session, url) == 204 and session.cookies["id"] == "1"
+    assert status.explain(requests.Session(), url).hit
+
+
+def test_a_mock_in_place_of_a_helper_is_called_each_time(load):
+    program = load("mocked", "def helper(): return 0\ndef f(): return helper()")
+    cached = memoize(program.f)
+    with mock.patch("mocked.helper", return_value=1) as helper:
+        with pytest.warns(RuntimeWarning, match="MagicMock name='helper'"):
+            assert cached() == 1
+        assert (cached(), helper.call_count) == (1, 2)
+    assert cached() == 0

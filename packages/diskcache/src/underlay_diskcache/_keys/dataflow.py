@@ -59,7 +59,7 @@ class Call(NamedTuple):
 class Flow(NamedTuple):
     """What a function and the code nested in it do with their values."""
 
-    used: frozenset[str]  # The variables and attributes that it reads.
+    used: frozenset[str]  # Its parameters, and the variables and attributes that it reads.
     passed: frozenset[str]  # Those that it passes to a call, returns or stores in an object.
     passed_code: tuple[CodeType, ...]  # The nested functions and classes that go the same way.
     lists_attributes: bool  # It takes `vars` or `__dict__` of something other than `self`.
@@ -82,7 +82,7 @@ def flow_of(code: CodeType, callees: frozenset[str]) -> Flow:
 
     calls = [Call(name, outside(on), tuple(map(outside, given))) for name, on, given in trace.calls]
     return Flow(
-        frozenset(trace.used),
+        frozenset(trace.used.union(parameters)),
         frozenset(source.lstrip(".") for source in passed if type(source) is str),
         tuple(each for each in bodies if id(each) in passed),
         bool(trace.listed - {"self"}),
@@ -249,7 +249,7 @@ class _Trace:
         elif name in _REPACKING:
             result = given | receiver - ({GLOBALS} if name == ".get" else _NONE)
         elif name in ("map", "filter"):
-            result = result.union(*arguments[1:])
+            self.passed.update(*arguments[1:])  # The function is only called, with these.
         elif name in ("type", "globals"):
             result = frozenset({".__class__" if name == "type" else GLOBALS})
         elif name == "vars":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._libraries.registry import loaded
+from .._libraries.registry import WITH_MODES, loaded
 from .definitions import is_definition, look_up, name_of, owner_of
 from .global_state import bearing_on, surroundings
 from .ignore import NOTHING, WHOLE, Paths, below
@@ -23,7 +23,6 @@ _SPARE_PLANS = 4096
 # repeated this many definitions, the rest share one, or classes that reach each other would cost
 # the square of their number.
 _MAX_REPEATS = 1000
-_WITH_MODES = ("torch", "jax")
 
 
 class Planner:
@@ -175,7 +174,7 @@ class Dependencies:
             if any(self.surroundings):
                 for label, value in bearing_on(libraries, *self.surroundings):
                     yield (label, id(value)), label, value
-            for package in _WITH_MODES:
+            for package in WITH_MODES:
                 if any(package in library.reaches for library in libraries):
                     self.is_fixed = False
                     for modes in loaded("modes", package):

@@ -42,6 +42,11 @@ def locate(label: str, way: list[tuple[type, Any, Any]], error: Unkeyable) -> Fa
     if kind in ("attribute", "default"):
         dotted = dotted[-2:]
     holder, can_ignore = None, True
+    for index, (_, name, value) in enumerate(way):  # An attribute can sit in a pickle's state.
+        kinds, names, _ = zip(*way[index : index + 3], strict=True)
+        is_state = name == "<state>" and kinds == (object, list, dict)
+        if is_state and names[2] in getattr(value, "__dict__", ()):
+            way[index : index + 3] = [(object, names[2], value)]
     for index, (container, name, value) in enumerate(way):
         inner = way[index + 1][0] if index + 1 < len(way) else None
         if container is object and owner_of(type(value)) is None:

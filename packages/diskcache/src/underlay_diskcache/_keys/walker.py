@@ -168,7 +168,7 @@ class Walker:
                         self.held.append(child)
                     parts.append(met.token)
             else:
-                skip = _skipped(visit) if visit.skip else NOTHING
+                skip = _skipped(visit, child) if visit.skip else NOTHING
                 met = seen[id(child)] = _Visit(child, position, skip)
                 if not self._open(met):
                     return met
@@ -321,8 +321,11 @@ def _take(visit: _Visit, parts: dict[Any, Any]) -> None:
     visit.children = iter(parts.values())
 
 
-def _skipped(visit: _Visit) -> Paths:
+def _skipped(visit: _Visit, child: Any) -> Paths:
     name = visit.next_name()
+    if name == "<state>" and type(child) is tuple:  # A dict in it has the object's attributes.
+        places = [str(index) for index, part in enumerate(child) if type(part) is dict]
+        return visit.skip | {(place, *path) for place in places for path in visit.skip}
     unnamed = visit.kind is object and name.startswith("<")
     return (visit.skip if unnamed else below(visit.skip, name)) - {WHOLE}
 

@@ -29,6 +29,8 @@ LIBRARIES = {
     "xarray": "xarray",
 }
 
+WITH_MODES = ("torch", "jax")
+
 # Any other installed library may make a prompt or a schema of a docstring or an annotation.
 BLIND_TO_METADATA = words("""
     PIL httpx jax jaxlib joblib matplotlib numba numpy pandas polars pyarrow requests

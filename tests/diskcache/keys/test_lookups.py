@@ -1,0 +1,44 @@
+"""Code that is found by a name in text is followed as an import is."""
+
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+PROGRAM = """
+import pkgutil, pydoc
+from underlay_diskcache import memoize
+from underlay_helpers import fromimport
+
+@memoize
+def f(name="plugin.run"):
+    return {}()
+"""
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        'pkgutil.resolve_name("plugin:run")',
+        'pkgutil.resolve_name("plugin.run")',
+        'pydoc.locate("plugin.run")',
+        'fromimport("plugin", "run")',
+    ],
+)
+def test_a_literal_name_is_followed(load, lookup):
+    program = load("program", PROGRAM.format(lookup))
+    for number in (1, 22):
+        load("plugin", f"SIZE = {number}\ndef run(): return SIZE")
+        assert program.f() == number and program.f.explain().hit
+
+
+@pytest.mark.parametrize("lookup", ["pkgutil.resolve_name(name)", "fromimport(*name.split('.'))"])
+def test_any_other_name_is_recorded_or_else_runs_uncached(load, lookup, recwarn):
+    program = load("program", PROGRAM.format(lookup))
+    for number in (1, 22):
+        load("plugin", f"def run(): return {number}")
+        assert program.f() == number
+    is_recorded = sys.version_info >= (3, 12)
+    assert program.f.explain().hit == is_recorded
+    assert ["picks a module" in str(each.message) for each in recwarn] == [True] * (not is_recorded)
