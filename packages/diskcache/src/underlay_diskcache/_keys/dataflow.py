@@ -16,6 +16,7 @@ from .bytecode import nested
 
 UNKNOWN = "<unknown>"
 GLOBALS = "<globals>"
+ANYTHING = "<anything>"  # What was looked up by a name that is computed.
 IMPORTED = "<imported>"
 
 Sources = frozenset[Any]
@@ -26,7 +27,7 @@ _CONSUMING = words("isinstance issubclass super len callable hasattr id print ra
 _NUMERIC = words("int float bool round")
 _REPACKING = words("""
     list tuple set dict sorted reversed enumerate zip iter next min max str repr partial
-    .partial .get .values .items .keys .copy .pop .format .join .strip .lower .upper .dedent
+    .partial .get .values .items .keys .copy .pop .format .join .strip .dedent
 """)
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _DROPPING = ("POP_", "END_", "DELETE_", "RAISE_", "RERAISE")
@@ -62,6 +63,7 @@ class Flow(NamedTuple):
     used: frozenset[str]  # Its parameters, and the variables and attributes that it reads.
     passed: frozenset[str]  # Those that it passes to a call, returns or stores in an object.
     passed_code: tuple[CodeType, ...]  # The nested functions and classes that go the same way.
+    annotations: tuple[str, ...]  # The texts among the annotations of nested code.
     lists_attributes: bool  # It takes `vars` or `__dict__` of something other than `self`.
     calls: tuple[Call, ...]  # Only those that were asked for.
 
@@ -81,10 +83,14 @@ def flow_of(code: CodeType, callees: frozenset[str]) -> Flow:
         return found - computed | ({UNKNOWN} if found & inner else _NONE)
 
     calls = [Call(name, outside(on), tuple(map(outside, given))) for name, on, given in trace.calls]
+    texts = {source.text for source in trace.annotations if type(source) is Text}
+    deferred = (each.co_consts for each in bodies if each.co_name == "__annotate__")
+    texts.update(text for constants in deferred for text in constants if type(text) is str)
     return Flow(
         frozenset(trace.used.union(parameters)),
         frozenset(source.lstrip(".") for source in passed if type(source) is str),
         tuple(each for each in bodies if id(each) in passed),
+        tuple(sorted(texts.difference(*(each.co_varnames for each in bodies)))),
         bool(trace.listed - {"self"}),
         tuple(calls),
     )
@@ -98,6 +104,7 @@ class _Trace:
         self.used: set[str] = set()
         self.assigned: set[str] = set()
         self.passed: set[Any] = set()
+        self.annotations: set[Any] = set()
         self.listed: set[Any] = set()
         self.stored: defaultdict[Any, set[Any]] = defaultdict(set)
         self.calls: list[Call] = []
@@ -157,12 +164,7 @@ class _Trace:
             for action, name in zip(actions, value if len(actions) == 2 else [value], strict=True):
                 self._variable(action, name, kept=kind in ("GLOBAL", "NAME"))
         elif op in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-            owner = self._pop(3 if "SUPER" in op else 1)
-            self.used.add(value)
-            if value == "__dict__":
-                self._list(owner)
-            receivers = (_Receiver(each) for each in owner if type(each) is not _Receiver)
-            self.stack.append(frozenset({f".{value}", *receivers}))
+            self.stack.append(self._attribute(self._pop(3 if "SUPER" in op else 1), value))
             self.stack += [None] * (effect + 2 * ("SUPER" in op))
         elif op == "LOAD_CONST" and isinstance(value, CodeType):
             if value.co_name.endswith(("comp>", "<genexpr>")):
@@ -187,6 +189,8 @@ class _Trace:
         elif op in ("STORE_ATTR", "STORE_SUBSCR"):
             container = self._pop(-effect - 1)
             self.passed |= (stored := self._pop())
+            if "__annotations__" in container:
+                self.annotations |= stored
             for name in container:
                 self.stored[name] |= stored
         elif op.startswith(_ADDING):
@@ -198,9 +202,10 @@ class _Trace:
         elif op == "SWAP" and arg <= len(self.stack):
             self.stack[-1], self.stack[-arg] = self.stack[-arg], self.stack[-1]
         elif op == "BINARY_SUBSCR" or instruction.argrepr == "[]":
-            self._pop()
-            item = self._pop()
-            self.stack.append(item - {GLOBALS} | {UNKNOWN} if GLOBALS in item else item)
+            index, item = self._pop(), self._pop()
+            item = item - {GLOBALS} | {ANYTHING} if GLOBALS in item else item
+            # The index too, as in `list[Row]`.
+            self.stack.append(item | {each for each in index - {UNKNOWN} if type(each) is str})
         elif op != "PRECALL":
             self._generic(instruction, jump=False)
 
@@ -220,6 +225,8 @@ class _Trace:
             self._pop(-effect)
         elif effect:
             merged = self._pop(1 - effect)
+            if op in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):
+                self.annotations |= merged
             self.stack.append(_NONE if op in ("IS_OP", "CONTAINS_OP") else merged)
 
     def _variable(self, action: str, name: str, kept: bool) -> None:
@@ -232,6 +239,12 @@ class _Trace:
         if kept:  # In a module or a class, where others can find it.
             self.passed |= stored
 
+    def _attribute(self, owner: Sources, name: str) -> Sources:
+        self.used.add(name)
+        if name == "__dict__":
+            self._list(owner)
+        return frozenset({f".{name}", *(_Receiver(s) for s in owner if type(s) is not _Receiver)})
+
     def _list(self, owner: Sources) -> None:
         self.listed |= owner
         self.passed |= owner
@@ -243,13 +256,25 @@ class _Trace:
         given, result = _NONE.union(*arguments), frozenset({UNKNOWN})
         if arguments and name.lstrip(".") in self.callees:
             self.calls.append(Call(name.lstrip("."), receiver, arguments))
+        for alias in self.origins(callee) - callee if arguments else ():  # `ask = frame.query`
+            if type(alias) is str and alias[0] == "." and alias[1:] in self.callees:
+                self.calls.append(Call(alias[1:], result, arguments))
         if not callee.isdisjoint(self.comprehensions):
             self.stored[".0"] |= given
             result = callee
         elif name in _REPACKING:
-            result = given | receiver - ({GLOBALS} if name == ".get" else _NONE)
-        elif name in ("map", "filter"):
-            self.passed.update(*arguments[1:])  # The function is only called, with these.
+            is_lookup = name == ".get" and GLOBALS in receiver
+            result = given | ({ANYTHING} if is_lookup else receiver)
+        elif name in ("getattr", "eval"):
+            literal, *others = arguments[1] if len(arguments) > 1 and arguments[1] else [None]
+            is_literal = type(literal) is Text and not others
+            result = (
+                self._attribute(arguments[0], literal.text) if is_literal else frozenset({ANYTHING})
+            )
+        elif name in ("map", "filter") and arguments:
+            self.passed.update(*arguments[1:])
+            self._call(*arguments)  # The function is only called, with the rest.
+            self.stack.pop()
         elif name in ("type", "globals"):
             result = frozenset({".__class__" if name == "type" else GLOBALS})
         elif name == "vars":

@@ -206,14 +206,16 @@ class Dependencies:
         return handed
 
     def _add_queried(self) -> None:
-        functions = [f for p in self.plans if p.has_queries for f, flow in p.flows if flow.calls]
+        functions = [
+            each for plan in self.plans if plan.has_queries for each in plan.flows if each[1].calls
+        ]
         if not functions:
             return
         names = {name for name, _ in self.versions()} | {each.top for each in self.libraries}
         self.is_fixed = self.is_fixed and not self.libraries
-        for function in functions:
+        for function, flow in functions:
             arguments = self.arguments[1] if function is self.arguments[0] else {}
-            for name, is_read in queried_globals(function, arguments, names):
+            for name, is_read in queried_globals(function, flow, arguments, names):
                 mark, skip = (id(function.__globals__), name), below(self.planner.scope, name)
                 if mark not in self._added and WHOLE not in skip:
                     self._added.add(mark)

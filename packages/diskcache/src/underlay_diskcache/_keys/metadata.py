@@ -14,8 +14,8 @@ from typing import Any, Literal
 
 from .._libraries.registry import BLIND_TO_METADATA, STANDARD_READERS
 from .bytecode import nested
-from .dataflow import GLOBALS
-from .definitions import annotations_of, is_definition, name_of, owner_of, unwrapped
+from .dataflow import ANYTHING, GLOBALS
+from .definitions import annotations_of, is_definition, is_foreign, name_of, owner_of, unwrapped
 from .installed import Library, library_named
 from .namespaces import variables_of
 from .plan import Plan
@@ -89,10 +89,11 @@ def metadata(
     known = {id(each) for each in definitions}
     classes = [each for each in definitions if isinstance(each, type)]
     handed: list[Any] = []
+    named: list[tuple[str, Any]] = []
     if has_reader or lists_attributes:
         handed += [each for plan in plans for name, each in plan.held if name in passed]
         handed += values(set().union(*(plan.used for plan in plans)) - passed)
-        handed += classes if passed & _ANY_CLASS else []
+        handed += definitions if ANYTHING in passed else classes if passed & _ANY_CLASS else []
         for each in handed:
             if isinstance(each, type | ModuleType) and id(each) in known:
                 yield from _orders(each, known)
@@ -104,15 +105,25 @@ def metadata(
             texts := _inner_docstrings(flow.passed_code if has_reader else [function.__code__])
         ):
             yield ("inner", id(function)), f"docstring {function.__qualname__}.<locals>", texts
+        if flow.passed_code and (has_reader or asked & _ANNOTATED):
+            named += _named_in(flow.annotations, function.__globals__)
     if has_reader:
+        handed += [value for _, value in named if isinstance(value, type)]
         handed += filter(_serves_a_library, classes)
         handed = _with_members(handed, known)
         yield from (part for each in handed for part in _descriptions(each))
+        for each in handed:  # `inspect.signature` goes there, even if the wrapper does not.
+            if (
+                is_foreign(inner := vars(each).get("__wrapped__"))
+                and id(unwrapped(inner)) not in known
+            ):
+                yield ("wrapped", id(each)), f"attribute {name_of(each)[1]}.__wrapped__", inner
     if has_reader or not asked.isdisjoint(_ANNOTATED):
         for each in definitions if asked & _ANNOTATED else classes + handed:
-            for name, value in _named_in_text(each):
-                if id(value) not in known:
-                    yield ("named", name, id(value)), f"global {name}", value
+            named += _named_in_text(each)
+    for name, value in named:
+        if id(value) not in known or name.rpartition(".")[2] != value.__name__:
+            yield ("named", name, id(value)), f"global {name}", value
 
 
 def _orders(definition: Any, known: set[int]) -> Iterator[Part]:
@@ -201,10 +212,14 @@ def _parts(annotations: Iterable[Any]) -> Iterator[Any]:
 
 
 def _named_in_text(definition: Any) -> Iterator[tuple[str, Any]]:
-    """Yield the user's globals that a definition's annotations name in text, with their names."""
+    """Return the user's globals that a definition's annotations name in text, with their names."""
     home = sys.modules.get(getattr(definition, "__module__", ""))
     namespace = getattr(definition, "__globals__", None) or getattr(home, "__dict__", {})
-    for text in _parts(annotations_of(definition).values()):
+    return _named_in(_parts(annotations_of(definition).values()), namespace)
+
+
+def _named_in(texts: Iterable[Any], namespace: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for text in texts:
         if type(text) is not str:
             continue
         # In quotes, a word is a class that is defined later, or else just text.
@@ -215,7 +230,12 @@ def _named_in_text(definition: Any) -> Iterator[tuple[str, Any]]:
                 while attributes and isinstance(value, ModuleType) and owner_of(value) is None:
                     value = vars(value).get(attributes.pop(0))
                 if is_definition(value):
-                    if owner_of(value) is None and (index % 2 == 0 or isinstance(value, type)):
+                    is_alias = (
+                        isinstance(value, type) and value.__name__ != first and "." not in name
+                    )
+                    if (is_alias or owner_of(value) is None) and (
+                        index % 2 == 0 or isinstance(value, type)
+                    ):
                         yield name, value
                 elif value is not None and index % 2 == 0 and not _is_typings(name, value):
                     yield name, value

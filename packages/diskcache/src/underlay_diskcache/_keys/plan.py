@@ -195,7 +195,7 @@ def _members(value: Any) -> tuple[Any, ...] | None:
     if cls is frozenset:  # Functions in it would be numbered in the order of their addresses.
         return tuple(value) if all(map(flat_token, value)) else None
     if cls is staticmethod or cls is classmethod:
-        return (value.__func__,)
+        return (value.__func__, *(each for each in vars(value).items() if each[0][:2] != "__"))
     if cls is property:
         return (value.fget, value.fset, value.fdel)
     if cls is re.Pattern:

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 import inspect
 import os
+import sys
+from abc import ABCMeta, get_cache_token
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeVar
 
@@ -29,6 +31,7 @@ from .installed import library_named
 from .metadata import HANDED, reads_metadata
 from .namespaces import Resolver, add_namespace
 from .plan import Draft, Plan, scope_of
+from .queries import with_aliases
 from .symbols import symbols_of
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
@@ -69,7 +72,7 @@ def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
     library = owner_of(definition)
     draft.use(library)
     if library and not (walking(library.top) in scope and _is_python(definition)):
-        if isinstance(definition, type):
+        if issubclass(type(definition), type):
             _add_library_class(draft, definition, scope)
         elif isinstance(definition, FunctionType):
             draft.use(library_named(definition.__module__))
@@ -144,7 +147,7 @@ def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
     draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
     draft.names |= reads.names
     draft.texts |= reads.texts
-    draft.flows.append((function, reads.flow))
+    draft.flows.append((function, with_aliases(reads, function.__globals__)))
     _add_defaults(draft, function, scope)
     _add_attributes(draft, function, scope)
     Resolver(draft, function, scope).add(reads)
@@ -223,6 +226,12 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
     guards, namespace, qualname = draft.guards, vars(cls), cls.__qualname__
     draft.add(f"class {qualname}", cls.__bases__, scope, f"{guards.name(cls)}.__bases__")
     draft.add(f"class {qualname}", type(cls), scope)
+    if cls.__name__ != qualname.rpartition(".")[2]:
+        draft.add(f"attribute {qualname}.__name__", cls.__name__, scope)
+    if isinstance(cls, ABCMeta):
+        guards.require(f"{guards.name(get_cache_token)}() == {get_cache_token()}")
+        if registered := _virtual_subclasses(cls):
+            draft.add(f"subclasses {qualname}", registered, scope)
     annotations = annotations_of(cls)  # First, as it can leave a cache in the class.
     attributes = namespace.copy()
     # The names, since one can go as another comes.
@@ -244,6 +253,12 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
                 draft.add(label, tuple((key, _declared(v)) for key, v in value.items()), scope)
         else:
             draft.add(label, value, scope, at, below(ignored, name))
+
+
+def _virtual_subclasses(cls: type) -> tuple[type, ...]:
+    """Return the classes given to `cls.register`. CPython 3.11 to 3.14 tell it only privately."""
+    references = sys.modules["_abc"]._get_dump(cls)[0]
+    return tuple(sorted(filter(None, (each() for each in references)), key=name_of))
 
 
 def _has_arguments(base: Any) -> bool:

@@ -7,21 +7,31 @@ comes from anywhere else, such as a file, all that it could name do.
 import re
 import sys
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from .._libraries.queries import LANGUAGES, Language
-from .dataflow import IMPORTED, Call, Sources, Text
+from .._libraries.queries import LANGUAGES, QUERY_FUNCTIONS, Language
+from .dataflow import IMPORTED, UNKNOWN, Call, Flow, Sources, Text
 from .definitions import is_definition, owner_of
 from .namespaces import variables_of
-from .symbols import symbols_of
+from .symbols import Symbols, symbols_of
 from .tokens import ATOMS
 
 _ABSENT = object()
 
 
+def with_aliases(symbols: Symbols, namespace: dict[str, Any]) -> Flow:
+    """Return a function's flow, with the query functions that it knows by another name."""
+    calls = list(symbols.flow.calls)
+    for read in symbols.globals:
+        value: Any = namespace.get(read.name)
+        if type(value) in (FunctionType, BuiltinFunctionType) and value.__name__ != read.name:
+            calls += [Call(value.__name__, frozenset(), (frozenset({UNKNOWN}),))]
+    return symbols.flow._replace(calls=tuple(c for c in calls if c.name in QUERY_FUNCTIONS))
+
+
 def queried_globals(
-    function: FunctionType, arguments: dict[str, Any], libraries: set[str]
+    function: FunctionType, flow: Flow, arguments: dict[str, Any], libraries: set[str]
 ) -> Iterator[tuple[str, bool]]:
     """Yield the names of globals that `function` lets a library read, and if each surely is read.
 
@@ -38,18 +48,22 @@ def queried_globals(
             return arguments.get(source, _ABSENT)
         return namespace.get(source, _ABSENT)
 
-    for call in symbols.flow.calls:
+    for call in flow.calls:
         receivers = [value_of(source) for source in call.receiver]
         for language in LANGUAGES:
             if not _speaks(language, call, receivers, libraries):
                 continue
-            sources: Sources = call.arguments[0].union(*call.arguments[1:] * ("magic" in call.name))
+            sources: Sources = call.arguments[0].union(
+                *call.arguments[1:] * ("execute" not in call.name)
+            )
             texts = _texts([value_of(source) for source in sources])
             for name in sorted(set(variables_of(namespace)) - read):
                 value = namespace.get(name)
                 if _is_library(value) or (language.can_read and not language.can_read(value)):
                     continue
-                if texts is None or _is_named(name, texts, language.pattern, len(sources) > 1):
+                if texts is None or _is_named(
+                    name, texts, language.pattern, len(call.arguments[0]) > 1
+                ):
                     yield name, texts is not None or language.can_read is not None
 
 

@@ -23,13 +23,14 @@ from .._libraries.protocol import (
     Fields,
     Unkeyable,
     attributes,
+    left_out,
     spread,
     words,
 )
 from .._libraries.registry import offered
 from .bytecode import assigned_attributes, nested
 from .cached_properties import cached_properties
-from .definitions import is_native, owner_of
+from .definitions import is_foreign, is_native, owner_of
 from .installed import library_named
 from .overrides import registered
 from .paths import describe_path
@@ -37,8 +38,12 @@ from .symbols import symbols_of
 
 _PICKLE_PROTOCOL = 4
 _CLASSES = 1 << 14
-# What `functools.wraps` and `typing` put on any object. `metadata.py` has the first three.
-_STAMPS = words("__doc__ __annotations__ __annotate__ __module__ __orig_class__")
+_PICKLING = words("__reduce__ __reduce_ex__ __getnewargs__ __getnewargs_ex__ __iter__ items")
+_CONTENTS: dict[type, Callable[[Any], Any]] = {
+    dict: lambda value: list(dict.items(value)),
+    list: list.copy,
+    **{base: base.__getnewargs__ for base in (tuple, str, bytes, int, float)},  # type: ignore[attr-defined]
+}
 
 
 def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> Fields:
@@ -79,13 +84,13 @@ def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
         present = attributes(value)
     elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", None))):
         return
-    if not (others := present.keys() - fields.keys() - _STAMPS) or not (
-        others := others - _assigned(cls)
-    ):
+    if not (others := present.keys() - fields.keys()) or not (others := others - _assigned(cls)):
         return
     states = [part for part in fields.values() if type(part) in (dict, tuple)]
     states += [part for state in states if type(state) is tuple for part in state]
     others.difference_update(*(state for state in states if type(state) is dict))
+    # A name such as `__module__` or `__objclass__` is a stamp of Python's, or of the library's.
+    noise = ("__*__", *noise)
     for name, part in list(present.items()):
         if name in others and not any(fnmatchcase(str(name).lower(), each) for each in noise):
             fields[str(name)] = part
@@ -183,7 +188,19 @@ def _code(code: CodeType) -> Fields:
 
 
 def _whole_state(value: Any) -> Fields:
-    return {**pickled_state(value), **attributes(value)}
+    """Describe an instance of the user's subclass of a compiled class."""
+    cls: Any = type(value)
+    return {**pickled_state(value), **attributes(value), **_native_content(cls)(value)}
+
+
+@functools.lru_cache(maxsize=_CLASSES)
+def _native_content(cls: type) -> Callable[[Any], Fields]:
+    """Read what the compiled base holds, where the user's methods could keep it from a pickle."""
+    if any(is_foreign(getattr(cls, name, None)) for name in _PICKLING):
+        for base in filter(is_native, cls.__mro__[:-1]):
+            if read := _CONTENTS.get(base) or vars(base).get("__reduce__"):
+                return lambda value: {"<content>": read(value)}
+    return left_out
 
 
 def pickled_state(value: Any) -> Fields:

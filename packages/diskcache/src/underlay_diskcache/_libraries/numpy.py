@@ -54,7 +54,7 @@ def values_of(array: Any) -> Any:
 
 def _dtype(dtype: Any) -> Any:
     if dtype.names is not None:
-        fields = [(name, _dtype(dtype[name]), dtype.fields[name][1]) for name in dtype.names]
+        fields = [(name, _dtype(dtype[name]), *dtype.fields[name][1:]) for name in dtype.names]
         return [dtype.itemsize, fields]
     if dtype.subdtype is not None or dtype.kind == "T":
         return str(dtype)
@@ -100,7 +100,8 @@ def _generator(generator: Any) -> Fields | None:
 
 def _vectorized(function: Any) -> Fields:
     names = ("pyfunc", "otypes", "excluded", "signature")
-    return {name: getattr(function, name) for name in names}
+    given = {"doc": function._doc} if getattr(function, "_doc", None) else {}
+    return {name: getattr(function, name) for name in names} | given
 
 
 DESCRIBERS: dict[str, Describer] = {

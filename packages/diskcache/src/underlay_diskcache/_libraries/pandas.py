@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timezone
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .protocol import Columns, Describer, Fields
+from .protocol import Columns, Describer, Fields, Noise
 
 
 def _column(values: Any) -> Any:
@@ -43,13 +44,26 @@ def _index(index: Any) -> Fields:
         values = [*index.levels, *index.codes]
     else:
         values = _column(index)
-    return {"names": list(index.names), "<values>": values, "freq": getattr(index, "freqstr", None)}
+    fields = {
+        "names": list(index.names),
+        "<values>": values,
+        "freq": getattr(index, "freqstr", None),
+    }
+    if calendar := getattr(getattr(index, "freq", None), "weekmask", None):  # Its name lacks these.
+        fields["<calendar>"] = (calendar, index.freq.holidays)
+    if getattr(index, "sortorder", None) is not None:
+        fields["sortorder"] = index.sortorder
+    return fields
 
 
 def _extension(array: Any) -> Fields:
     """Describe an extension array, without what lies under its missing values."""
     dtype = array.dtype
-    fields = {"dtype": f"{dtype} {getattr(dtype, 'storage', '')}"}
+    fields: Fields = {"dtype": f"{dtype} {getattr(dtype, 'storage', '')}"}
+    if isinstance(zone := getattr(dtype, "tz", None), timezone) and zone.tzname(None)[:3] != "UTC":
+        fields["tz"] = zone  # Its name is the user's, and says nothing of its offset.
+    if isinstance(array, pd.arrays.SparseArray) and array.kind != "integer":
+        fields["kind"] = array.kind
     if isinstance(array, pd.Categorical):
         return {"categories": array.categories, "ordered": array.ordered, "<codes>": array.codes}
     if isinstance(array, pd.arrays.ArrowExtensionArray):
@@ -66,6 +80,10 @@ DESCRIBERS: dict[str, Describer] = {
     "pandas.Series": _series,
     "pandas.Index": _index,
     "pandas.ExtensionArray": _extension,
+}
+NOISE: Noise = {
+    f"pandas.{name}": {"_cache": "what it has worked out from the rest"}
+    for name in ("SelectionMixin", "ExtensionArray", "Index")
 }
 
 

@@ -33,7 +33,7 @@ WITH_MODES = ("torch", "jax")
 
 # Any other installed library may make a prompt or a schema of a docstring or an annotation.
 BLIND_TO_METADATA = words("""
-    PIL httpx jax jaxlib joblib matplotlib numba numpy pandas polars pyarrow requests
+    PIL attr attrs httpx jax jaxlib joblib matplotlib numba numpy pandas polars pyarrow requests
     safetensors scipy sklearn tokenizers torch tqdm yaml
 """)
 STANDARD_READERS = words("annotationlib cmd doctest inspect pydoc unittest xmlrpc")

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any
 
 from .protocol import (
@@ -75,6 +76,10 @@ def _variable(variable: Any) -> Fields:
 
 def _exception(error: BaseException) -> Fields:
     links = {name: getattr(error, name) for name in ("__cause__", "__context__")}
+    for name in ("name", "value", "code"):  # Some built-in ones keep these outside their pickle.
+        if type(getattr(type(error), name, None)) is MemberDescriptorType:
+            part = getattr(error, name, None)
+            links[name] = None if any(part is each for each in error.args) else part
     return {GENERAL: True, **{name: link for name, link in links.items() if link is not None}}
 
 
@@ -126,6 +131,9 @@ DESCRIBERS: dict[str, Describer] = {
     },
     "builtins.BaseException": _exception,
     "http.HTTPConnection": _named("host", "port"),
+    **dict.fromkeys(("_ctypes.CField", "ctypes.CField"), _named("offset", "size")),
+    # As a decorator, it makes a new generator for each call. Once entered, it has no `func`.
+    "contextlib._GeneratorContextManagerBase": _named("func", "args", "kwds"),
     "tqdm.tqdm": _named("iterable"),
     "enum.Enum": _member,
     "typing.ForwardRef": _named("__forward_arg__"),
