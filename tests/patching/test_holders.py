@@ -180,6 +180,12 @@ def test_other_holders_in_libraries_give_one_warning_and_are_listed(modules, tmp
     assert lib.loss is not new
 
 
+def test_a_function_that_refers_to_itself_is_not_its_own_holder(modules):
+    lib = modules(lib="def make():\n def f(x): return f\n return f\nf = make()")("lib")
+    with patch(lib, "f", new):
+        assert lib.f(0) == "new"
+
+
 def test_undo_names_a_holder_that_keeps_the_replacement(modules):
     lib = modules(lib="def f(x): ...\ndef wrap(g): return lambda x: g(x)")("lib")
     handle = patch(lib, "f", new)
@@ -200,6 +206,25 @@ def test_hooks_follow_patches_of_a_class_and_of_its_base_whenever_they_were_adde
     for handle, expected in (above, [1, "base", "child"]), (below, [1, "base"]), (below, [1]):
         assert [layer.forward(1) for layer in layers] == [expected] * 8
         handle.undo()
+
+
+def test_hooks_follow_a_set_that_patches_one_method_twice(load):
+    layer, patches = load("hooks").by_attribute(load("lib.core").Layer()), PatchSet("twice")
+    patches.add(type(layer), "forward", forward)
+    patches.add(type(layer), "forward", lambda self, x: "top")
+    with patches:
+        assert layer.forward(1) == "top"
+    assert layer.forward(1) == [1]
+
+
+def test_one_replacement_for_two_hooked_methods_is_undone_to_each(load):
+    layer = load("hooks").by_attribute(load("lib.core").Layer())
+    layer.backward = layer.backward
+    first, second = (patch(type(layer), name, forward) for name in ("forward", "backward"))
+    first.undo()
+    assert (layer.forward(1), layer.backward(1)) == ([1], "new")
+    second.undo()
+    assert layer.backward(1) == [-1]
 
 
 def test_a_patch_keeps_no_hooked_model_alive(load):

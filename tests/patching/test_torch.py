@@ -53,6 +53,7 @@ def test_typed_tensor_aliases_equal_tensor():
     assert check(old, new, annotations=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot reach the original in torch.jit")
 def test_a_builtin_needs_force_and_examples_can_vouch_for_it():
     def relu(input):
         return input.clamp(min=0)
@@ -133,7 +134,6 @@ def test_compile_unwraps_a_compiled_function_and_the_result_pickles():
 def test_a_wrapper_round_a_compiled_function_is_not_unwrapped():
     inner = torch.compile(doubled, backend="eager")
     outer = functools.wraps(inner)(lambda self, x: inner(self, x) + 1)
-    del outer.get_compiler_config  # torch declines to compile whatever has this
     with patch(Block, "forward", outer, compile={"backend": "eager"}):
         assert Block()(X).tolist() == [-1, 9]
 

@@ -3,7 +3,9 @@ import collections
 import copy
 import random
 import threading
+import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -150,6 +152,8 @@ X = torch.arange(6.0).view(2, 3)
         (lambda x: x.argmax(0), lambda x: x.argmin(0), X, "3 of 3 elements differ"),
         (lambda x: x / x.clamp(min=1), lambda x: x / x, X, "NaN or infinite"),
         (lambda x: x * 1e-9, lambda x: x * 2e-9, X, "results differ"),
+        (lambda x: (x + 4e4).half(), lambda x: (x + 7e4).half(), X, "NaN or infinite"),
+        (lambda x: x + torch.randn(3) / 100, lambda x: x + torch.randn(3) / 90, X, "differ"),
         (lambda x: (x, x), lambda x: (x, None), X, r"output\[1\]"),
         (lambda x: x[9], lambda x: x, X, "the original raises IndexError"),
         (sum, sum, (n for n in range(3)), "a generator cannot be read by both"),
@@ -172,6 +176,8 @@ def test_a_difference_is_found(original, replacement, argument, text):
         (lambda x: x[:0], X.clone().requires_grad_()),
         (lambda x: x.normal(), np.random.default_rng(0)),
         (lambda x: next(x), iter([1, 2])),
+        (lambda x: x.update({time.perf_counter(): weakref.ref(Block())}), {}),
+        (lambda x: x(X)[0], nn.LSTM(3, 2)),
         (lambda x: x.locked(), threading.Lock()),
         (lambda x: copy.deepcopy(x), nn.Linear(2, 2)),
     ],
@@ -205,6 +211,12 @@ def test_16_bit_results_are_judged_against_float32(dtype):
         verify(exact, rough, x)
     with pytest.raises(PatchError):
         verify(exact, lambda x: exact(x) * 1.02, x)
+
+
+def test_a_kernel_that_does_not_overflow_where_the_original_does_passes():
+    x = torch.full((4,), 300.0).half()
+    result, _ = verify(lambda x: (x * x).sqrt(), lambda x: x.abs(), x)
+    assert result.isfinite().all()
 
 
 def test_a_fused_backward_that_adds_to_grad_itself_adds_once():

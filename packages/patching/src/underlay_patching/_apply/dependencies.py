@@ -52,6 +52,7 @@ def dependencies(callables: Collection[object], original: object) -> set[tuple[i
             further = [*read(globals_, value.__globals__), *_imported(imports, value.__globals__)]
             further += [Cell(cell, None).read() for cell in cells]
             further += [value.__defaults__, value.__kwdefaults__]
+            found.add((id(vars(value)), "__wrapped__"))
             pending += [(receiver, names, None)] if receiver is not None else []
             receiver = None
         elif kind is functools.partial and is_new:

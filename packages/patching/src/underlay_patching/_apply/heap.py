@@ -138,7 +138,8 @@ class Search:
     def chains(self, links: Iterable[Link]) -> dict[Link, list[Chain]]:
         """For each link, the chains from it that end in something with a name."""
         found: dict[Link, list[Chain]] = defaultdict(list)
-        level, seen = [(link,) for link in links], set[object]()
+        level: list[tuple[Link, ...]] = [(link,) for link in links]
+        seen: set[object] = set()
         while level := [each for each in level if not _ends(each, found)]:
             above: dict[int, list[Link]] = {}
             tops = _tops(level, above)
@@ -212,10 +213,11 @@ def _links(holders: Iterable[Any], wanted: set[int]) -> dict[int, list[Link]]:
 
 def _references(holder: Any, wanted: set[int]) -> list[tuple[Any, int]]:
     """The key and the id of each wanted object that `holder` could call or hand out."""
-    kind, space = type(holder), namespace(holder)
+    kind = type(holder)
     is_ours = str(kind.__module__).startswith("underlay_")
     if is_ours or issubclass(kind, (FrameType, GeneratorType, ModuleType)):
         return []
+    space = namespace(holder)
     pairs: list[tuple[Any, Any]] = [("__dict__", space)]
     if issubclass(kind, dict):
         pairs += dict.copy(holder).items()

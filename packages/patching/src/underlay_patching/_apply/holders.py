@@ -92,7 +92,7 @@ def _beyond_hooks(holders: Holders, links: list[Link]) -> list[Link]:
     for link in links:
         if type(link.holder) is MethodType and link.place not in settled:
             receiver = link.holder.__self__
-            cls = receiver if issubclass(type(receiver), type) else type(receiver)
+            cls: Any = receiver if issubclass(type(receiver), type) else type(receiver)
             if isinstance(target, type) and target not in cls.__mro__:
                 settled.add(link.place)
             elif isinstance(target, type) and cls is not receiver:
@@ -133,6 +133,8 @@ def _place(holders: Holders, link: Link, chains: list[Chain]) -> None:
 
 def _is_worth_a_warning(chain: Chain, scope: Scope) -> bool:
     first = chain.links[0].holder
+    if any(link.holder is scope.base.function for link in chain.links):
+        return False  # the original's reference to itself
     if isinstance(scope.base.function, type) and isinstance(first, (tuple, CellType)):
         return False  # bases, `isinstance` checks and type arguments
     if chain.is_loose:

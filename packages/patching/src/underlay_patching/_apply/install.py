@@ -184,10 +184,13 @@ def install(journal: Journal, entry: Entry, above: Entry | None = None) -> None:
         slot.push(journal, entry, entry.stored if slot is own else entry.bare(entry.stored), depth)
     code = getattr(entry.replacement, "__code__", None)
     routes = (mentions(code)[1] if code else set()) - {entry.base.name}
-    hooks = [slot for slot in _hooks(entry, entry.found) if slot.key not in routes]
+    journal.assign(entry, slots=tuple(depths))
+    # An earlier patch of the same set may have rebound them since they were found.
+    beneath = entry.beneath(as_held=True).function
+    hooks = [slot for slot in _hooks(entry, entry.found, beneath) if slot.key not in routes]
     for slot in hooks:
         rebind(journal, slot, entry.bare(entry.stored))
-    journal.assign(entry, slots=tuple(depths), hooks={slot.place for slot in hooks})
+    journal.assign(entry, hooks={slot.place for slot in hooks})
     entry.found = ()
     for index, key in _indexes(entry):
         journal.put(index, key, (*index.get(key, ()), entry))
@@ -231,7 +234,7 @@ def _followers(entry: Entry, own: Slot) -> dict[Slot, int]:
     return {slot: depth for slot, depth in followers.items() if not is_used(slot, depth)}
 
 
-def _hooks(entry: Entry, found: Iterable[Holders]) -> Iterator[Slot]:
+def _hooks(entry: Entry, found: Iterable[Holders], also: object = ABSENT) -> Iterator[Slot]:
     """The bound methods among `found` that are copies of this entry's attribute."""
     for holders in found:
         # One function may replace several methods of a class.
@@ -243,7 +246,7 @@ def _hooks(entry: Entry, found: Iterable[Holders]) -> Iterator[Slot]:
             is_foreign = isinstance(target, type) and receiver is not None
             if is_foreign and target not in getattr(receiver, "__mro__", type(receiver).__mro__):
                 continue
-            if id(unbound(held)) == holders.value and slot.place not in others:
+            if id(unbound(held)) in (holders.value, id(also)) and slot.place not in others:
                 yield slot
 
 
@@ -251,14 +254,17 @@ def remove_all(journal: Journal, entries: Sequence[Entry]) -> list[str]:
     """Undo entries, the last first. Returns a sentence for each thing that could not be undone."""
     late = survey(live=entries)
     adopt(journal, late)
-    left = [name for entry in entries[::-1] for name in _remove(journal, entry, late.get(entry))]
+    by_value = {found.value: found for found in late.values()}
+    left = [name for e in entries[::-1] for name in _remove(journal, e, late.get(e), by_value)]
     changed = f"someone else changed {', '.join(left)} after it was patched; that change stays"
     kept = sorted({name for found in late.values() for name in found.unreached.values()})
     held = f"undo cannot reach {', '.join(kept)}, which took the replacement and keeps it"
     return [changed] * bool(left) + [held] * bool(kept)
 
 
-def _remove(journal: Journal, entry: Entry, late: Holders | None) -> list[str]:
+def _remove(
+    journal: Journal, entry: Entry, late: Holders | None, by_value: dict[int, Holders]
+) -> list[str]:
     """Undo an entry. Returns the slots that were left, as someone else has changed them."""
     base, beneath, slots = entry.base, entry.beneath(as_held=True), entry.slots
     own, is_hooked = slots[0], False
@@ -266,6 +272,8 @@ def _remove(journal: Journal, entry: Entry, late: Holders | None) -> list[str]:
     if late and [layer.value for layer in own.layers].count(entry.stored) == 1:
         for slot in list(_hooks(entry, [late])):
             rebind(journal, slot, beneath.function)
+            if id(beneath.function) in by_value:  # a patch that is about to be undone too
+                by_value[id(beneath.function)].hooks.append(slot)
     elif entry.aliases and not isinstance(base.target, (type, ModuleType)):
         is_users = entry.holders(ABSENT).scope.is_users
         for slot in hook_slots(base.target, base.name, id(entry.stored), "", is_users):

@@ -149,7 +149,7 @@ def _holders(target: object) -> tuple[object, ...]:
 
 
 def stored_member(
-    target: object, name: str, read: Callable[[Slot], Any] = Attribute.read
+    target: object, name: str, read: Callable[[Any], Any] = Attribute.read
 ) -> Member | None:
     """The attribute in the target or its classes, with `read` saying what each of them stores."""
     for holder in _holders(target):

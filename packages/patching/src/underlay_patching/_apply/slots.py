@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import MemberDescriptorType
@@ -215,10 +216,8 @@ class Item(Slot):
 def _inherits(registry: object, key: object) -> bool:
     """Whether an entry comes from a shared table that an assignment would only hide, as in a
     `ChainMap` and in transformers' interfaces. Such an assignment is undone by deleting it."""
-    stored = namespace(registry)
-    tables = [
-        each for each in (*stored.values(), *stored.get("maps", ())[:1]) if type(each) is dict
-    ]
+    stored = registry.maps[:1] if isinstance(registry, ChainMap) else namespace(registry).values()
+    tables = [each for each in stored if type(each) is dict]
     return bool(tables) and not isinstance(registry, dict) and all(key not in t for t in tables)
 
 

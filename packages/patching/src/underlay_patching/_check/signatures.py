@@ -93,9 +93,8 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
 
 
 def _own_signature(function: FunctionType) -> Signature:
-    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
-    bare.__kwdefaults__ = function.__kwdefaults__
-    bare.__annotations__ = cpython.annotations(function)
+    bare = cpython.duplicate(function)
+    vars(bare).clear()
     return inspect.signature(bare)
 
 

@@ -10,7 +10,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 _CHUNK = 128
@@ -33,7 +33,7 @@ def namespace(value: object) -> dict[str, Any]:
 def modules() -> dict[str, dict[str, Any]]:
     """The namespace of each loaded module."""
     return {
-        name: ModuleType.__dict__["__dict__"].__get__(module)
+        name: object.__getattribute__(module, "__dict__")
         for name, module in sys.modules.copy().items()
         if issubclass(type(module), ModuleType)
     }
@@ -116,12 +116,21 @@ def signature(function: Any) -> inspect.Signature:
         return inspect.signature(function, annotation_format=_text_format())  # type: ignore[call-arg, unused-ignore]
 
 
-def annotations(function: Any) -> dict[str, Any]:
+def _annotations(function: Any) -> dict[str, Any]:
     """A function's annotations, as `signature` gives them."""
     try:
         return dict(function.__annotations__)
     except Exception:
         return inspect.get_annotations(function, format=_text_format())  # type: ignore[call-arg, unused-ignore]
+
+
+def duplicate(function: FunctionType) -> FunctionType:
+    """A function like this one, to which no name leads."""
+    parts = function.__code__, function.__globals__, None, function.__defaults__
+    twin = FunctionType(*parts, function.__closure__)
+    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, _annotations(function)
+    vars(twin).update(vars(function))
+    return twin
 
 
 def _text_format() -> Any:

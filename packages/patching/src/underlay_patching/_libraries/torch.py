@@ -4,6 +4,7 @@ Private names, tested on torch 2.4, 2.13 and 2.14, and what happens without each
 
 - `Module._modules`: patching an instance that has children is refused.
 - The marks that `torch.compile` leaves on a function: `compile=` compiles it again as it is.
+- `FakeTensor`: `verify` reports that a call made while tracing cannot be compared.
 - `_top_saved_tensors_default_hooks`: every trial has hooks of its own, which `torch.func` refuses.
 """
 
@@ -14,9 +15,13 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from types import FunctionType
 from typing import Any
 
 from .._errors import PatchError
+from .cpython import duplicate
+
+_MARKS = "_torchdynamo", "get_compiler_config"
 
 
 def _is(value: object, module: str, *names: str) -> bool:
@@ -79,6 +84,16 @@ def uncompiled(function: Any) -> Any:
 def compiled(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     import torch
 
+    # `functools.wraps` has copied a compiled function's marks, and torch would skip the wrapper.
+    marks = getattr(function, "__dict__", {})
+    if (
+        type(function) is FunctionType
+        and "_torchdynamo_orig_callable" in marks
+        and not marks.get("_torchdynamo_disable")
+    ):
+        function = duplicate(function)
+        for name in [name for name in vars(function) if name.startswith(_MARKS)]:
+            delattr(function, name)
     return torch.compile(function, **options)
 
 
@@ -97,6 +112,11 @@ def never_traced(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def is_array(value: object) -> bool:
     return _is(value, "torch", "Tensor")
+
+
+def is_symbolic(value: object) -> bool:
+    """Whether a tracer is standing this in for a tensor."""
+    return _is(value, "torch._subclasses", "FakeTensor") or _is(value, "torch.fx", "Proxy")
 
 
 def form(tensor: Any) -> str:

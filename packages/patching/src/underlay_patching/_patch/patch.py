@@ -35,12 +35,10 @@ class Patch:
         state: `"pending"` until the module is imported, then `"active"` or `"refused"`; at last,
             `"undone"`.
         error: The `PatchError` of a pending patch that was refused, or `None`.
+        aliases: Whether other holders of the original follow it.
         applied_by: The name of its `PatchSet`, or else of the module that called `patch`.
         applied_at: The `file:line` of that call.
     """
-
-    # In slots, so that a search for the holders of a function sees at once whose these are.
-    __slots__ = ("__dict__", "__weakref__", "original", "replacement")
 
     def __init__(self, asked: Request, applied_by: str | None = None) -> None:
         frame = caller()[0]
@@ -51,6 +49,7 @@ class Patch:
         self.replacement: Any = None
         self.original: Any = None
         self.state: Literal["pending", "active", "refused", "undone"] = "pending"
+        self.aliases: bool = asked.aliases
         self.error: PatchError | None = None
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -12,7 +12,7 @@ from typing import Any
 from .._apply.holders import reference_to
 from .._apply.members import declared
 from .._apply.slots import ABSENT, Attribute
-from .._libraries.cpython import annotations
+from .._libraries.cpython import duplicate
 from .plans import Request
 
 
@@ -60,20 +60,11 @@ def _portable(variant: Any) -> Any:
                 return variant
             # The worker of a cluster has another `__main__`.
             cloudpickle = sys.modules.get("cloudpickle") if module == "__main__" else None
-            return _Made(_find, (module, name, cloudpickle and cloudpickle.dumps(_twin(variant))))
+            return _Made(
+                _find, (module, name, cloudpickle and cloudpickle.dumps(duplicate(variant)))
+            )
         inner = getattr(inner, "__wrapped__", None)
-    return _twin(variant)
-
-
-def _twin(function: FunctionType) -> FunctionType:
-    """A copy that no name leads to: cloudpickle sends it whole, and pickle says that it cannot."""
-    code = function.__code__
-    twin = FunctionType(
-        code, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, annotations(function)
-    vars(twin).update(vars(function))
-    return twin
+    return duplicate(variant)  # cloudpickle sends it whole, and pickle says that it cannot
 
 
 def _lookup(found: object, qualname: str) -> object:

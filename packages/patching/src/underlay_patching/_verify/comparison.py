@@ -15,7 +15,6 @@ from .._check.values import equal
 from .._errors import describe
 from .._libraries import torch
 from .._libraries.arrays import library_of
-from .sandbox import TooLarge
 from .tolerance import Tolerance, judge
 from .trials import Node, Trial, run
 
@@ -41,62 +40,87 @@ def compare(
     original: Callable[..., Any], replacement: Callable[..., Any], call: Call, tolerance: Tolerance
 ) -> Outcome:
     """Run both from the present state, which is the same afterwards."""
-    versions = {"original": original, "replacement": replacement}
+    trial = functools.partial(run, {"original": original, "replacement": replacement}, call=call)
     try:
-        old = run(versions, "original", call)
-        new = run(versions, "replacement", call, like=old)
-    except (TooLarge, RecursionError, RuntimeError) as error:
+        old = trial("original")
+        new = trial("replacement", like=old)
+        if old.error and type(old.error) is type(new.error):
+            return Outcome(error=old.error)
+        if error := old.error or new.error:
+            role = "original" if old.error else "replacement"
+            return Outcome([f"the {role} raises {describe(error)}"])
+        return _Comparison(
+            old, new, functools.partial(trial, "original", like=old), tolerance
+        ).run()
+    except Exception as error:  # the program's own call is yet to come, and must not be lost
         return Outcome([f"the two cannot be compared: {describe(error)}"])
-    if old.error and type(old.error) is type(new.error):
-        return Outcome(error=old.error)
-    if failure := old.error or new.error:
-        return Outcome(
-            [f"the {'original' if old.error else 'replacement'} raises {describe(failure)}"]
+
+
+@dataclass
+class _Comparison:
+    old: Trial
+    new: Trial
+    again: Callable[..., Trial]  # runs the original once more
+    tolerance: Tolerance
+
+    def run(self) -> Outcome:
+        old, new, seen = self.old, self.new, set[tuple[int, int]]()
+        outcome = Outcome(seconds=(old.seconds, new.seconds))
+        changes, problems = self._changes(new, seen), []
+        for path, left, right in _pairs({"output": old.output}, {"output": new.output}, seen):
+            size, problem = self._differs(path, left, right)
+            outcome.output_error = max(outcome.output_error, size)
+            problems += [f"the results differ: at {path}: {problem}"] if problem else []
+        # Clocks, counters and ids differ between two runs of the original too, and prove nothing.
+        unstable = self._changes(self.again(), set()) if changes else {}
+        problems += [problem for place, problem in changes.items() if place not in unstable]
+        scale = max(map(torch.largest, old.gradients.values()), default=0.0)
+        for path, left, right in _gradient_pairs(old, new):
+            name = f"the gradient of {path}"
+            size, problem = self._differs(name, left, left * 0 if right is None else right, scale)
+            outcome.gradient_error = max(outcome.gradient_error or 0.0, size)
+            if problem:
+                problems.append(f"{name} {'is missing' if right is None else 'differs'}: {problem}")
+        if len(problems) > _MAX_PROBLEMS:
+            problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more differences"]
+        outcome.problems = list(map(torch.tidy, problems))
+        return outcome
+
+    def _changes(self, other: Trial, seen: set[tuple[int, int]]) -> dict[str, str]:
+        """How a trial left the arguments otherwise than the original did, by the place."""
+        found: dict[str, str] = {}
+        for path, left, right in (
+            () if other.error else _pairs(self.old.arguments, other.arguments, seen)
+        ):
+            is_untouched = id(left) in self.old.untouched
+            if is_untouched and id(right) in other.untouched:
+                continue
+            size, problem = self._differs(path, left, right)
+            if is_untouched and size and (problem or self.tolerance == Tolerance()):
+                how = problem or f"by up to {size:.3g}"
+                found[path] = f"it changes {path}, which the original does not: {how}"
+            elif problem:
+                is_entry = path.endswith("]") and (left is ABSENT or right is ABSENT)
+                place = path.rpartition("[")[0] if is_entry else path
+                found.setdefault(place, f"{path} differs after the call: {problem}")
+        return found
+
+    def _differs(
+        self, path: str, left: Any, right: Any, scale: float | None = None
+    ) -> tuple[float, str | None]:
+        if not library_of(left) or library_of(left) is not library_of(right):
+            return _difference(left, right, self.tolerance)
+        return judge(
+            left, right, lambda: self._exact.get(path), self.tolerance, self.old.is_16_bit, scale
         )
 
-    @functools.cache
-    def exact() -> dict[str, Any]:
-        wide = run(versions, "original", call, like=old, widen=16 if old.is_16_bit else 32)
-        pairs = _pairs(
-            old.arguments | {"output": old.output}, wide.arguments | {"output": wide.output}
-        )
-        gradients = {f"the gradient of {path}": each for path, each in wide.gradients.items()}
-        return {} if wide.error else {path: value for path, _, value in pairs} | gradients
-
-    def differs(path: str, left: Any, right: Any, scale: float | None = None) -> tuple[float, Any]:
-        if not library_of(left):
-            return _difference(left, right, tolerance)
-        return judge(left, right, lambda: exact().get(path), tolerance, old.is_16_bit, scale)
-
-    outcome = Outcome(seconds=(old.seconds, new.seconds))
-    problems = outcome.problems
-    seen: set[tuple[int, int]] = set()
-    changes = []
-    for path, left, right in _pairs(old.arguments, new.arguments, seen):
-        if id(left) in old.untouched and id(right) in new.untouched:
-            continue
-        size, problem = differs(path, left, right)
-        is_overwritten = id(left) in old.untouched and library_of(right) and size
-        if is_overwritten and (problem or tolerance == Tolerance()):
-            changes.append(f"it changes {path}, which the original does not: {problem or size}")
-        elif problem:
-            changes.append(f"{path} differs after the call: {problem}")
-    for path, left, right in _pairs({"output": old.output}, {"output": new.output}, seen):
-        size, problem = differs(path, left, right)
-        outcome.output_error = max(outcome.output_error, size)
-        problems += [f"the results differ: at {path}: {problem}"] if problem else []
-    problems += changes
-    scale = max(map(torch.largest, old.gradients.values()), default=0.0)
-    for path, left, right in _gradient_pairs(old, new):
-        name = f"the gradient of {path}"
-        size, problem = differs(name, left, left * 0 if right is None else right, scale)
-        outcome.gradient_error = max(outcome.gradient_error or 0.0, size)
-        if problem:
-            problems.append(f"{name} {'is missing' if right is None else 'differs'}: {problem}")
-    if len(problems) > _MAX_PROBLEMS:
-        problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more differences"]
-    problems[:] = map(torch.tidy, problems)
-    return outcome
+    @functools.cached_property
+    def _exact(self) -> dict[str, Any]:
+        """All that the original gives in twice the precision, if it runs that way."""
+        trials = self.old, self.again(widen=16 if self.old.is_16_bit else 32)
+        old, wide = (each.arguments | {"output": each.output} for each in trials)
+        gradients = {f"the gradient of {path}": each for path, each in trials[1].gradients.items()}
+        return {path: value for path, _, value in _pairs(old, wide)} | gradients
 
 
 def _gradient_pairs(old: Trial, new: Trial) -> Iterator[tuple[str, Any, Any]]:
@@ -107,7 +131,8 @@ def _gradient_pairs(old: Trial, new: Trial) -> Iterator[tuple[str, Any, Any]]:
         if path.startswith("replacement.")
     }
     for path in old.gradients | new.gradients:
-        left, right = old.gradients.get(path), new.gradients.get(path)
+        left: Any = old.gradients.get(path)
+        right: Any = new.gradients.get(path)
         if right is None and own and path.startswith("original."):
             if path in own and own[path].shape == left.shape:
                 yield path, left, own[path]
@@ -143,7 +168,7 @@ def _difference(left: Any, right: Any, tolerance: Tolerance) -> tuple[float, str
         size, same = abs(left - right), cmath.isclose(left, right, rel_tol=rtol, abs_tol=atol)
     elif not same and type(left) is type(right):  # made anew by each run
         is_function = isinstance(left, (FunctionType, MethodType, functools.partial))
-        same = is_function or (type(left).__eq__ is object.__eq__ and hasattr(left, "__next__"))
+        same = is_function or isinstance(left, Iterator)
     return size, None if same else f"expected {_shown(left)}, got {_shown(right)}"
 
 

@@ -61,8 +61,6 @@ class PatchCallReport:
 class Recorder:
     """Counts the calls of one patch, and compares the first few of each kind."""
 
-    __slots__ = ("__dict__", "original")  # as in `Patch`
-
     def __init__(self, name: str, tolerance: Tolerance, calls: int) -> None:
         self.name, self._tolerance, self._wanted = name, tolerance, calls
         self.original: Any = None  # the layer beneath the recorder, which is the replacement
@@ -73,7 +71,7 @@ class Recorder:
     def choose(self, call: Call) -> Any:
         """Take note of a call, and return the function that should run it."""
         original = self.reference and self.reference()
-        if original is None:
+        if original is None or any(map(torch.is_symbolic, (*call[0], *call[1].values()))):
             return self.original
         if comparing.locked():  # within another patch's comparison, which judges that patch alone
             return original
@@ -114,7 +112,7 @@ class Recorder:
         )
 
 
-def _kind(value: Any) -> Hashable:
+def _kind(value: Any) -> Any:
     """What tends to send a call down another path: a mask or none, one token or many, training."""
     if library_of(value):
         ones = () if getattr(value, "is_nested", False) else [size == 1 for size in value.shape]

@@ -30,19 +30,19 @@ ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None)})
 _DATA = {"abc", "argparse", "builtins", "collections", "contextlib", "functools", "types", "typing"}
 
 
-class TooLarge(Exception):
-    """The arguments refer to more objects than can be put back."""
-
-
 @functools.lru_cache(maxsize=4096)
-def treatment(kind: type) -> Literal["enter", "copy", "leave"]:
+def treatment(kind: Any) -> Literal["enter", "copy", "leave"]:
     """Whether the objects of a class are restored in place, copied whole, or left alone."""
     homes = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, (type, ModuleType, Enum)) or any(h.startswith("underlay") for h in homes):
         return "leave"
     is_value = hasattr(kind, "__deepcopy__") or hasattr(kind, "__array_interface__")
     if (is_value and not hasattr(kind, "forward")) or kind is bytearray:
-        return "leave" if kind.__hash__ and homes & sys.stdlib_module_names - _DATA else "copy"
+        return (
+            "leave"
+            if kind.__hash__ is not None and homes & sys.stdlib_module_names - _DATA
+            else "copy"
+        )
     return "leave" if homes & sys.stdlib_module_names - _DATA else "enter"
 
 
@@ -87,12 +87,12 @@ class Sandbox(contextlib.ExitStack[None]):
             return value
         if id(value) not in self._seen:
             if len(self._seen) > _MAX_OBJECTS:
-                raise TooLarge(f"its arguments refer to more than {_MAX_OBJECTS:,} objects")
+                raise ValueError(f"its arguments refer to more than {_MAX_OBJECTS:,} objects")
             self._seen[id(value)] = value, self._made(value, path[-_MAX_PATH:], far)
         return self._seen[id(value)][1]
 
     def _made(self, value: Any, path: str, far: bool) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         for library in self._libraries:
             if library.is_array(value):
                 made, leaf = library.copied(value, self._widen)
@@ -139,7 +139,7 @@ class Sandbox(contextlib.ExitStack[None]):
         elif issubclass(kind, dict):
             self._enter_dict(value, lambda key: f"{path}[{short(key)}]", far)
         elif base := next((base for base in (list, deque, set) if issubclass(kind, base)), None):
-            saved = list(base.__iter__(value))  # type: ignore[attr-defined]
+            saved = list(base.__iter__(value))
             self.callback(_refill, value, base, saved)
             if not ATOMS.issuperset(map(type, saved)):
                 fresh = [self._substitute(v, f"{path}[{i}]", far) for i, v in enumerate(saved)]
@@ -157,7 +157,7 @@ class Sandbox(contextlib.ExitStack[None]):
         base: Any = OrderedDict if isinstance(table, OrderedDict) else dict
         saved = dict(base.items(table))
         self.callback(_reset, table, base, saved)
-        fresh = {}
+        fresh: dict[Any, Any] = {}
         for key, held in saved.items():
             is_tensor = torch.is_array(key)  # as in an optimizer's state
             name = path(len(fresh) if is_tensor else key)

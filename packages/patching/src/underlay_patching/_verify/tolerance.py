@@ -32,13 +32,7 @@ class Error:
         usual = size[size < largest / 2]
         self.scale, self.typical = _max(usual), _rms(usual, len(usual))
         same = (right == other) | ((right != right) & (other != other))
-        if right.dtype == other.dtype or len(usual) < self.count:
-            same |= (
-                (size >= largest / 2)
-                & (abs(other) >= largest / 2)
-                & (right == right)
-                & ((right.real < 0) == (other.real < 0))
-            )
+        same |= (right.real < -largest / 2) & (other.real < -largest / 2)
         self.sizes, self.each = size[~same], abs(right[~same] - other[~same])
         self.each[self.each != self.each] = math.inf
         self.sizes[~(self.sizes < math.inf)] = 0
@@ -72,61 +66,58 @@ def judge(
     `exact` gives the original's result in twice the precision, or `None` if there is none.
     """
     library = library_of(expected)
-    if library is not library_of(actual) or library.form(expected) != library.form(actual):
-        got = library.form(actual) if library is library_of(actual) else type(actual).__name__
-        return math.inf, f"expected {library.form(expected)}, got {got}"
+    if library.form(expected) != library.form(actual):
+        return math.inf, f"expected {library.form(expected)}, got {library.form(actual)}"
     old, new = library.numbers(expected), library.numbers(actual)
     if not (limits := library.precision(expected)):
         wrong = int((old != new).sum())
-        return (
-            math.inf if wrong else 0.0,
-            f"{wrong} of {len(old)} elements differ" if wrong else None,
-        )
+        return (math.inf, f"{wrong} of {len(old)} elements differ") if wrong else (0.0, None)
     epsilon, largest = limits
-    error = Error(old, new, largest)
+    error, is_default = Error(old, new, largest), tolerance == Tolerance()
     # A gradient that is zero in theory holds only the rounding errors of larger ones.
-    floor = (largest_gradient or 0) * _FLOAT32 * (epsilon >= _FLOAT32)
-    is_default = tolerance == Tolerance()
+    floor = (largest_gradient or 0) * min(epsilon, _FLOAT32)
 
     def is_close(found: Error) -> bool:
+        if is_default and epsilon > _FLOAT32:
+            return _is_rounding(found, found, epsilon, times=0)
         rtol, atol = _defaults(epsilon, found.scale, largest_gradient is not None)
         rtol = rtol if tolerance.rtol is None else tolerance.rtol
         return found.within(rtol, atol + floor if tolerance.atol is None else tolerance.atol)
 
-    if not error.max or (is_close(error) and not (is_default and epsilon > _FLOAT32)):
+    if not error.max or is_close(error):
         return error.max, None
     wide = exact() if epsilon >= _FLOAT32 and (is_default or is_16_bit) else None
-    fits = is_default and epsilon > _FLOAT32 and _is_rounding(error, error, epsilon, 0, 2)
     if library_of(wide) is library and len(wide := library.numbers(wide)) == len(old):
         noise, found = Error(wide, old, largest), Error(wide, new, largest)
         # Random numbers drawn in another type are other numbers, and no guide to rounding.
-        is_guide = noise.rms <= max(noise.typical / 4, 256 * floor * (1 + 255 * is_16_bit))
-        if is_default and is_guide:
-            is_rounded = is_16_bit and noise.rms > 8 * _FLOAT32 * noise.typical
-            step = max(epsilon, 2**-7) if is_rounded and epsilon == _FLOAT32 else epsilon
-            fits = _is_rounding(found, noise, step, 3 if is_16_bit else 8, 1.25)
-        fits = fits or (is_close(found) and not (is_default and epsilon > _FLOAT32))
-    if fits:
-        return error.max, None
-    if error.max == math.inf:
-        return (
-            math.inf,
-            f"{int((error.each == math.inf).sum())} elements are NaN or infinite in one",
+        limit = (
+            (noise.typical / 4, 2**16 * floor) if is_16_bit else (noise.typical / 1e3, 256 * floor)
         )
+        # A float32 result, as under autocast, may have been through 16 bits on its way.
+        is_rounded = is_16_bit and noise.rms > 8 * _FLOAT32 * noise.typical
+        step = 2**-7 if is_rounded and epsilon == _FLOAT32 else epsilon
+        is_guide = is_default and noise.rms <= max(limit)
+        if is_close(found) or (
+            is_guide and _is_rounding(found, noise, step, 3 if is_16_bit else 8)
+        ):
+            return error.max, None
+    if wrong := int((error.each == math.inf).sum()):
+        return math.inf, f"{wrong} elements are NaN or infinite in one version only"
     return error.max, f"by up to {error.max:.3g}, where the values reach {error.scale:.3g}"
 
 
 def _defaults(epsilon: float, scale: float, is_gradient: bool) -> tuple[float, float]:
     """Those of `torch.testing.assert_close`, with `atol` following values that are far from 1."""
+    if epsilon > _FLOAT32:
+        return 2 * epsilon, epsilon * scale
     rtol, atol = (1e-7, 1e-7) if epsilon < _FLOAT32 else (1.3e-6, 1e-5)
-    rtol = 2 * epsilon if epsilon > _FLOAT32 else rtol
-    return rtol, max(atol * min(scale, 1), (8 if is_gradient else 2) * rtol * scale * (rtol < 1e-5))
+    return rtol, max(atol * min(scale, 1), (8 if is_gradient else 2) * rtol * scale)
 
 
-def _is_rounding(found: Error, noise: Error, epsilon: float, times: float, steps: float) -> bool:
-    """Whether an error is at most some times the original's own, plus some steps of the type."""
+def _is_rounding(found: Error, noise: Error, epsilon: float, times: int) -> bool:
+    """Whether an error is at most some times the original's, plus about a step of the type."""
     return (
-        found.rms <= times * noise.rms + steps * epsilon * found.typical
-        and found.max <= times * noise.max + 2 * steps * epsilon * found.scale
-        and found.max < math.inf
+        found.max < math.inf
+        and found.rms <= times * noise.rms + 1.25 * epsilon * found.typical
+        and found.max <= times * noise.max + 2.5 * epsilon * found.scale
     )

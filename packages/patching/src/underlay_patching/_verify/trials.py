@@ -90,7 +90,9 @@ def _record(
     trial.output = _snapshot({"output": result}, sandbox.entered, nodes, kept)["output"]
     real = {id(made): array for made, array in sandbox.copies.values()}
     for path, leaf in sandbox.leaves.items():
-        if leaf is held.get(path) and leaf.grad is not None:  # the call itself may use or set it
+        if (
+            id(leaf) == id(held.get(path)) and leaf.grad is not None
+        ):  # the call itself may use or set it
             trial.arguments[f"{path}.grad"] = leaf.grad
     # A cache that the call has added to passes gradients on, as an output does.
     outputs |= {k: v for k, v in held.items() if id(v) not in real or not equal(v, real[id(v)])}
@@ -173,7 +175,7 @@ def _snapshot(
 
 
 def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
-    kind = type(value)
+    kind: Any = type(value)
     if issubclass(kind, Mapping) and (
         is_entered or not namespace(value) or isinstance(value, dict)
     ):
@@ -188,7 +190,7 @@ def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(kind) and not is_entered:
         return {f".{f.name}": getattr(value, f.name) for f in dataclasses.fields(kind) if f.compare}
     # Two results are never one object, so their state decides, unless their class says otherwise.
-    if not is_entered and (kind.__eq__ is not object.__eq__ or torch.is_data_source(value)):  # type: ignore[comparison-overlap]
+    if not is_entered and (kind.__eq__ is not object.__eq__ or torch.is_data_source(value)):
         return None
     state = namespace(value) | {slot.key: slot.read() for slot in attributes(value)}
     parts = {f".{name}": item for name, item in state.items() if item is not ABSENT}
