@@ -8,7 +8,6 @@ from typing import Any
 
 from .. import _core
 from .._core import devices, dtypes, must_copy
-from . import torch_internals
 from .dlpack import import_dlpack
 from .loaded import is_instance
 
@@ -85,6 +84,8 @@ def borrow(tensor: Any) -> _core.BufferView:
 
 @cache
 def start_short_cut() -> None:
+    from . import torch_internals
+
     torch = sys.modules["torch"]
     if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         _core.learn_tensor_type(torch.Tensor, torch.UntypedStorage, torch_internals.find(torch))
