@@ -122,13 +122,20 @@ class Lock:
 
         Wherever Ctrl-C stops it, a second call does the rest.
         """
-        with _table.mutex:
+        mutex = _table.mutex
+        try:  # not `with`, which in Python 3.14 can be interrupted between entering and guarding
+            mutex.acquire()
             file = _table.files.get(self._path)
             if file is not None and file.holders.get(self._number) is self:
                 with suppress(OSError):  # it was never locked
                     if file.descriptor is not None:
                         _set(file.descriptor, self._number, False)
                 self._forget(file)
+        finally:
+            try:  # noqa: SIM105 (a call of `suppress` could be interrupted too)
+                mutex.release()
+            except RuntimeError:  # it was never acquired
+                pass
 
     def _forget(self, file: _File) -> None:
         del file.holders[self._number]
