@@ -146,7 +146,8 @@ def test_on_a_newer_python_a_function_runs_uncached_with_a_warning():
         sys.modules["underlay_diskcache._keys.keyer"].UNKNOWN_PYTHON = reason
         from underlay_diskcache import memoize
         whole, each = memoize(lambda: print("ran")), memoize(lambda xs: [print("ran")], each="xs")
-        whole(), whole(), each([[1]]), each([[1]])
+        whole(), whole()
+        each([[1]]), each([[1]])
     """
     done = run_code(script)
     assert done.stdout.split() == ["ran"] * 4

@@ -39,6 +39,7 @@ def bearing_on(
     for patch in patches:
         if matters(patch.module):
             target = ".".join(filter(None, (*name_of(patch.target), patch.name)))
+            target += "" if getattr(patch, "aliases", True) else " alone"
             yield f"patch {target}", patch.replacement
     owned = {
         module if isinstance(setting, ModuleType) else setting.key: setting

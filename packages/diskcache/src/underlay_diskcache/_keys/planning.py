@@ -77,6 +77,8 @@ def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
         elif isinstance(definition, FunctionType):
             draft.use(library_named(definition.__module__))
             if is_exported(definition):
+                if exported_name(definition)[-1] == 0:  # Ours, and once a class, as `span` was.
+                    return
                 draft.parts.append(
                     (f"wrapper {definition.__qualname__}", exported_name(definition))
                 )

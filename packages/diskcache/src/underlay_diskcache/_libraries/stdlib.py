@@ -136,7 +136,7 @@ DESCRIBERS: dict[str, Describer] = {
     "contextlib._GeneratorContextManagerBase": _named("func", "args", "kwds"),
     "tqdm.tqdm": _named("iterable"),
     "enum.Enum": _member,
-    "typing.ForwardRef": _named("__forward_arg__"),
+    **dict.fromkeys(("typing.ForwardRef", "annotationlib.ForwardRef"), _named("__forward_arg__")),
     "typing.TypeVar": _type_variable,
     "typing.ParamSpec": _named("__name__"),
     "re.Match": _named("re", "string", "regs", "pos", "endpos"),
