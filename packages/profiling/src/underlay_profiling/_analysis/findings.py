@@ -42,10 +42,11 @@ class Finding:
     `share` is the part of the time after warm-up that it takes, from 0 to 1. For `"memory"` it is
     the part of that time during which memory grows.
 
-    >>> with ProfileSession(quiet=True, auto=True) as report:
-    ...     import gc; _ = gc.collect()
+    >>> import time
+    >>> with ProfileSession(quiet=True, auto=True) as report, span("data.wait"):
+    ...     time.sleep(0.5)
     >>> report.findings[0].kind
-    'gc'
+    'input'
     """
 
     kind: Kind

@@ -158,6 +158,8 @@ class _Reader:
                         file, library = files.get(key_of_file, ("?", True))
                         recording.stacks[key] = caller, Line(function, file, number, library)
                     case ["process", dict(fields)]:
+                        if recording.loader:  # Its name says the most, and stays.
+                            fields.pop("name", None)
                         for name in "name", "parent_pid", "child", "loader", "rank", "world_size":
                             if type(fields.get(name, ...)) in FIELDS[name]:
                                 setattr(recording, name, fields[name])

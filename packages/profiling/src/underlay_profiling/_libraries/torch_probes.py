@@ -15,7 +15,8 @@ from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
 from typing import Any
 
-from .._recording.recorder import Frame, add_span, now, open_span
+from .._recording.identity import role
+from .._recording.recorder import Frame, add_span, automatic_writers, now, open_span
 from .._recording.span import is_automatic
 from . import names
 from .module_calls import is_running
@@ -50,7 +51,7 @@ class TorchProbes:
         self._module_call: Any = None
 
     def reset(self) -> None:
-        self.steps, self._thread = Steps(), _Thread()
+        self.steps, self._thread, self._has_fetched = Steps(), _Thread(), False
 
     def _patch_torch(self, torch: Any) -> None:
         self._torch, patches, modules = torch, self._patches, sys.modules
@@ -252,6 +253,10 @@ class TorchProbes:
         return end
 
     def _fetch(self, fetcher: Any, /, *args: Any, **kwargs: Any) -> End | None:
+        if not self._has_fetched:  # A worker may be gone before the sampler sees that it is one.
+            self._has_fetched = True
+            for writer in automatic_writers():
+                writer.write_line(("process", role()))
         if (close := self._open(names.FETCH)) is None:
             return None
         collate = fetcher.collate_fn
