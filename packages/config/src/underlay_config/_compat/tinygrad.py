@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from .._module.attributes import new_home
+from .._module.attributes import new_class
 from .._sources.environment import from_environment, trimmed
 from .._state import registry
 from .._state.assignment import DELETE, assign_attribute
@@ -60,7 +60,7 @@ class ContextVar(Generic[T]):
         cell.define(rules, True, from_environment(rules, cell.name))
         # torch.compile evaluates and guards an attribute of a module, but would try to trace a
         # property of any other object, and cannot trace a context variable.
-        vars(self).update(__knob__=cell, _home=new_home()(cell.name), _declared=declared)
+        vars(self).update(__knob__=cell, _home=new_class()(cell.name), _declared=declared)
         cell.show_in(type(self._home), "value")
         _knobs[cell.name], cell.knob = cell, self
         registry.declare(cell, cell.module, self)

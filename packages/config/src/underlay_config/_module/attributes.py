@@ -109,7 +109,7 @@ def receive_module(module: str, path: str = "") -> Any:
     return functools.reduce(getattr, filter(None, path.split(".")), found)
 
 
-def new_home(
+def new_class(
     base: type = ModuleType, scope: Scope | None = None, *, has_fallback: bool = False
 ) -> Any:
     """A pair of classes for one module object: properties above, plain values below (see `Cell`).
@@ -125,14 +125,14 @@ def new_home(
     if not has_fallback:  # A module's `__getattr__` is all that its own, slower lookup adds.
         namespace["__getattribute__"] = object.__getattribute__
     # Python's error for an unknown attribute names the class.
-    home: Any = type(scope.label if scope else base.__name__, (values,), namespace)
+    cls: Any = type(scope.label if scope else base.__name__, (values,), namespace)
     if scope is not None:
         direct = {name: binding for name, binding in scope.bindings.items() if "." not in name}
-        home.__scope__ = scope
-        home.__cache_ignore__ = frozenset(name for name in direct if not direct[name].cell.hashed)
+        cls.__scope__ = scope
+        cls.__cache_ignore__ = frozenset(name for name in direct if not direct[name].cell.hashed)
         for name, binding in direct.items():
             if binding.declared.deprecated:
-                setattr(home, name, property(binding.read))
+                setattr(cls, name, property(binding.read))
             else:
-                binding.cell.show_in(home, name)
-    return home
+                binding.cell.show_in(cls, name)
+    return cls

@@ -10,7 +10,7 @@ from .._state.scope import Binding, Scope
 from .._values.messages import suggestion
 from .._values.option import Declaration, Rules
 from .._values.printing import portable_name
-from .attributes import new_home
+from .attributes import new_class
 from .declarations import Declarations
 from .methods import ConfigModule
 from .sections import SubConfigProxy
@@ -140,11 +140,11 @@ def _build(holder: ModuleType, scope: Scope, sections: dict[str, dict[str, Any]]
     namespace: dict[str, Any] = vars(holder)
     base = SubConfigProxy if scope.path else ConfigModule
     earlier = getattr(type(holder), "__sections__", {})
-    home = new_home(base, scope, has_fallback="__getattr__" in namespace)
-    object.__setattr__(holder, "__class__", home)
+    cls = new_class(base, scope, has_fallback="__getattr__" in namespace)
+    object.__setattr__(holder, "__class__", cls)
     for name, value in sections.get("", {}).items():
         if isinstance(value, property):
-            setattr(home, name, value)
+            setattr(cls, name, value)
         elif isinstance(value, (classmethod, staticmethod)):
             namespace[name] = value.__get__(None, holder)  # type: ignore[call-overload]
         else:
@@ -153,13 +153,13 @@ def _build(holder: ModuleType, scope: Scope, sections: dict[str, dict[str, Any]]
         namespace.pop(name, None)
     bindings = _by_section({name: b for name, b in scope.bindings.items() if "." in name})
     inner = _by_section({name: members for name, members in sections.items() if name})
-    home.__sections__ = {}
+    cls.__sections__ = {}
     for name in {**inner, **bindings}:
         # The same object after a reload, for those who imported it by name.
         section = earlier.get(name) or ModuleType(f"{holder.__name__}.{name}")
         path = f"{scope.path}.{name}".lstrip(".")
         _build(section, Scope(scope.module, path, bindings.get(name, {})), inner.get(name, {}))
-        namespace[name] = home.__sections__[name] = section
+        namespace[name] = cls.__sections__[name] = section
 
 
 def _by_section(items: dict[str, Any]) -> dict[str, dict[str, Any]]:

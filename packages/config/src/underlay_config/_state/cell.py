@@ -23,7 +23,7 @@ class Cell:
     """Where one option's process-wide value lives. It outlasts a reload, as patches refer to it.
 
     Until an option is first patched, every context agrees on its value, and so it is a plain class
-    attribute of each *home* (a module or section, under each of its names), which reads several
+    attribute of each class (that of a module or section, under each name), which reads several
     times faster than any property. The first patch adds a property on the class above, for good.
     Values and properties are on different classes, so neither write can undo the other, and there
     is no lock for a fork to copy while it is held.
@@ -31,13 +31,14 @@ class Cell:
 
     __slots__ = (
         *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "mocks"),
-        *("value", "homes", "epochs", "patchable", "assigned", "unchecked", "_written", "_stable"),
+        *("value", "classes", "epochs", "patchable", "assigned", "unchecked"),
+        *("_written", "_stable"),
     )
 
     def __init__(self, module: str, name: str, *, is_knob: bool = False) -> None:
         self.module, self.name, self.is_knob = module, name, is_knob
         self.knob: Any = None  # The object through which users hold a knob.
-        self.homes: list[tuple[type, str]] = []
+        self.classes: list[tuple[type, str]] = []
         self.epochs: tuple[list[object], ...] = ()  # Of the hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
@@ -100,19 +101,19 @@ class Cell:
             # A copy, so that an edit in place can be told, and never reaches the default.
             self.value = value = copy_value(published.value)
             if not self.patchable:
-                for home, name in self.homes:
-                    setattr(home.__base__, name, _as_attribute(value))
+                for cls, name in self.classes:
+                    setattr(cls.__base__, name, _as_attribute(value))
         self.void_hashes()
 
     def void_hashes(self) -> None:
         for epoch in self.epochs:
             epoch[0] = object()
 
-    def show_in(self, home: type, name: str) -> None:
-        self.homes.append((home, name))
-        setattr(home.__base__, name, _as_attribute(self.value))
+    def show_in(self, cls: type, name: str) -> None:
+        self.classes.append((cls, name))
+        setattr(cls.__base__, name, _as_attribute(self.value))
         if self.patchable:
-            setattr(home, name, self._property())
+            setattr(cls, name, self._property())
 
     def for_patch(self, value: object, patch: Layer) -> Any:
         """Check a value that is not of an `unchecked` type, and get ready for its patch."""
@@ -125,8 +126,8 @@ class Cell:
 
     def allow_patches(self) -> None:
         if not self.patchable:
-            for home, name in self.homes:
-                setattr(home, name, self._property())
+            for cls, name in self.classes:
+                setattr(cls, name, self._property())
             self.patchable = True
         self.unchecked = self.rules.always
 

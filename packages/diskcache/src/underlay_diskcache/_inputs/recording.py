@@ -18,9 +18,9 @@ from .environment import compiled_reads
 from .events import FOUND, NAMED, REFUSAL, Event, Input
 from .exclusions import is_below, upwards
 from .files import Hasher, text_state
+from .key_coverage import coverage_of
 from .log import MUTED, OWNER, Log, Muted, begin, collect, deliver, end, process, running_helpers
 from .policy import Policy
-from .reach import reach_of
 from .record import AS_GIVEN, NO_INPUTS, PATHS, Record
 from .results import folders_named_by, names_a_path
 from .summary import Circumstances, Summary
@@ -39,7 +39,7 @@ class Recording:
     ) -> None:
         self._policy, self._args, self._kwargs = policy, args, kwargs
         if policy.enabled:
-            self._reach = reach_of(key)
+            self._coverage = coverage_of(key)
         self._tokens: list[Token[Any]] = []
         self._log: Log | None = None
         self._record = NO_INPUTS
@@ -87,7 +87,7 @@ class Recording:
         record = self._record
         if not record.anchors and not names_a_path(result):
             return
-        anchors = anchors_now(self._working, self._reach.modules)
+        anchors = anchors_now(self._working, self._coverage.modules)
         given = self._given_paths()
         free = {a for _, a in anchors if a != os.sep and not any(is_below(g, a) for g in given)}
         named = folders_named_by(result, free, thorough=bool(record.anchors))
@@ -97,21 +97,21 @@ class Recording:
 
     def _given_paths(self) -> set[str]:
         """Return the absolute paths in the key, which are the same from anywhere."""
-        texts = [*texts_in([*self._args, *self._kwargs.values()]), *self._reach.absolute_paths]
+        texts = [*texts_in([*self._args, *self._kwargs.values()]), *self._coverage.absolute_paths]
         return {os.path.normpath(text) for text in texts if os.path.isabs(text)}
 
     def _prepare(self) -> Log:
         hooks.install()
-        log, reach, arguments = Log(), self._reach, [*self._args, *self._kwargs.values()]
-        log.scope, log.ignored_variables = reach.ignore.variables, self._policy.variables
+        log, coverage, arguments = Log(), self._coverage, [*self._args, *self._kwargs.values()]
+        log.scope, log.ignored_variables = coverage.ignore.variables, self._policy.variables
         log.follows_code = bool(monitoring) and self._policy.code
-        log.function = reach.root
-        log.code = reach.known_code(arguments)
+        log.function = coverage.root
+        log.code = coverage.known_code(arguments)
         self._started, self._working = time.time_ns(), locate(WORKING) or os.sep
         with process.lock:
-            self._remembering = list(reach.remembering(log, self._args, self._kwargs))
+            self._remembering = list(coverage.remembering(log, self._args, self._kwargs))
         if not process.native:
-            named = files_named([*reach.texts, *texts_in(arguments, 4)])
+            named = files_named([*coverage.texts, *texts_in(arguments, 4)])
             log.events = {Event(NAMED, *each): 0 for each in named}
         return log
 
@@ -135,13 +135,15 @@ class Recording:
 
     def _conclude(self, log: Log, hasher: Hasher, wanted: bool) -> dict[Event, int]:
         """Make the record, if it is `wanted`. Return the events."""
-        sure, possible = end(log, self._reach.constants())
-        events = sure | log.events | _as_events(compiled_reads(self._reach.compilable_readers, log))
+        sure, possible = end(log, self._coverage.constants())
+        events = (
+            sure | log.events | _as_events(compiled_reads(self._coverage.compilable_readers, log))
+        )
         if not (events or possible or self._remembering):
             return events
-        anchors = anchors_now(self._working, self._reach.modules)
+        anchors = anchors_now(self._working, self._coverage.modules)
         call = Circumstances(
-            log, self._policy, self._started, self._working, anchors, self._reach.reads_times
+            log, self._policy, self._started, self._working, anchors, self._coverage.reads_times
         )
         events |= self._remembered(call, events | possible, hasher)
         events = {
@@ -165,7 +167,7 @@ class Recording:
         if kind == "variable":
             return not self._policy.ignores_variable(name)
         if (kind in PATHS and self._ignores(name)) or (
-            kind == "function" and name in self._reach.names
+            kind == "function" and name in self._coverage.names
         ):
             return False
         return self._policy.code or kind not in ("function", "global", "source")

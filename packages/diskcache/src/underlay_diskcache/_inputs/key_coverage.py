@@ -18,7 +18,7 @@ from .log import Log
 _TIMES = {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
 
 
-class Reach:
+class KeyCoverage:
     """The batches of one call share one."""
 
     def __init__(self, key: Key) -> None:
@@ -127,9 +127,9 @@ def _by_id(functions: Iterable[Any]) -> dict[int, CodeType]:
     return {id(code): code for each in own for code in nested(each)}
 
 
-_reaches: WeakKeyDictionary[Key, Reach] = WeakKeyDictionary()
+_coverages: WeakKeyDictionary[Key, KeyCoverage] = WeakKeyDictionary()
 
 
-def reach_of(key: Key) -> Reach:
+def coverage_of(key: Key) -> KeyCoverage:
     """Return what `key` has covered. The first time must be before `key.let_go()`."""
-    return _reaches.get(key) or _reaches.setdefault(key, Reach(key))
+    return _coverages.get(key) or _coverages.setdefault(key, KeyCoverage(key))
