@@ -125,6 +125,15 @@ def test_undo_leaves_an_entry_that_always_held_the_replacement(load):
     assert table == {"a": original, "b": original, "mine": new, "late": original}
 
 
+def test_undo_leaves_a_registration_of_the_replacement_anywhere_in_the_package(load):
+    holders = load("lib.holders")
+    tables = holders.Registry.shared, holders.OBJECT.own
+    for table in tables:
+        table["mine"] = new
+    patch("lib.core", "loss", new).undo()
+    assert [table["mine"] for table in tables] == [new, new]
+
+
 def test_one_replacement_for_two_functions_is_undone_to_each(modules):
     lib = modules(lib="def f(x): ...\ndef g(x): ...\nTABLE = {'f': f, 'g': g}")("lib")
     before = dict(lib.TABLE)

@@ -101,7 +101,9 @@ def bench_with_transformers():
     from transformers.models.llama import modeling_llama as llama
 
     sizes = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128}
-    model = llama.LlamaForCausalLM(llama.LlamaConfig(**sizes, num_attention_heads=4))
+    model = llama.LlamaForCausalLM(
+        llama.LlamaConfig(**sizes, num_attention_heads=4, num_hidden_layers=4)
+    )
     attach_align_device_hook(model, execution_device="cpu")
 
     def apply(*arguments, running):

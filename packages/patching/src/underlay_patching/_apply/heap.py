@@ -93,14 +93,23 @@ class Search:
 
     @functools.cached_property
     def _tables(self) -> list[Any]:
-        """The classes of the targets' packages, and the dicts in those and in their modules."""
+        """The classes and objects of the targets' packages, and the registries in all of them."""
         named = cpython.modules().items()
         spaces = [space for name, space in named if name.partition(".")[0] in self._packages]
-        classes = {id(c): c for c in gc.get_referents(*spaces) if issubclass(type(c), type)}
-        spaces += [each for each in gc.get_referents(*classes.values()) if type(each) is dict]
-        tables = {id(t): t for t in gc.get_referents(*spaces) if type(t) is dict}
+        held, count = gc.get_referents(*spaces), len(spaces)
+        kinds = {
+            kind for kind in set(map(type, held)) if issubclass(kind, type) or self._owns(kind)
+        }
+        owners = {id(each): each for each in held if type(each) in kinds}
+        spaces += [each for each in gc.get_referents(*owners.values()) if type(each) is dict]
+        held += gc.get_referents(*spaces[count:])
+        tables = {id(each): each for each in held if type(each) in (dict, list)}
         tables.pop(id(sys.modules), None)
-        return _Candidates([*classes.values(), *spaces, *filter(gc.is_tracked, tables.values())])
+        return _Candidates([*owners.values(), *spaces, *filter(gc.is_tracked, tables.values())])
+
+    def _owns(self, kind: type) -> bool:
+        package = str(kind.__module__).partition(".")[0]
+        return package in self._packages and not issubclass(kind, ModuleType)
 
     def _is_near(self, value: Any) -> bool:
         if issubclass(type(value), type):
@@ -108,12 +117,18 @@ class Search:
         return gc.is_tracked(value) and value is not sys.modules and value is not __builtins__
 
     def links_to(
-        self, values: list[Any], ours: list[Any], known: Counter[Any], has_copies: bool
+        self,
+        values: list[Any],
+        ours: list[Any],
+        known: Counter[Any],
+        has_copies: bool,
+        shallow: Collection[int],
     ) -> dict[int, list[Link]]:
         """The links to each value, by its id. This empties `values`.
 
         `ours` and `known` account for the references that are of no interest. `has_copies` says
-        that other modules may well have imported a value.
+        that other modules may well have imported a value. The values whose ids are in `shallow`
+        are looked for in the likely places only.
         """
         holders: dict[int, Any] = {}
         values[:] = cpython.held_elsewhere(values, ours, known)
@@ -124,6 +139,7 @@ class Search:
                     id(each): each for each in cpython.referrers(values, getattr(self, tier))
                 }
                 values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
+        values[:] = [value for value in values if id(value) not in shallow]
         if values:
             holders |= {id(holder): holder for holder in cpython.referrers(values)}
             values.clear()

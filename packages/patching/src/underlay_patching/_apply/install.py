@@ -1,7 +1,8 @@
 """Putting replacements in force and taking them out, in their targets and in every other holder."""
 
 import itertools
-from collections import Counter
+import weakref
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -68,6 +69,8 @@ class Entry:
 # The entries in force, by the id of the library's function and by the id of their own.
 _by_original: dict[int, tuple[Entry, ...]] = {}
 _by_replacement: dict[int, tuple[Entry, ...]] = {}
+# The handles last undone still hold their originals, which would otherwise cost a search.
+_retired: deque[weakref.ref[Any]] = deque(maxlen=16)
 
 
 def storing(value: object) -> tuple[Entry, ...]:
@@ -101,8 +104,11 @@ def survey(fresh: Sequence[Entry] = (), live: Collection[Entry] = ()) -> dict[En
         if isinstance(entry.base.target, ModuleType) or scope.covers(scope.author)
         if not storing(entry.bare(entry.stored))
     ]
-    values = [entry.bare(ABSENT) for entry in fresh]
-    values += [entry.bare(entry.stored) for entry in (*late, *homeless)]
+    values = [entry.bare(ABSENT) for entry in fresh] + [entry.bare(entry.stored) for entry in late]
+    # A package has the user's own function only where the user has registered it.
+    users = [e for e in homeless if not e.found[0].scope.covers(e.found[0].scope.author)]
+    shallow = {id(entry.bare(entry.stored)) for entry in users} - set(map(id, values))
+    values += [entry.bare(entry.stored) for entry in homeless]
     values[:] = {id(value): value for value in values}.values()
 
     scopes = [each.scope for each in (*(entry.found[0] for entry in fresh), *late.values())]
@@ -111,7 +117,7 @@ def survey(fresh: Sequence[Entry] = (), live: Collection[Entry] = ()) -> dict[En
     groups = {id(group): group for e in (*fresh, *late) for group in _neighbours(e, e in late)}
     ours, known = _accounted({*fresh, *late, *itertools.chain(*groups.values())})
     has_copies = any(isinstance(scope.base.target, ModuleType) for scope in scopes)
-    links = search.links_to(values, ours, known, has_copies)
+    links = search.links_to(values, ours, known, has_copies, shallow)
     for value, found in links.items():
         links[value] = [link for link in found if link.place not in known]
     for entry in fresh:
@@ -130,7 +136,7 @@ def _neighbours(entry: Entry, is_live: bool) -> Iterator[tuple[Entry, ...]]:
 
 def _accounted(entries: Iterable[Entry]) -> tuple[list[Any], Counter[Any]]:
     """Our own records, and for each value and each place the references that are recorded there."""
-    ours: list[Any] = []
+    ours: list[Any] = [reference() for reference in list(_retired)]
     places: dict[tuple[int, Any], int] = {}
     for entry in entries:
         ours += [entry, entry.base, entry.variants, entry.handle]
@@ -282,6 +288,7 @@ def _remove(
                 is_hooked = True
     left = [slot for slot in slots if not slot.remove(journal, entry)]
     journal.assign(entry, slots=())
+    _retired.append(weakref.ref(entry.handle))
     for index, key in _indexes(entry):
         rest = list(index[key])
         del rest[-1 if rest[-1] is entry else rest.index(entry)]
