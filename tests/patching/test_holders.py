@@ -128,10 +128,13 @@ def test_undo_leaves_an_entry_that_always_held_the_replacement(load):
 def test_undo_leaves_a_registration_of_the_replacement_anywhere_in_the_package(load):
     holders = load("lib.holders")
     tables = holders.Registry.shared, holders.OBJECT.own
+
+    def mine(x): ...
+
     for table in tables:
-        table["mine"] = new
-    patch("lib.core", "loss", new).undo()
-    assert [table["mine"] for table in tables] == [new, new]
+        table["mine"] = mine
+    patch("lib.core", "loss", mine).undo()
+    assert [table["mine"] for table in tables] == [mine, mine]
 
 
 def test_one_replacement_for_two_functions_is_undone_to_each(modules):
