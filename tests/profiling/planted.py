@@ -9,6 +9,7 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -119,8 +120,10 @@ def train(kind, folder, rank=0):
 
 def train_rank(kind, folder, rank):
     dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
+    signal.alarm(280)  # so that a rank that hangs does not outlive the tests
     train(kind, folder, rank)
-    dist.destroy_process_group()
+    # The group is left for the exit to drop: its destructor joins threads that may need the GIL.
+    dist.barrier()
 
 
 if __name__ == "__main__":
