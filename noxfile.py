@@ -47,7 +47,8 @@ def prepare(
         session.conda_install(*conda, channel="conda-forge")
     for group in groups:
         wanted_with = pins if group == groups[-1] else ()  # torch is installed first and alone
-        session.install(*nox.project.dependency_groups(PROJECT, group), *wanted_with)
+        wanted = nox.project.dependency_groups(PROJECT, group)
+        session.install("--no-compile", *wanted, *wanted_with)  # most of it is never imported
     if ours:
         session.install(*nox.project.dependency_groups(PROJECT, "compile"))
         editables = [f"--editable={folder}" for folder in PROJECT_FOLDERS]
