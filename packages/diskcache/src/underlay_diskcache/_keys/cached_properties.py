@@ -24,7 +24,8 @@ class Watch:
 
     def __init__(self, owner: Any, token_of: Callable[[Any, dict[int, Any]], Token]) -> None:
         self.owner, self._token_of = owner, token_of
-        self._sees_all = _unwrapped.isdisjoint(_kinds(type(owner)).values())
+        cls: Any = type(owner)
+        self._sees_all = _unwrapped.isdisjoint(_kinds(cls).values())
         self._fills: dict[int, tuple[Any, Token, dict[int, Any]]] = {}
 
     def note(self, value: Any) -> None:

@@ -266,11 +266,11 @@ class _Trace:
             is_lookup = name == ".get" and GLOBALS in receiver
             result = given | ({ANYTHING} if is_lookup else receiver)
         elif name in ("getattr", "eval"):
-            literal, *others = arguments[1] if len(arguments) > 1 and arguments[1] else [None]
-            is_literal = type(literal) is Text and not others
-            result = (
-                self._attribute(arguments[0], literal.text) if is_literal else frozenset({ANYTHING})
-            )
+            match [*arguments[1]] if len(arguments) > 1 else []:
+                case [Text(literal)]:
+                    result = self._attribute(arguments[0], literal)
+                case _:
+                    result = frozenset({ANYTHING})
         elif name in ("map", "filter") and arguments:
             self.passed.update(*arguments[1:])
             self._call(*arguments)  # The function is only called, with the rest.

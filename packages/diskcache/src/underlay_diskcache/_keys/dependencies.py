@@ -6,6 +6,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .._libraries.registry import WITH_MODES, loaded
+from .dataflow import Flow
 from .definitions import is_definition, look_up, name_of, owner_of
 from .global_state import bearing_on, surroundings
 from .ignore import NOTHING, WHOLE, Paths, below
@@ -85,6 +86,7 @@ class Dependencies:
         self._added: set[object] = set(base._added) if base else set()
         self._variables: list[tuple[str, Any, int, int]] = []
         self._followed = self._repeats = 0
+        self._queries: list[tuple[FunctionType, Flow]] = []
         self._read: set[int] = set()
 
     def token(self, label: str, value: Any, skip: Paths = NOTHING) -> Token:
@@ -111,6 +113,8 @@ class Dependencies:
         self.plans.append(plan)
         if plan.libraries:
             self.libraries |= plan.libraries
+        if plan.has_queries:
+            self._queries += [each for each in plan.flows if each[1].calls]
         if plan.identities:
             self._repeats += len(self._read & plan.identities)
             self._read |= plan.identities
@@ -134,7 +138,7 @@ class Dependencies:
                 if mark not in self._added:
                     self._added.add(mark)
                     self.add(label, value)
-            if ambient:
+            if ambient and self._queries:
                 self._add_queried()
             if self._followed == len(definitions):
                 self.walker.check()
@@ -181,14 +185,12 @@ class Dependencies:
                         for name, value in modes(lambda cls: owner_of(cls) is None).items():
                             yield name, f"mode {name}", value
         plans = self._base.plans + self.plans if self._base else self.plans
-        asked = {name for plan in plans if plan.names for name in plan.names & ASKING}
         has_reader = any(map(reads_metadata, libraries))
-        if (
-            asked
-            or has_reader
-            or any(plan.lists_attributes or "globals" in plan.names for plan in plans)
-        ):
-            yield from metadata(plans, asked, has_reader, self._handed)
+        for plan in plans:
+            if has_reader or plan.lists_attributes or not plan.names.isdisjoint(ASKING):
+                asked = {name for each in plans for name in each.names & ASKING}
+                yield from metadata(plans, asked, has_reader, self._handed)
+                break
 
     def _handed(self, only_called: set[str]) -> list[Any]:
         """Return the definitions in values, but for tables of them that code only calls into."""
@@ -206,14 +208,9 @@ class Dependencies:
         return handed
 
     def _add_queried(self) -> None:
-        functions = [
-            each for plan in self.plans if plan.has_queries for each in plan.flows if each[1].calls
-        ]
-        if not functions:
-            return
         names = {name for name, _ in self.versions()} | {each.top for each in self.libraries}
         self.is_fixed = self.is_fixed and not self.libraries
-        for function, flow in functions:
+        for function, flow in self._queries:
             arguments = self.arguments[1] if function is self.arguments[0] else {}
             for name, is_read in queried_globals(function, flow, arguments, names):
                 mark, skip = (id(function.__globals__), name), below(self.planner.scope, name)

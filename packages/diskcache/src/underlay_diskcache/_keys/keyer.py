@@ -191,7 +191,7 @@ class Keyer:
         dependencies.add_plan(plan, values)
         if plan.has_queries and binder.faithful:
             given = {label.partition(" ")[2]: value for label, value, _ in arguments}
-            dependencies.arguments = (inspect.unwrap(self._root), given)
+            dependencies.arguments = (inspect.unwrap(self._root.__wrapped__), given)
         key = Key(dependencies, arguments, self._root._code)
         watch_helpers(dependencies, key.digest)
         key.digest = self._aliases.get(key.digest, key.digest)

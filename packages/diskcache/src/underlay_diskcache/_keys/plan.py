@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from types import FunctionType, GenericAlias, UnionType
 from typing import Any
 
-from .dataflow import Flow
+from .dataflow import GLOBALS, Flow
 from .definitions import Transparent, is_definition, is_opaque, name_in_key, name_of, see_through
 from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
@@ -46,7 +46,7 @@ class Plan:
     flows: list[tuple[FunctionType, Flow]]
     used: frozenset[str]  # These four sum up the flows.
     passed: frozenset[str]
-    lists_attributes: bool
+    lists_attributes: bool  # Or a module's globals.
     has_queries: bool
 
 
@@ -161,7 +161,7 @@ class Draft:
             self.flows,
             frozenset().union(*(flow.used for _, flow in self.flows)),
             frozenset().union(*(flow.passed for _, flow in self.flows)),
-            any(flow.lists_attributes for _, flow in self.flows),
+            any(flow.lists_attributes or GLOBALS in flow.passed for _, flow in self.flows),
             any(flow.calls for _, flow in self.flows),
         )
 

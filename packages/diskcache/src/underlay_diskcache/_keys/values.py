@@ -42,7 +42,7 @@ _PICKLING = words("__reduce__ __reduce_ex__ __getnewargs__ __getnewargs_ex__ __i
 _CONTENTS: dict[type, Callable[[Any], Any]] = {
     dict: lambda value: list(dict.items(value)),
     list: list.copy,
-    **{base: base.__getnewargs__ for base in (tuple, str, bytes, int, float)},  # type: ignore[attr-defined]
+    **{base: vars(base)["__getnewargs__"] for base in (tuple, str, bytes, int, float)},
 }
 
 
@@ -58,14 +58,15 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
         return {"<class>": None if issubclass(cls, ModuleType) else cls, "<key>": stand_in}
     try:
         known, general, noise = _rules(cls)
-        fields = describe_path(value, home) if issubclass(cls, Path) else known and known(value)
+        is_path = issubclass(cls, Path)
+        fields: Any = describe_path(value, home) if is_path else known and known(value)
         if fields is None or (PARENT in fields and was_met(fields.pop(PARENT))):
             fields = general(value)
         elif GENERAL in fields:
             del fields[GENERAL]
             fields = general(value) | fields
         fields = {"<class>": cls, **fields}
-        if known or general is not attributes or issubclass(cls, Path):
+        if known or general is not attributes or is_path:
             _add_others(value, fields, noise)
     except (Unkeyable, MemoryError):
         raise
@@ -74,7 +75,7 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
         raise Unkeyable(f"it is a `{name}`, whose state cannot be read") from error
     for name in noise:
         fields.pop(name, None)
-    return fields
+    return fields  # type: ignore[no-any-return]
 
 
 def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
@@ -168,7 +169,9 @@ def _rules(cls: type) -> tuple[Describer | None, Callable[[Any], Fields], tuple[
     known: Describer | None = None
     noise: list[str] = []
     for base in cls.__mro__:
-        if library_named(base.__module__):
+        if library := library_named(base.__module__):
+            if not library.standard and is_native(base) and owner_of(cls):
+                noise.append("_*")  # There is no code to tell us which of them it assigns.
             name = f"{base.__module__.partition('.')[0]}.{base.__name__}"
             known = known or (offered(base.__module__, "DESCRIBERS") or {}).get(name)
             for names in (offered(base.__module__, "NOISE") or {}).get(name, ()):
