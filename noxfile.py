@@ -46,9 +46,9 @@ def prepare(
     if conda:
         session.conda_install(*conda, channel="conda-forge")
     for group in groups:
-        wanted_with = pins if group == groups[-1] else ()  # torch is installed first and alone
-        wanted = nox.project.dependency_groups(PROJECT, group)
-        session.install("--no-compile", *wanted, *wanted_with)  # most of it is never imported
+        also = pins if group == groups[-1] else ()  # torch is installed first and alone
+        names = nox.project.dependency_groups(PROJECT, group)
+        session.install("--no-compile", *names, *also)  # most of it is never imported
     if ours:
         session.install(*nox.project.dependency_groups(PROJECT, "compile"))
         editables = [f"--editable={folder}" for folder in PROJECT_FOLDERS]

@@ -20,6 +20,8 @@ FIRST_RELEASE = "0bdf5ef"
 HARMLESS = {
     ("fetch", "PARAMETER_CHANGED_DEFAULT"): "None means True unless DISABLE_HTTP_CACHE is set",
     ("panic", "PARAMETER_CHANGED_KIND"): "`e` stands in the position of `error`, and means it",
+    ("__reduce__", "OBJECT_REMOVED"): "every object has one",
+    ("__slots__", "OBJECT_REMOVED"): "a class without them only takes more attributes",
 }
 
 
