@@ -154,6 +154,7 @@ DESCRIBERS: dict[str, Describer] = {
 
 NOISE: Noise = {
     "_io.TextIOWrapper": {"*": "only a standard stream has a key, and nothing is read from one"},
+    "enum.Enum": {"_*_": "the bookkeeping of `enum`, such as a member's place in its class"},
     "logging.Logger": {"manager": "the table of all the loggers"},
     "http.CookieJar": {"_now": "when it last looked for cookies that had expired"},
     "http.CookiePolicy": {"_now": "the same"},
