@@ -59,7 +59,7 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
     try:
         known, general, noise = _rules(cls)
         is_path = issubclass(cls, Path)
-        fields: Any = describe_path(value, home) if is_path else known and known(value)
+        fields = describe_path(value, home) if is_path else known(value) if known else None
         if fields is None or (PARENT in fields and was_met(fields.pop(PARENT))):
             fields = general(value)
         elif GENERAL in fields:
@@ -75,7 +75,7 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
         raise Unkeyable(f"it is a `{name}`, whose state cannot be read") from error
     for name in noise:
         fields.pop(name, None)
-    return fields  # type: ignore[no-any-return]
+    return fields
 
 
 def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
@@ -83,7 +83,7 @@ def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
     cls: Any = type(value)
     if _has_own_slots(cls):
         present = attributes(value)
-    elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", None))):
+    elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", {}))):
         return
     if not (others := present.keys() - fields.keys()) or not (others := others - _assigned(cls)):
         return
