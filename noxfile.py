@@ -81,7 +81,7 @@ def stress(session: nox.Session) -> None:
 def pythons(session: nox.Session) -> None:
     """The tests on each Python: all of them on the last, and elsewhere those that need no torch."""
     if session.python == "3.14":
-        prepare(session, "tests", conda=["pytorch-cpu"])
+        prepare(session, "tests", conda=["pytorch-cpu=2.10"])
     else:
         prepare(session, "tests-without-torch")
     session.run("pytest", *session.posargs)

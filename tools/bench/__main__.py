@@ -14,8 +14,7 @@ from . import page
 from .runner import measure
 
 MODULES = [
-    "helpers", "config", "diskcache", "diskcache_memoize", "diskcache_inputs",
-    "diskcache_each",
+    "helpers", "config", "diskcache", "diskcache_memoize", "diskcache_inputs", "diskcache_each",
     "diskcache_remote", "patching", "profiling", "bufferview", "bufferview_tables", "imports",
 ]  # fmt: skip
 
