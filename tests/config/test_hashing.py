@@ -66,6 +66,8 @@ def test_the_cache_key_of_a_section_covers_what_is_under_it(config):
 
 def test_the_cache_key_of_a_patch_is_its_hashed_changes(config, level):
     assert config.patch(verbose=True, unroll=8).__cache_key__() == (("sample.unroll", "8"),)
+    before = set(snapshot().__cache_key__())  # other tests' modules are still loaded
     with Context(LEVEL=2) as _, config.patch(verbose=True):
         assert level.__cache_key__() == ("LEVEL", "2")
-        assert snapshot().__cache_key__() == Context(LEVEL=2).__cache_key__() == (("LEVEL", "2"),)
+        assert Context(LEVEL=2).__cache_key__() == (("LEVEL", "2"),)
+        assert set(snapshot().__cache_key__()) - before == {("LEVEL", "2")}

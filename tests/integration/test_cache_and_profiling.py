@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support import run_code
 from underlay import Cache, ProfileSession, span
 
 
@@ -63,3 +64,24 @@ def test_a_computation_that_raises_is_counted_as_an_error(tmp_path):
                 call()
     computed = [stats for name, stats in report.stats.items() if name.startswith("cache.compute")]
     assert sum(stats.errors for stats in computed) == len(calls)
+
+
+def test_the_files_by_which_workers_find_a_session_are_no_input(tmp_path):
+    program = """
+        import multiprocessing
+        from underlay import ProfileSession, memoize, span
+
+        def work(n):
+            with span("work"):
+                return n
+
+        @memoize
+        def gather():
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.map(work, [1, 2])
+
+        with ProfileSession(quiet=True):
+            gather()
+        assert gather.explain().hit and not gather.explain().inputs, gather.explain().inputs
+    """
+    run_code(program, cwd=tmp_path, env={"UNDERLAY_CACHE_DIR": tmp_path / "cache"})

@@ -38,6 +38,9 @@ def redis_site(redis_server):
 def s3_site(s3_server, monkeypatch):
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
+    import fsspec.config  # which has read its variables already, perhaps for an earlier server
+
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": s3_server.endpoint})
     site = S3Site(s3_server)
     yield site
     site.client.close()

@@ -31,7 +31,7 @@ PROGRAM = """
     def note(event):
         Path(os.environ["EVENTS"], f"{event}-{os.getpid()}").touch()
 
-    @memoize
+    @memoize(inputs=False)  # Its files are signals to and from the test.
     def prepare(count):
         note("computing")
         while not Path(os.environ["EVENTS"], "finish").exists():

@@ -17,7 +17,8 @@ CACHE_FOLDER = re.compile(r"(underlay|entries)-v1")
 _NAMES = re.compile(
     r"""(?:^|[/\\])(?:
         (?:site|dist)-packages | __pycache__ | [^/\\]+\.(?:egg|dist)-info
-        | underlay-(?:v1|inputs-\w{8}|profile-\w{8}) | entries-v1(?=$|[/\\][\da-f]{2}\b)
+        | underlay-(?:v1|inputs-\w{8}|profile-(?:\w{8}|\d+-\w*))
+        | entries-v1(?=$|[/\\][\da-f]{2}\b)
         | torchinductor_[^/\\]* | torch_compile_debug | pymp-\w+ | joblib_memmapping_folder_\w+
         | (?:models|datasets|spaces)--[^/\\]+ | \.locks | CACHEDIR\.TAG  # Hugging Face's.
     )(?:$|[/\\])""",
