@@ -119,10 +119,11 @@ def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, f
 
     put("table.csv", "a\n2\n"), put("0.txt", "two")
     third = run("edited", 2, DOUBLE=1)
-    assert {name: reasons for name, (reasons, _) in third.items()} == {
+    top = f"{folder}/project/"  # Some releases of a library make a path absolute before opening it.
+    assert {k: [r.replace(top, "") for r in reasons] for k, (reasons, _) in third.items()} == {
         "embed": ["file `runs/best/model.safetensors` changed"],
         "from_the_hub": [],
-        "rows": [f"file `{folder}/project/table.csv` changed"],
+        "rows": ["file `table.csv` changed"],
         "compiled": ["environment variable `DOUBLE` is now set"],
         "loaded": ["file `0.txt` changed"],
     }

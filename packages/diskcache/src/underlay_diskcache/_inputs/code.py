@@ -156,7 +156,8 @@ def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Eve
     elif file.endswith(".py") and (stamp := stamp_of(file)):
         # A lambda, a closure, or a function that a decorator hid: its whole file stands for it.
         state, digests = _source(file, stamp)
-        if stamp[5] > _LOADED and symbols_of(code).digest not in digests:
+        is_compiled = any(each.startswith("__compiled_fn") for each in code.co_names)  # By torch.
+        if stamp[5] > _LOADED and not is_compiled and symbols_of(code).digest not in digests:
             yield Event(REFUSAL, detail=f"`{file}` has been edited since `{qualname}` was loaded")
         yield Event(FOUND, detail=("source", os.path.abspath(file), state, ""))
         for read in symbols_of(code).globals if can_find else ():
