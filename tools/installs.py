@@ -119,7 +119,7 @@ def main() -> None:
     ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(lambda case: prove(*case), cases))
-        passed += pool.map(lambda case: prove(*case, False), bare)
+        passed += pool.map(lambda case: prove(case[0], case[1], case[2], compiler=False), bare)
     sys.exit(not all(passed))
 
 

@@ -1,6 +1,6 @@
 """Where an absolute path may lie today, if the code built it from a folder that has since moved.
 
-`open("/work/a/data.csv")` may have come from a constant, from `abspath("data.csv")`, from
+`open("/srv/a/data.csv")` may have come from a constant, from `abspath("data.csv")`, from
 `__file__` or from `~`, and nothing tells which. So a record keeps its *anchors*: the working
 folder, the home folder, and the folders of the user's modules. If one is elsewhere today, the file
 is looked for both where it was and where it would be.
