@@ -151,7 +151,7 @@ def test_every_file_is_truncated_or_damaged_in_turn(tmp_path, ending):
         cache.close()
     # Copied by another process: closing an index's file here would drop our locks on it.
     run_code(f"import shutil; shutil.copytree({str(cache.directory)!r}, {str(original)!r})")
-    files = sorted(path for path in original.rglob("*") if path.is_file())
+    files = sorted(path for path in original.glob("*/**/*") if path.is_file())
     assert len(files) == (5 if ending == "closed" else 7)
     hits = []
     for file in files:
