@@ -51,10 +51,11 @@ def test_a_traced_size_stays_symbolic():
         def forward(self, x):
             return x.new_zeros(h.ceildiv(h.prod(x.shape), 4), h.round_up(x.shape[0], 4))
 
-    example, shapes = (torch.ones(17),), ({0: torch.export.Dim.AUTO},)
-    exported = torch.export.export(Tiles(), example, dynamic_shapes=shapes).module()
-    compiled = torch.compile(Tiles(), dynamic=True, fullgraph=True, backend="eager")
-    for traced in exported, compiled:
+    models = [torch.compile(Tiles(), dynamic=True, fullgraph=True, backend="eager")]
+    if hasattr(torch.export.Dim, "AUTO"):  # which torch 2.4 lacks
+        example, shapes = (torch.ones(17),), ({0: torch.export.Dim.AUTO},)
+        models.append(torch.export.export(Tiles(), example, dynamic_shapes=shapes).module())
+    for traced in models:
         assert [traced(torch.ones(n)).shape for n in (17, 20, 21)] == [(5, 20), (5, 20), (6, 24)]
 
 

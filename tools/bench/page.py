@@ -11,7 +11,8 @@ from .harness import Row
 HEADER = "| Work | Peer | Ours | Theirs | Ratio | Goal | Met |\n|---|---|--:|--:|--:|--:|---|"
 PEERS = [
     "torch", "numpy", "pyarrow", "nanoarrow", "diskcache", "lmdb", "joblib", "tinygrad", "tqdm",
-    "codetiming", "viztracer", "lovely-tensors",
+    "codetiming", "viztracer", "lovely-tensors", "datasets", "exca", "hydra-core", "tyro",
+    "pyinstrument", "apache-tvm-ffi",
 ]  # fmt: skip
 SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],

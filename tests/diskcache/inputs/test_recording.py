@@ -133,7 +133,7 @@ def by_a_shells_glob(stem):
 
 
 def as_an_option(stem):
-    return subprocess.check_output(["dd", f"if={stem}.txt", "status=none"], cwd=".")
+    return subprocess.check_output(["xargs", f"--arg-file={stem}.txt"], cwd=".")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -32,6 +32,8 @@ def faults(tmp_path_factory):
 def test_a_change_is_seen_and_the_same_object_hits(faults, program):
     if not differential.is_runnable(program):
         pytest.skip(f"needs {', '.join(program.needs())}")
+    if ".filter(ds." in program.value:  # On pyarrow 16 it has no key, which is a clear error.
+        pytest.importorskip("pyarrow", "17")
     assert program.name not in faults, faults[program.name]
 
 

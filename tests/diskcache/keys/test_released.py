@@ -28,5 +28,7 @@ if sys.version_info[:2] == (3, 11):  # A key holds the version of Python.
         env = {"PYTHONPATH": differential.path_with(ROOT), "PYTHONDONTWRITEBYTECODE": 1}
         keys = json.loads(run_code(KEYS, cwd=tmp_path, env=env).stdout)
         released = json.loads((differential.OBJECTS / "keys-0.1.0.json").read_text())
+        if sys.version_info[2] != 7:  # What an enum holds differs between releases of 3.11.
+            released = {name: key for name, key in released.items() if "enum." not in name}
         assert len(released) > 10
         assert {name: keys[name] for name in released} == released

@@ -78,8 +78,11 @@ def old(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("library", VALUES)
 def test_its_values_come_back(old, library):
-    pytest.importorskip(library)
+    module = pytest.importorskip(library)
     for key, value in VALUES[library]().items():
+        if key == "subclasses" and module.__version__ < "2":  # They name modules of NumPy 2.
+            assert old.get(key) is None
+            continue
         assert old[key] == value if library == "pyarrow" else repr(old[key]) == repr(value)
 
 

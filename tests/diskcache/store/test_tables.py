@@ -20,6 +20,8 @@ def table(rows):
             pa.fixed_shape_tensor(pa.int8(), [1]), pa.array([[1]] * rows, pa.list_(pa.int8(), 1))
         ),
     }
+    if pa.__version__.startswith("16."):  # which can neither cast nor measure views
+        del columns["view"]
     return pa.table(columns, metadata={"source": "test"})
 
 
@@ -37,6 +39,11 @@ def test_a_small_arrow_slice_stores_the_slice(cache, parent, rows):
         assert (type(back), back) == (type(value), value)
         assert cache.stats().size < 8000
     assert round_trip(cache, part).schema.metadata == {b"source": b"test"}
+
+
+def test_views_of_text_come_back(cache):
+    views = pa.array(["a text that is longer than a view", None], pa.string_view())
+    assert round_trip(cache, views).to_pylist() == views.to_pylist()
 
 
 def test_a_large_table_is_read_in_place(cache, parent):

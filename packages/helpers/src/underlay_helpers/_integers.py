@@ -29,7 +29,7 @@ def _abs(x: Any) -> Any:
 
 
 def _bits(x: Any, start: int, count: int) -> Any:
-    if _is_sympy(x):  # Its `&` and `>>` are those of logic.
+    if _is_exact(x) and not isinstance(x, int):  # A symbol's `&` is logic's, or is missing.
         return x // (1 << start) % (1 << count)
     return (x >> start if start else x) & ((1 << count) - 1)
 

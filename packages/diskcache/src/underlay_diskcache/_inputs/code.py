@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
+from operator import attrgetter
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -146,6 +147,8 @@ def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Eve
         return
     if not code.co_flags & inspect.CO_OPTIMIZED or not ignored.isdisjoint(qualname.split(".")):
         return  # A class's body, or a function that the key was told to leave out.
+    if _is_compiled_copy(code, log):
+        return
     name = str(namespace.get("__name__"))
     is_loaded = getattr(sys.modules.get(name), "__dict__", None) is namespace
     can_find = is_loaded and (name in log.modules_before() or is_on_path(name, file, log.path))
@@ -156,8 +159,7 @@ def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Eve
     elif file.endswith(".py") and (stamp := stamp_of(file)):
         # A lambda, a closure, or a function that a decorator hid: its whole file stands for it.
         state, digests = _source(file, stamp)
-        is_compiled = any(each.startswith("__compiled_fn") for each in code.co_names)  # By torch.
-        if stamp[5] > _LOADED and not is_compiled and symbols_of(code).digest not in digests:
+        if stamp[5] > _LOADED and symbols_of(code).digest not in digests:
             yield Event(REFUSAL, detail=f"`{file}` has been edited since `{qualname}` was loaded")
         yield Event(FOUND, detail=("source", os.path.abspath(file), state, ""))
         for read in symbols_of(code).globals if can_find else ():
@@ -166,6 +168,18 @@ def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Eve
     elif is_loaded and file != "<string>" and "__file__" not in namespace:
         why = f"it ran `{qualname}`, which has no name by which to check it later: define it with"
         yield Event(REFUSAL, detail=f"{why} `def` at the top level, or name it in ignore=")
+
+
+def _is_compiled_copy(code: CodeType, log: Log) -> bool:
+    """Tell torch's rewriting of a function that the call is already known to depend on."""
+    place = attrgetter("co_filename", "co_firstlineno", "co_name")
+    return _is_compiled(code) and any(
+        place(known) == place(code) and not _is_compiled(known) for known in [*log.code.values()]
+    )
+
+
+def _is_compiled(code: CodeType) -> bool:
+    return any(name.startswith("__compiled_fn") for name in code.co_names)
 
 
 def is_on_path(name: str, file: str, path: tuple[str, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -112,10 +113,11 @@ def reduce(value: Any) -> tuple[Any, ...] | None:
 
 def _trimmed(column: Any) -> Any:
     """Even in a stream, views of text and empty slices keep their parent's buffers."""
-    if pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string()).cast(column.type)
-    if pa.types.is_binary_view(column.type):
-        return column.cast(pa.large_binary()).cast(column.type)
+    with suppress(pa.ArrowNotImplementedError):  # pyarrow 16 cannot cast views, and stores more.
+        if pa.types.is_string_view(column.type):
+            return column.cast(pa.large_string()).cast(column.type)
+        if pa.types.is_binary_view(column.type):
+            return column.cast(pa.large_binary()).cast(column.type)
     if len(column) or pa.types.is_dictionary(column.type):
         return column
     return pa.nulls(0, column.type)

@@ -33,7 +33,7 @@ def render(profile: Profile, width: int, color: bool) -> str:
         parts = ["No spans were recorded."]
     else:
         # A launcher's own section is empty, and says nothing.
-        blocks = [block for block in blocks if len(block) > 2]
+        blocks = [block for block in blocks if len(block) > 2] or blocks
         headings = [name for name in _HEADINGS if any(name in b[1] for k in blocks for b in k[1:])]
         parts = [_grid(blocks, headings, width, color)]
         parts += [_grid([block], list(block[0][1]), width, color) for block in by_rank]
