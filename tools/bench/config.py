@@ -87,9 +87,15 @@ def bench_patches():
         yield Row(work, "PyTorch config", *times, goal=10)
     times = each("with {}: pass", a=ours.patch(unroll=8), b=torch.patch(unroll=8))
     yield Row("enter and leave a patch made earlier", "PyTorch config", *times, goal=10)
-    with ours.patch(fuse=True), torch.patch(fuse=True):
+
+    def nested():
+        with ours.patch(fuse=True), torch.patch(fuse=True):
+            return each("with {}.patch(unroll=8): pass", a=ours, b=torch)
+
+    yield Row("make, enter and leave a patch inside another", "PyTorch config", *nested(), goal=10)
+    with ours.patch(fuse=True), torch.patch(fuse=True):  # This function is a generator.
         times = each("with {}.patch(unroll=8): pass", a=ours, b=torch)
-    yield Row("make, enter and leave a patch inside another", "PyTorch config", *times, goal=10)
+    yield Row("the same, inside one that a generator holds", "PyTorch config", *times, goal=10)
     mine, theirs = (module._make_closure_patcher(unroll=8) for module in (ours, torch))
     yield Row(
         "closure patcher: change and revert", "PyTorch config", *each("{}()()", a=mine, b=theirs)
