@@ -29,7 +29,9 @@ def runtime(library: str) -> str:
 def build(package: str, scratch: Path) -> Path:
     """Returns the folder to import the instrumented package from."""
     copy = scratch / package
-    shutil.copytree(ROOT / "packages" / package, copy, ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        ROOT / "packages" / package, copy, ignore=shutil.ignore_patterns("*.so", "__pycache__")
+    )
     # Python's own flags include -fwrapv, which would hide signed overflow.
     # A free list would hide the use of a freed object.
     cflags = f"{SANITIZERS} -fno-wrapv -DCYTHON_USE_FREELISTS=0"

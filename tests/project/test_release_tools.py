@@ -13,7 +13,11 @@ from tools import api, release
 
 @pytest.fixture
 def copy(tmp_path):
-    shutil.copytree(ROOT / "packages", tmp_path / "packages", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        ROOT / "packages",
+        tmp_path / "packages",
+        ignore=shutil.ignore_patterns("*.so", "__pycache__"),
+    )
     return tmp_path
 
 

@@ -22,10 +22,9 @@ def prod(xs: Iterable[T]) -> T | int:
     >>> prod((2, 3, 4)), prod([])
     (24, 1)
     """
-    rest = iter(xs)
-    result: Any = next(rest, 1)
-    for x in rest:
-        result = result * x
+    result: Any = 1
+    for index, x in enumerate(xs):  # With no `next(xs, 1)`, which torch 2.4 cannot compile.
+        result = result * x if index else x
     return result  # type: ignore[no-any-return]
 
 
