@@ -1,3 +1,4 @@
+import gc
 import importlib
 import sys
 
@@ -14,6 +15,15 @@ def _undo_what_is_left():
     for handle in reversed(active_patches()):
         if handle not in before:
             handle.undo()
+
+
+@pytest.fixture
+def small_heap(monkeypatch):
+    """A search of the whole heap sees what the test has made, and not the rest of the suite."""
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import pytest
 from tests.support import run_code
 from underlay_patching import fingerprint, patch
 
+pytestmark = pytest.mark.usefixtures("small_heap")
+
 LIBRARY = {"lib__": "from .core import f", "lib__core": "def f(x): return [x]"}
 
 

@@ -11,7 +11,10 @@ import pytest
 from tests.support import run_code, write
 from underlay_patching import PatchSet, PatchWarning, patch
 
-pytestmark = pytest.mark.filterwarnings("error::underlay_patching.PatchWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::underlay_patching.PatchWarning"),
+    pytest.mark.usefixtures("small_heap"),
+]
 
 CORE = """
     def loss(x): return [x]
@@ -267,6 +270,7 @@ def test_a_set_searches_the_heap_once_and_a_lone_method_never(load, monkeypatch)
         cls = type("Layer", (), {"__module__": "lib.core", "forward": method.pop("forward")})
         layers.append(hooks.by_attribute(cls()))
         patches.add(cls, "forward", forward)
+    gc.collect()  # or the holders would be found among the newest objects
     with patches:
         assert len(searches) == 1 and {each.forward(1) for each in layers} == {"new"}
 

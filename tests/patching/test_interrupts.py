@@ -8,6 +8,8 @@ import pytest
 
 from underlay_patching import PatchSet, active_patches, patch
 
+pytestmark = pytest.mark.usefixtures("small_heap")
+
 LIBRARY = """
     def f(x): return "old"
     def g(x): return "old"

@@ -13,6 +13,8 @@ import pytest
 
 from underlay_patching import PatchError, patch
 
+pytestmark = pytest.mark.usefixtures("small_heap")
+
 
 class Callable:
     def __call__(self, x):
@@ -85,7 +87,8 @@ PLACES = [
 
 def state(w):
     owners = w.module, w.lazy, w.Meta, w.Base, w.Child, w.instance, w.frozen
-    return [list(vars(owner).items()) for owner in owners], w.slotted.function
+    stored = [*(pair for owner in owners for pair in vars(owner).items()), ("", w.slotted.function)]
+    return [(name, id(value), repr(value)) for name, value in stored]
 
 
 def use(w, owner, name):

@@ -247,6 +247,7 @@ def test_the_cache_key_of_a_patch_follows_the_layer_beneath_it():
     assert above.__cache_key__() == ("types", "f", twice)
 
 
+@pytest.mark.usefixtures("small_heap")
 def test_threads_patch_and_undo_one_attribute_at_once():
     class Shared:
         def f(self): ...

@@ -10,6 +10,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import compress, count
 from types import FrameType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
@@ -18,7 +19,7 @@ from .._libraries.cpython import namespace
 
 _MAX_LINKS = 6
 _MAX_BRANCHES = 16
-_TIERS = "_nearby", "_namespaces", "_tables"  # the likely places, the cheapest first
+_TIERS = "_nearby", "_importers", "_tables"  # the likely places, the cheapest first
 _CONTAINERS = (dict, list, tuple, functools.partial)
 _PARTS: dict[type, tuple[str, ...]] = {
     FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
@@ -73,8 +74,21 @@ class Search:
         self._packages = {name.partition(".")[0] for name in targets} - {"__main__"}
 
     @functools.cached_property
-    def _namespaces(self) -> list[Any]:
-        return _Candidates(cpython.modules().values())
+    def _loaded(self) -> dict[str, dict[str, Any]]:
+        """The namespaces of the targets' packages, of every module imported since, and of the
+        script. With no targets, those of all modules."""
+        names, packages = list(sys.modules), tuple(f"{name}." for name in self._packages)
+        is_ours = (name in self._packages or name.startswith(packages) for name in names)
+        first = next(compress(count(), is_ours), len(names) if self._modules else 0)
+        return {name: namespace(sys.modules.get(name)) for name in ("__main__", *names[first:])}
+
+    @functools.cached_property
+    def _importers(self) -> list[Any]:
+        return _Candidates(self._loaded.values())
+
+    @property
+    def _young(self) -> list[Any]:
+        return cpython.young()
 
     @functools.cached_property
     def _nearby(self) -> list[Any]:
@@ -94,15 +108,15 @@ class Search:
     @functools.cached_property
     def _tables(self) -> list[Any]:
         """The classes and objects of the targets' packages, and the registries in all of them."""
-        named = cpython.modules().items()
+        named = self._loaded.items()
         spaces = [space for name, space in named if name.partition(".")[0] in self._packages]
-        held, count = gc.get_referents(*spaces), len(spaces)
+        held, modules = gc.get_referents(*spaces), len(spaces)
         kinds = {
             kind for kind in set(map(type, held)) if issubclass(kind, type) or self._owns(kind)
         }
         owners = {id(each): each for each in held if type(each) in kinds}
         spaces += [each for each in gc.get_referents(*owners.values()) if type(each) is dict]
-        held += gc.get_referents(*spaces[count:])
+        held += gc.get_referents(*spaces[modules:])
         tables = {id(each): each for each in held if type(each) in (dict, list)}
         tables.pop(id(sys.modules), None)
         return _Candidates([*owners.values(), *spaces, *filter(gc.is_tracked, tables.values())])
@@ -133,7 +147,7 @@ class Search:
         holders: dict[int, Any] = {}
         values[:] = cpython.held_elsewhere(values, ours, known)
         wanted = set(map(id, values))
-        for tier in _TIERS if has_copies else _TIERS[:1]:
+        for tier in "_young", *(_TIERS if has_copies else _TIERS[:1]):
             if values:
                 holders |= {
                     id(each): each for each in cpython.referrers(values, getattr(self, tier))

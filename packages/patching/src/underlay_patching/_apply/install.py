@@ -137,9 +137,10 @@ def _neighbours(entry: Entry, is_live: bool) -> Iterator[tuple[Entry, ...]]:
 def _accounted(entries: Iterable[Entry]) -> tuple[list[Any], Counter[Any]]:
     """Our own records, and for each value and each place the references that are recorded there."""
     ours: list[Any] = [reference() for reference in list(_retired)]
+    ours += list(map(namespace, ours))
     places: dict[tuple[int, Any], int] = {}
     for entry in entries:
-        ours += [entry, entry.base, entry.variants, entry.handle]
+        ours += [entry, entry.base, entry.variants, entry.handle, namespace(entry.handle)]
         for stored in entry.stored, entry.base.stored:
             if isinstance(stored, (staticmethod, classmethod)):
                 ours += [stored, namespace(stored)]

@@ -16,6 +16,7 @@ from typing import Any
 _CHUNK = 128
 _FEW = 64  # beyond this, `gc.get_referrers`, which tests every reference against each, is slower
 _FROZEN = 1000  # Python 3.12 freezes a few hundred objects of its own
+_YOUNG = 5000
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 
 
@@ -47,6 +48,11 @@ def is_installed(module: object) -> bool:
     if not file or top == "__main__":
         return top in sys.stdlib_module_names and top != "__main__"
     return file.startswith(_STANDARD) or "site-packages" in file or "dist-packages" in file
+
+
+def young() -> list[Any]:
+    """The objects made since the collector last ran, unless it is off and they are many."""
+    return gc.get_objects(0) if gc.get_count()[0] < _YOUNG else []
 
 
 def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any]:
