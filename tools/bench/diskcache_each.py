@@ -146,9 +146,9 @@ def slowly(texts):
     return embed(texts)
 
 
-def _one_of_several(folder, barrier, times):
+def _one_of_several(folder, barrier, times, workers):
     with closing(Cache(folder)) as cache:
-        cached = memoize(slowly, cache=cache, each="texts", batch_size=BATCH)
+        cached = memoize(slowly, cache=cache, each="texts", batch_size=BATCH, workers=workers)
         texts = corpus(64 * BATCH)
         cached.key(texts)
         barrier.wait()
@@ -156,12 +156,11 @@ def _one_of_several(folder, barrier, times):
         times.put(seconds if np.array_equal(rows, embed(texts)) else None)
 
 
-def _in_processes(folder, count):
+def _in_processes(folder, count, workers=None):
     context = multiprocessing.get_context("spawn")
     barrier, times = context.Barrier(count), context.Queue()
-    processes = [
-        context.Process(target=_one_of_several, args=(folder, barrier, times)) for _ in range(count)
-    ]
+    arguments = folder, barrier, times, workers
+    processes = [context.Process(target=_one_of_several, args=arguments) for _ in range(count)]
     for process in processes:
         process.start()
     slowest = max(times.get(timeout=120) for _ in processes)
@@ -171,12 +170,10 @@ def _in_processes(folder, count):
 
 
 def bench_sharing():
-    texts = corpus(64 * BATCH)
-    with tempfile.TemporaryDirectory() as folder, closing(Cache(f"{folder}/threads")) as cache:
+    """Each contender starts in new processes, and has made its first key before it is timed."""
+    with tempfile.TemporaryDirectory() as folder:
         alone, together = _in_processes(f"{folder}/1", 1), _in_processes(f"{folder}/4", 4)
-        cached = memoize(slowly, cache=cache, each="texts", batch_size=BATCH, workers=4)
-        threads, rows = timed(lambda: cached(texts))
-        assert np.array_equal(rows, embed(texts))
+        threads = _in_processes(f"{folder}/threads", 1, workers=4)
     work = "64 batches that sleep for 50 ms"
     yield Row(f"{work}, in 4 processes", "one process", together, alone, goal=3.5)
     yield Row(f"{work}, with `workers=4`", "one process", threads, alone, goal=3.5)
