@@ -254,3 +254,20 @@ def test_an_array_that_the_items_share_is_hashed_once(monkeypatch):
 def test_the_type_of_an_arrow_column_counts():
     run = itemwise(lambda items: [str(items.type)] * len(items))
     assert [run(pa.array([1], kind)) for kind in ("int8", "int64")] == [["int8"], ["int64"]]
+
+
+class Indexed:
+    """Like a torch `Dataset`, it has no `__iter__`, and need not raise `IndexError`."""
+
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, position):
+        return "x" * position
+
+
+@pytest.mark.parametrize("items", [Indexed(), dict.fromkeys(["", "x", "xx"]).keys()])
+def test_the_items_may_be_an_indexed_dataset_or_the_keys_of_a_dict(items):
+    lengths = memoize(lambda texts: list(map(len, texts)), each="texts", batch_size=2)
+    assert lengths(items) == lengths.peek(["", "x", "xx"]) == [0, 1, 2]
+    assert list(lengths.stream(items)) == [[0, 1], [2]]

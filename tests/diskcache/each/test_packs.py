@@ -1,5 +1,6 @@
 """How rows are stored: all that holds for an entry holds for a pack."""
 
+import threading
 import time
 from pathlib import Path
 
@@ -88,6 +89,18 @@ def test_forget_deletes_some_rows_and_keeps_the_rest_of_their_packs(cache):
     assert embed.forget([3, 70, 500]) and not embed.forget([3])
     assert (len(cache), len(entry_files(cache))) == (98, 2)
     assert recomputed(embed, range(100)) == [3, 70]
+
+
+def test_a_row_that_cannot_be_stored_costs_no_other_row():
+    def answer(items):
+        computed.extend(items)
+        return [threading.Lock() if item in (0, 7) else item for item in items]
+
+    embed = embedder(answer)
+    with pytest.warns(RuntimeWarning, match="cannot pickle"):
+        embed(range(20))
+    computed.clear()
+    assert embed(range(20))[8:] == list(range(8, 20)) and computed == [0, 7]
 
 
 def test_rows_expire(monkeypatch):

@@ -105,17 +105,6 @@ def test_a_wrong_total_heals(tmp_path):
     assert (cache["b"], cache["c"], cache.stats().size < 1000) == (2, 2, True)
 
 
-@pytest.mark.parametrize(("limit", "temp_store"), [("10MB", 2), ("100KB", 0)])
-def test_a_bulk_write_journals_in_memory_unless_it_must_evict(tmp_path, limit, temp_store):
-    with Cache(tmp_path, size_limit=limit) as cache:
-        cache["first"] = 1
-        db, seen = cache._store.local.index.read(lambda db: db), set()
-        db.set_update_hook(lambda *_: seen.add(db.pragma("temp_store")))
-        cache._store.save_many(list(map(key_digest, range(1000))), range(1000), function="f")
-        assert (seen, db.pragma("temp_store")) == ({temp_store}, 0)
-        assert 0 < cache.stats().size <= cache.stats().size_limit
-
-
 def test_a_large_cache_evicts_old_entries_and_sorts_only_a_slice_of_them(tmp_path, monkeypatch):
     monkeypatch.setattr(eviction, "SCAN", 400)
     cache = Cache(tmp_path)

@@ -158,6 +158,19 @@ def test_entries_that_were_copied_from_that_index_do_not_come_back(node, earlier
     assert "other" not in node("d")
 
 
+@pytest.mark.parametrize("readonly", [False, True])
+def test_rows_in_that_index_keep_hitting(node, home, tmp_path, readonly):
+    def double(items):
+        return [item * 2 for item in items]
+
+    with Cache(tmp_path / "was local") as cache:
+        cache.memoize(double, each="items", batch_size=2)([1, 2, 3])
+    shutil.copytree(cache.directory, home / "cache")
+    assert len(node("a", readonly=readonly)) == 3
+    for name in "ab":
+        assert node(name, readonly=readonly).memoize(double, each="items").peek([3, 1]) == [6, 2]
+
+
 def test_rows_are_shared_forgotten_and_cleared_through_the_mount(node):
     def double(items):
         return [item * 2 for item in items]

@@ -12,10 +12,12 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from .._runtime.errors import DamagedEntry
+from .._runtime.errors import DamagedEntry, StoreError
 from .filesystems import node_directory
+from .local import catalog
 from .local.tier import FOLDER, LocalTier, join_digest
 from .mounted import MountedStore
+from .packs import Packs
 
 _DONE = "copied"
 _LIVE = "SELECT id, tail FROM entries WHERE expires IS NULL OR expires > ? ORDER BY used"
@@ -50,8 +52,21 @@ def migrate(store: MountedStore) -> None:
         old = snapshot(store.directory, store.local.size_limit, verify=False)
         rows = old.index.rows(_LIVE, (time.time(),))
         if all(_copy(old, store, *row) for row in rows):
-            with suppress(OSError):
-                (store.directory / FOLDER / _DONE).touch()
+            with suppress(OSError, StoreError):
+                if _announce_packs(old, store):
+                    (store.directory / FOLDER / _DONE).touch()
+
+
+def _announce_packs(old: LocalTier, store: MountedStore) -> bool:
+    """Only the old index says which rows they hold. Tell whether the folder took every listing."""
+    errors, lines = store.folder.errors, []
+    for pack, function in catalog.stored(old.index):
+        packs = Packs(store, pack.scope, function)
+        if name := packs.ask(pack.items)[1]:
+            lines.append(pack._replace(listing=name))
+            packs.announce(name, [pack], [store.folder])
+    store.local.index.write(lambda db: catalog.add(db, lines))
+    return store.folder.errors == errors
 
 
 def _copy(old: LocalTier, store: MountedStore, id: int, tail: int) -> bool:

@@ -8,7 +8,7 @@ found by a prefix. The rest comes from its batch, so a node can ask whether that
 import io
 import struct
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .download import download_many
 from .local import catalog
 from .local.catalog import DIGEST_SIZE, Pack
-from .local.eviction import remove, shrink_index
+from .local.eviction import AMONG, remove, shrink_index
 from .local.locks import Lock
 from .store import Store, stored_name
 
@@ -51,7 +51,7 @@ class Packs:
         """The name of a batch's listing, from its items' digests. The first names its claim too."""
         return self.scope[:_PREFIX] + xxh3_128_digest(batch, generation)[_PREFIX:]
 
-    def find(self, wanted: Collection[bytes], since: int = 0) -> tuple[list[Pack], int]:
+    def find(self, wanted: bytes, since: int = 0) -> tuple[list[Pack], int]:
         """What the catalog has to offer: see `catalog.find`."""
         self.store.local.usage.tick_if_due()
         return catalog.find(self.store.local.index, self.scope, wanted, since)
@@ -177,17 +177,19 @@ class Packs:
                 self.store.put([entry for _, entry in group], manifest, lines)
             except StoreError as error:  # Other nodes may have the room that this one lacks.
                 failure = error
-        if name := packs[0].listing:
-            parts = (_LINE.pack(p.record, p.expires, p.rows) + p.items for p in packs)
-            body = b"".join([_VERSION, self.scope, *parts])
-            listing = make_entry(
-                name, body, self._function, 0, 0, self.store.local.signer, RECORDED_MAGIC
-            )
-            for tier in self.store.shared:
-                if self.store.upload(tier, [listing]):
-                    tier.enlist(name.hex(), name[:_PREFIX].hex())
+        if packs and packs[0].listing:
+            self.announce(packs[0].listing, packs, self.store.shared)
         if failure:
             raise failure
+
+    def announce(self, name: bytes, packs: list[Pack], tiers: Sequence["SharedTier"]) -> None:
+        """Store a listing of packs that these tiers have."""
+        lines = (_LINE.pack(pack.record, pack.expires, pack.rows) + pack.items for pack in packs)
+        body, signer = b"".join([_VERSION, self.scope, *lines]), self.store.local.signer
+        listing = make_entry(name, body, self._function, 0, 0, signer, RECORDED_MAGIC)
+        for tier in tiers:
+            if self.store.upload(tier, [listing]):
+                tier.enlist(name.hex(), name[:_PREFIX].hex())
 
     @contextmanager
     def mergeable(self, rows: int, size: int) -> Iterator[list[list[Pack]]]:
@@ -205,12 +207,12 @@ class Packs:
 
     def replace(self, old: Sequence[Pack], new: Pack, entry: Entry) -> None:
         """Put one local pack in the place of several, unless any of them has been deleted since."""
-        local, chosen = self.store.local, "id IN (SELECT value FROM json_each(?))"
+        local = self.store.local
 
         def swap(db: apsw.Connection) -> None:
             ids = str([pack.id for pack in old])
-            left = db.execute(f"SELECT count(*) FROM entries WHERE {chosen}", (ids,)).get
-            remove(db, local.files, chosen, (ids if left == len(old) else str([new.id]),))
+            left = db.execute(f"SELECT count(*) FROM entries WHERE {AMONG}", (ids,)).get
+            remove(db, local.files, AMONG, (ids if left == len(old) else str([new.id]),))
 
         local.put([entry], packs={entry.digest: new})
         local.index.write(swap)

@@ -37,7 +37,7 @@ class Batch:
         if part.scope.blind_spot:
             await self._compute(self.positions, None, recheck)
             return True
-        name = part.scope.packs.name_of(b"".join(part.digests_at(self.positions)))
+        name = part.scope.packs.name_of(part.digests_at(self.positions))
         claim = self._claim = self._claim or part.scope.call.store.lock(name)
         try:
             if not is_held(name) and not await off_loop(claim.poll):
@@ -85,10 +85,9 @@ class Batch:
     ) -> None:
         part = self.part
         items, scope = part.items.pick(positions), part.scope
-        digests = part.digests_at(positions)
         outcome = await self._run(items, positions)
         result = rows.unlabelled(outcome.result, items.values)
-        may_store = self._may_store(items, digests, outcome, recheck)
+        may_store = self._may_store(items, part.digests_at(positions), outcome, recheck)
         kept = self._wanted(outcome.result, len(positions)) if may_store else []
 
         def finish() -> None:
@@ -98,11 +97,10 @@ class Batch:
             if kept:
                 some = result if len(kept) == len(positions) else rows.take(result, kept)
                 seconds = outcome.seconds / len(positions)
-                saved = scope.save(
-                    [digests[at] for at in kept], some, seconds, outcome.record, listing
-                )
+                digests = part.digests_at([positions[at] for at in kept])
+                saved = scope.save(digests, some, seconds, outcome.record, listing)
             # Not in a stream, where the function may use its buffer again for the next result.
-            if len(positions) == len(part.digests) and not recheck:
+            if len(positions) == len(part.items) and not recheck:
                 part.adopt(outcome.result)
             else:
                 part.put(positions, result, saved)
@@ -110,11 +108,7 @@ class Batch:
         await self._workers.off_loop(finish)
 
     def _may_store(
-        self,
-        items: Items,
-        digests: list[bytes],
-        outcome: Outcome,
-        recheck: Callable[[], bool] | None,
+        self, items: Items, digests: bytes, outcome: Outcome, recheck: Callable[[], bool] | None
     ) -> bool:
         """Tell whether a hit could stand for what the function did, and warn if it could not."""
         scope = self.part.scope

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..._keys import digest as digest_tokens
 from ..._runtime.errors import MISSING
+from ..._tiers.local.catalog import split_digests
 from ..call import Call
 from ..explain import CacheExplanation
 from . import legacy
@@ -98,17 +99,16 @@ def explain(call: Call) -> CacheExplanation:
 def digest(call: Call) -> bytes:
     """Return one digest for the whole call."""
     items, key = _items(call), call.key()
-    return digest_tokens((key.digest, items.digests(key)))
+    return digest_tokens((key.digest, split_digests(items.digests(key))))
 
 
 def forget(call: Call) -> bool:
     """Delete the items' rows, and tell whether there were any."""
     items, key = _items(call), call.key()
     digests = items.digests(key)
-    existed = Scope(call, key).forget(set(digests))
-    return (
-        legacy.forget(call.store, items.legacy_digests(key, range(len(items)), digests)) or existed
-    )
+    existed = Scope(call, key).forget(digests)
+    old = legacy.digests_of(items, key, range(len(items)), digests)
+    return legacy.forget(call.store, old) or existed
 
 
 def _items(call: Call) -> Items:

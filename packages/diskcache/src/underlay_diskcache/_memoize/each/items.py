@@ -1,6 +1,15 @@
 """The argument that `each=` names, and its items."""
 
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    AsyncIterable,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sequence,
+    Set,
+    Sized,
+)
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -8,6 +17,8 @@ from typing import Any
 from ..._keys import Key, below, digest_of
 from ..call import Call
 from .rows import columns_for
+
+_KEYED_AT_ONCE = 4096  # items, which then stay in the processor's cache with their digests
 
 
 class Argument:
@@ -22,14 +33,20 @@ class Argument:
         position = list(bound.signature.parameters).index(name)
         by_position = parameter.kind is not parameter.KEYWORD_ONLY and position < len(call.args)
         self._position = position if by_position else None
-        self.given = given = bound.arguments.get(name, parameter.default)
-        is_table = hasattr(given, "columns")  # It would yield its columns, not its rows.
+        given = bound.arguments.get(name, parameter.default)
+        is_table = isinstance(given, Mapping) or hasattr(given, "columns")  # It yields their names.
+        is_unordered = isinstance(given, Set) and not isinstance(given, KeysView)
         is_iterable = isinstance(given, Iterable | AsyncIterable if may_be_async else Iterable)
-        if isinstance(given, str | bytes | Mapping | Set) or is_table or not is_iterable:
+        is_indexed = isinstance(given, Sized) and hasattr(given, "__getitem__")  # torch's `Dataset`
+        is_refused = is_table or is_unordered or isinstance(given, str | bytes)
+        if is_refused or not (is_iterable or is_indexed):
             raise TypeError(
-                f"`{call.function.qualname}` caches each item of `{name}`, which must be a "
-                f"list or an array of them, not a {type(given).__name__}"
+                f"`{call.function.qualname}` caches each item of `{name}`, which must be a list or "
+                f"an array of them, not a {type(given).__name__}"
+                + ". Pass one of its columns, or a list of its rows"
+                * is_table
             )
+        self.given: Any = given if is_iterable else map(given.__getitem__, range(len(given)))
 
     def call_with(self, values: Any) -> Call:
         call, at = self._call, self._position
@@ -44,8 +61,7 @@ class Argument:
             for start in range(0, len(whole), size):
                 yield whole.pick(range(start, min(start + size, len(whole))))
         else:
-            rest = iter(self.given)
-            while values := list(islice(rest, size)):
+            for values in _pages(self.given, size):
                 yield Items(self, values)
 
 
@@ -63,32 +79,34 @@ class Items:
         """Return the call of the function with just these."""
         return self.argument.call_with(self.values)
 
-    def digests(self, key: Key) -> list[bytes]:
-        """Return the key of each item's row."""
+    def digests(self, key: Key) -> bytes:
+        """Return the keys of the items' rows, joined."""
         columns = columns_for(self.values)
         if columns and (simple := columns.item_values(self.values)):
-            return key.of_items(simple[1], self.argument.name, self.argument.skip, simple[0])
-        return self._digests_as_objects(key)
+            return self._digests(key, *simple)
+        return self.digests_as_objects(key)
 
-    def _digests_as_objects(self, key: Key) -> list[bytes]:
+    def digests_as_objects(self, key: Key) -> bytes:
+        """Do so without the quicker way for some libraries' columns, which version 0.1 lacked."""
         columns = columns_for(self.values)
         kind = columns and columns.item_kind(self.values)
-        token = None if kind is None else digest_of(kind)
-        return key.of_items(self.values, self.argument.name, self.argument.skip, token)
+        return self._digests(key, None if kind is None else digest_of(kind), self.values)
 
-    def legacy_digests(
-        self, key: Key, positions: Sequence[int], digests: list[bytes]
-    ) -> list[bytes]:
-        """Return the keys that version 0.1 gave some items, which now have these `digests`."""
-        columns = columns_for(self.values)
-        if positions and columns and columns.item_values(self.pick(positions[:1]).values):
-            return self.pick(positions)._digests_as_objects(key)
-        return digests
+    def _digests(self, key: Key, kind: Any, values: Iterable[Any]) -> bytes:
+        name, skip = self.argument.name, self.argument.skip
+        pages = _pages(values, _KEYED_AT_ONCE)
+        return b"".join(b"".join(key.of_items(page, name, skip, kind)) for page in pages)
 
     def pick(self, positions: Sequence[int]) -> "Items":
         if columns := columns_for(self.values):
             return Items(self.argument, columns.take(self.values, positions))
         return Items(self.argument, tuple(map(self.values.__getitem__, positions)))
+
+
+def _pages(values: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    rest = iter(values)
+    while page := list(islice(rest, size)):
+        yield page
 
 
 def _is_kept(values: Any) -> bool:

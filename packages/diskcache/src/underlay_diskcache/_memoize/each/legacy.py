@@ -11,10 +11,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._entry.layout import load_arrays
+from ..._keys import Key
 from ..._runtime.errors import MISSING
+from ..._tiers.local.catalog import split_digests
 from ..._tiers.store import Store
+from .items import Items
+from .rows import columns_for
 
 _GROUP = 1024
+
+
+def digests_of(items: Items, key: Key, positions: Sequence[int], current: bytes) -> list[bytes]:
+    """Return the keys that the items at some positions had, given their `current` ones."""
+    columns = columns_for(items.values)
+    if positions and columns and columns.item_values(items.pick(positions[:1]).values):
+        current = items.pick(positions).digests_as_objects(key)
+    return split_digests(current)
 
 
 def results(stored: Sequence[Any]) -> Iterator[tuple[list[int], Any]]:

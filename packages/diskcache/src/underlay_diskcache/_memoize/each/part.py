@@ -1,15 +1,15 @@
 """Gathering the rows of some items, from the tiers and from the batches that are computed."""
 
-import struct
 import threading
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from ..._inputs import Record, load_record
 from ..._libraries.registry import loaded
 from ..._runtime.errors import MISSING
-from ..._tiers.local.catalog import NO_RECORD, Pack
+from ..._tiers.local.catalog import DIGEST_SIZE, NO_RECORD, Pack, split_digests
 from ..explain import CacheExplanation
 from . import legacy, rows
 from .items import Items
@@ -23,20 +23,14 @@ _FOUND, _LACKING, _COMPUTED = range(3)
 _MANY = 4096  # items, among which sorting finds things sooner than a dict does
 
 
-def _finder(digests: list[bytes]) -> tuple[Finder, bool]:
-    """Return a finder, and whether some of the digests repeat."""
-    count = len(digests)
+def _finder(digests: bytes) -> tuple[Finder, int]:
+    """Return a finder, and how many of the digests are distinct."""
+    count = len(digests) // DIGEST_SIZE
     for make in loaded("digest_finder", "numpy") if count >= _MANY else ():
-        if finder := make(b"".join(digests)):
-            return finder, False
-    first = dict(zip(reversed(digests), range(count - 1, -1, -1), strict=True))
-
-    def find(joined: bytes) -> list[int]:
-        return list(
-            map(first.get, struct.unpack("16s" * (len(joined) // 16), joined), repeat(count))
-        )
-
-    return find, len(first) < count
+        if finder := make(digests):
+            return finder, count
+    first = dict(zip(reversed(split_digests(digests)), reversed(range(count)), strict=True))
+    return lambda sought: list(map(first.get, split_digests(sought), repeat(count))), len(first)
 
 
 class Part:
@@ -50,17 +44,17 @@ class Part:
         self.start = start
         """The position of its first item in a stream."""
         count = len(items)
-        self.digests = items.digests(scope.key) if scope.key else []
+        self.digests = items.digests(scope.key) if scope.key else b""
         if scope.blind_spot:  # Then digests may not tell the items apart.
-            self.digests = [position.to_bytes(16) for position in range(count)]
-        self._find, repeats = _finder(self.digests)
-        firsts = self._find(b"".join(self.digests)) if repeats else []
+            self.digests = b"".join(position.to_bytes(DIGEST_SIZE) for position in range(count))
+        self._find, self.distinct = _finder(self.digests)
+        self.missing = self.distinct
+        firsts = self._find(self.digests) if self.distinct < count else []
         self._repeats = [at for at, first in enumerate(firsts) if at != first]
         self._firsts = [firsts[at] for at in self._repeats]
         self._states = bytearray([_LACKING]) * count + bytes([_FOUND])
         for position in self._repeats:
             self._states[position] = _FOUND
-        self.distinct = self.missing = count - len(self._repeats)
         self.hits: list[int] = []
         """The positions of the rows that were found, if they are to be checked."""
         self.collided = False
@@ -77,11 +71,12 @@ class Part:
     def absent(self, positions: Sequence[int] | None = None) -> list[int]:
         """Return those of the positions, or of all, whose rows have not come."""
         states = self._states
-        among = range(len(self.digests)) if positions is None else positions
-        return [at for at in among if states[at] == _LACKING]
+        among = range(len(self.items)) if positions is None else positions
+        return [at for at in among if states[at] == _LACKING] if self.missing else []
 
-    def digests_at(self, positions: Sequence[int]) -> list[bytes]:
-        return list(map(self.digests.__getitem__, positions))
+    def digests_at(self, positions: Sequence[int]) -> bytes:
+        digests, size = self.digests, DIGEST_SIZE
+        return b"".join([digests[at * size : (at + 1) * size] for at in positions])
 
     def look_up(self, at_once: bool) -> None:
         """Take the rows that any tier has. `at_once` is as in `Packs.search`."""
@@ -91,7 +86,7 @@ class Part:
         self._take_shared(at_once)
         if self.missing and (key := self.scope.key):
             absent, store = self.absent(), self.scope.call.store
-            digests = self.items.legacy_digests(key, absent, self.digests_at(absent))
+            digests = legacy.digests_of(self.items, key, absent, self.digests_at(absent))
             with self.scope.objects():
                 stored = store.load_many(digests, count=self._output is not None)
             for found, result in legacy.results(stored):
@@ -103,7 +98,7 @@ class Part:
         self._take_local()
         if not self.absent(positions):
             return [], None
-        packs, listing = self.scope.packs.ask(b"".join(self.digests_at(positions)))
+        packs, listing = self.scope.packs.ask(self.digests_at(positions))
         with self._lock:
             self._take_packs(packs)
         self._take_shared(at_once=False)
@@ -162,7 +157,10 @@ class Part:
     def _take(self, targets: Sequence[int], result: Any, state: int) -> int:
         """Put the rows of `result` that are lacking at their targets, and count them."""
         states = self._states
-        if (before := [states[target] for target in targets]).count(_LACKING) < len(targets):
+        before = itemgetter(*targets, -1)(
+            states
+        )  # With the last, it is a tuple for one target too.
+        if before.count(_LACKING) < len(targets):
             wanted = [at for at, known in enumerate(before) if known == _LACKING]
             targets = [targets[at] for at in wanted]
             result = rows.take(result, wanted) if wanted and self._output else None
@@ -187,10 +185,10 @@ class Part:
 
     def rekey(self, scope: Scope) -> None:
         """Look for the missing rows under another key from now on."""
-        digests = self.items.digests(scope.key) if scope.key else []
-        if not scope.blind_spot and len(set(digests)) == self.distinct:
-            self.scope, self.digests, self._since = scope, digests, 0
-            self._find = _finder(digests)[0]
+        digests = self.items.digests(scope.key) if scope.key else b""
+        find, distinct = _finder(digests)
+        if not scope.blind_spot and distinct == self.distinct:
+            self.scope, self.digests, self._find, self._since = scope, digests, find, 0
 
     def joined(self) -> Any:
         """Return all the rows, as they are stored."""

@@ -33,7 +33,7 @@ class Schedule:
     _recheck: Callable[[], bool] | None = None
 
     def __init__(self, call: Call, workers: Workers) -> None:
-        self._call, self._workers = call, workers
+        self._call, self._workers, self._size = call, workers, call.options.batch_size
         self._parts: deque[Part] = deque()
         self._unsettled: Counter[Part] = Counter()
         self._pending: deque[Batch] = deque()
@@ -57,13 +57,13 @@ class Schedule:
         if part.scope not in self._scopes:
             self._scopes.append(part.scope)
         self._parts.append(part)
-        self._queue(Batch, part, part.absent() if part.missing else ())
+        self._queue(Batch, part, part.absent())
         if call.options.progress and self._bar is None and len(self._pending) > 1:
             self._bar = _bar(call.function.qualname, hits, part.distinct)
 
     def _queue(self, kind: type[Batch], part: Part, unordered: Iterable[int]) -> None:
         positions = sorted(unordered)
-        size = self._call.options.batch_size or -(-len(positions) // (self._workers.width or 1))
+        size = self._size or -(-len(positions) // (self._workers.width or 1))
         for start in range(0, len(positions), size or 1):
             self._pending.append(kind(part, positions[start : start + size], self._workers))
             self._unsettled[part] += 1
@@ -165,7 +165,7 @@ class Schedule:
         await self._workers.off_loop(part.look_up, True)
         for queue in (self._pending, self._claimed, self._unsettled):
             queue.clear()
-        self._queue(Batch, part, part.absent() if part.missing else ())
+        self._queue(Batch, part, part.absent())
         return True
 
     async def close(self) -> None:
@@ -201,6 +201,8 @@ class Stream(Schedule):
     for each part and after each batch; or, if that is slow, as often as takes a tenth of the time.
     """
 
+    _size: int
+
     def __init__(self, call: Call, workers: Workers, argument: Argument) -> None:
         super().__init__(call, workers)
         self._argument, self._size = argument, call.options.batch_size or _STREAM_BATCH
@@ -213,11 +215,6 @@ class Stream(Schedule):
         self._may_rekey = False
         self._recheck = self._is_due
         self._key_cost = self._keyed_at = 0.0
-
-    def _queue(self, kind: type[Batch], part: Part, unordered: Iterable[int]) -> None:
-        if positions := sorted(unordered):
-            self._pending.append(kind(part, positions, self._workers))
-            self._unsettled[part] += 1
 
     async def _read_on(self) -> bool:
         ahead = 2 * self._workers.width + min(len(self._claimed), _MOST_AHEAD)

@@ -11,7 +11,7 @@ from ..._inputs import Record
 from ..._keys import Key
 from ..._runtime.errors import StoreError
 from ..._runtime.scope import current_scope
-from ..._tiers.local.catalog import NO_RECORD, Pack
+from ..._tiers.local.catalog import DIGEST_SIZE, NO_RECORD, Pack, split_digests
 from ..._tiers.packs import Packs
 from ..call import Call
 from ..manifest import encode, manifest_of
@@ -38,8 +38,8 @@ class Scope:
         """Whether the key has been relied on since."""
         self.packs_used = 0
         self._objects = call.scope(key) if key else None
-        self._saved: list[Pack] = []
-        self._manifest: bytes | None = None
+        self._saved: list[Pack] = []  # since the key was last checked
+        self._has_saved = False
         self._pack_size = min(_PACK_SIZE, call.store.local.size_limit // 4)
         self._fitting = _PACK_ROWS  # Rows that make a pack of that size, to judge by the last.
         self._checking = threading.Lock()
@@ -84,32 +84,28 @@ class Scope:
         """Take back the rows that were stored since the key was last checked."""
         saved, self._saved, self.in_doubt = self._saved, [], False
         with suppress(StoreError):  # Then they were not stored either.
-            self.forget({digest for pack in saved for digest in pack.digests()})
+            self.forget(b"".join(pack.items for pack in saved))
 
     def save(
-        self,
-        digests: list[bytes],
-        result: Any,
-        seconds: float,
-        record: Record,
-        listing: bytes | None,
+        self, digests: bytes, result: Any, seconds: float, record: Record, listing: bytes | None
     ) -> list[Pack]:
         """Store the rows of a batch, or warn that they cannot be. `seconds` is the time of one."""
         store, ttl = self.call.store, self.call.options.ttl
         if store.readonly or self.key is None:
             return []
-        self._manifest = self._manifest or encode(manifest_of(self.key))
+        manifest = None if self._has_saved else encode(manifest_of(self.key))
         expires = 0.0 if ttl is None else time.time() + ttl
-        line = Pack(self.key.digest, record.id if record else NO_RECORD, b"", expires, listing)
+        line = Pack(self.key.digest, record.id if record else NO_RECORD, digests, expires, listing)
         saved: list[Pack] = []
         try:
             if record:
                 store.save_records({record.id: bytes(record)})
             with self.objects():
-                self.packs.save(self._packed(line, digests, result, seconds, saved), self._manifest)
+                self.packs.save(self._packed(line, result, seconds, saved), manifest)
         except StoreError as error:
             self.call.warn_unstored(error)
         self._saved += saved
+        self._has_saved |= bool(saved)
         self.packs_used += len(saved)
         return saved
 
@@ -119,17 +115,24 @@ class Scope:
         return entry
 
     def _packed(
-        self, line: Pack, digests: list[bytes], result: Any, seconds: float, made: list[Pack]
+        self, batch: Pack, result: Any, seconds: float, made: list[Pack]
     ) -> Iterator[tuple[Pack, Entry]]:
         """Cut rows into packs, learning from each one's size how many the next can take."""
         start = 0
-        while start < len(digests):
-            left, fitting = len(digests) - start, self._fitting
+        while left := batch.rows - start:
+            fitting = self._fitting
             count = left if left <= fitting * 1.25 else fitting  # Better large than with a stub.
             span = range(start, start + min(count, _PACK_ROWS))
-            pack = line._replace(items=b"".join(digests[span.start : span.stop]))
-            some = result if len(span) == len(digests) else rows.take(result, span)
-            entry = self._entry(pack, some, seconds)
+            pack = batch._replace(items=batch.items[start * DIGEST_SIZE : span.stop * DIGEST_SIZE])
+            some = result if len(span) == batch.rows else rows.take(result, span)
+            try:
+                entry = self._entry(pack, some, seconds)
+            except StoreError as error:  # Halve it until the row that cannot be stored is alone.
+                self._fitting = max(1, len(span) // 2)
+                if len(span) == 1:
+                    self.call.warn_unstored(error)
+                    start = span.stop
+                continue
             self._fitting = max(1, len(span) * self._pack_size // entry.size)
             if entry.size <= self._pack_size * 1.5 or len(span) == 1:
                 made.append(pack)
@@ -147,24 +150,23 @@ class Scope:
 
     def _merge(self, group: list[Pack]) -> None:
         found = list(self.packs.load(group, shared=False))
-        digests = [digest for pack, _, _ in found for digest in pack.digests()]
-        if len(found) < len(group) or len(set(digests)) < len(digests):
+        merged = group[0]._replace(items=b"".join(pack.items for pack in group), listing=None)
+        if len(found) < len(group) or len(set(split_digests(merged.items))) < merged.rows:
             return
-        output, start = rows.Output(len(digests), self.call.function.qualname), 0
+        output, start = rows.Output(merged.rows, self.call.function.qualname), 0
         for pack, loaded, _ in found:
             output.put(loaded[0], range(start, start := start + pack.rows))
-        seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / len(digests)
-        merged = group[0]._replace(items=b"".join(digests), listing=None)
+        seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / merged.rows
         self.packs.replace(group, merged, self._entry(merged, output.join((), ()), seconds))
 
-    def forget(self, doomed: set[bytes]) -> bool:
+    def forget(self, digests: bytes) -> bool:
         """Delete rows, for every version of their inputs. Their packs are written without them."""
         self.call.store.require_writable()
         found = [pack for packs in self.packs.search(at_once=True) for pack in packs]
-        existed, since = False, 0
+        doomed, existed, since = set(split_digests(digests)), False, 0
         while True:  # Until no more turn up, as another process may be merging them.
-            listed, since = self.packs.find(doomed, since)
-            packs = {p.digest: p for p in found + listed if not doomed.isdisjoint(p.digests())}
+            listed, since = self.packs.find(digests, since)
+            packs = {p.digest: p for p in found + listed if doomed & {*split_digests(p.items)}}
             if not packs:
                 return existed
             with self.objects():
@@ -175,7 +177,7 @@ class Scope:
             found = []
 
     def _save_without(self, doomed: set[bytes], pack: Pack, result: Any, seconds: float) -> None:
-        digests = pack.digests()
+        digests = split_digests(pack.items)
         if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
             items = b"".join(digests[at] for at in kept)
             rest = pack._replace(items=items, listing=self.packs.ask(items)[1])

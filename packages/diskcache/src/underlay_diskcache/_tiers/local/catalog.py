@@ -6,9 +6,10 @@ those that this node has heard of in a shared one. It only says where to look: a
 that of its line here, so a damaged line leads to no entry.
 """
 
+import re
 import struct
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -20,6 +21,9 @@ from .index import Index
 
 DIGEST_SIZE = 16
 NO_RECORD = bytes(DIGEST_SIZE)
+
+# The digests of many items travel joined, as one object. This gives the list of them.
+split_digests = re.compile(rb"(?s).{%d}" % DIGEST_SIZE).findall
 
 _LINE_COST = 16  # reading a line takes as long as matching this many items
 _ALWAYS_SCANNED = 4096  # items
@@ -64,20 +68,14 @@ class Pack(NamedTuple):
         """What the catalog adds to the size of the pack's entry."""
         return 128 + self.rows * _BYTES_FOR_AN_ITEM
 
-    def digests(self) -> tuple[bytes, ...]:
-        """Those of its items."""
-        return struct.unpack("16s" * self.rows, self.items)
 
-
-def find(
-    index: Index, scope: bytes, wanted: Collection[bytes], since: int = 0
-) -> tuple[list[Pack], int]:
+def find(index: Index, scope: bytes, wanted: bytes, since: int = 0) -> tuple[list[Pack], int]:
     """The packs that may hold some of `wanted`, newest first, and the `since` that skips them.
 
     A scan of the scope is the quickest way to find a good part of its items, and costs writers
     nothing. The table `items` is filled only when a look-up asks for a few among many.
     """
-    budget = _ALWAYS_SCANNED + 4 * len(wanted)
+    budget = _ALWAYS_SCANNED + 4 * len(wanted) // DIGEST_SIZE
 
     def is_cheap(db: apsw.Connection, where: str) -> bool:
         query = (
@@ -91,7 +89,7 @@ def find(
             return db.execute(_LINES.format(_OF_SCOPE), (scope, since)).fetchall(), latest, True
         unindexed = f"{_OF_SCOPE} AND NOT indexed"
         both = f"{_LINES.format(unindexed)} UNION ALL {_LINES.format(f'{_HOLDING} AND indexed')}"
-        ids = str(list(_ids(b"".join(wanted))))
+        ids = str(list(_ids(wanted)))
         return db.execute(both, (scope, since, ids)).fetchall(), latest, is_cheap(db, unindexed)
 
     lines: list[Any] = []
@@ -99,7 +97,7 @@ def find(
     with suppress(StoreError):
         lines, latest, is_current = index.read(look) or (lines, latest, is_current)
         if not (is_current or index.readonly):
-            index.write(lambda db: _index_items(db, scope), patience=0, bulk=True)
+            index.write(lambda db: _index_items(db, scope), patience=0)
     now = time.time()
     lines.sort(reverse=True, key=lambda line: line[0])
     return [Pack(*line[1:]) for line in lines if not 0 < line[4] <= now], latest
@@ -139,6 +137,13 @@ def mergeable(index: Index, scope: bytes, rows: int, size: int) -> list[list[Pac
         group.append(pack)
         filling[pack.record] = group, count + pack.rows, total + sizes[seq]
     return [group for group in groups if len(group) > 1]
+
+
+def stored(index: Index) -> Iterable[tuple[Pack, str]]:
+    """Each pack of this tier, with the name of its function."""
+    functions = dict(index.rows("SELECT id, function FROM packs CROSS JOIN entries USING (id)"))
+    packs = (Pack(*line[1:]) for line in index.rows(_LINES.format("true") + " ORDER BY seq"))
+    return ((pack, str(functions[pack.id])) for pack in packs if pack.id in functions)
 
 
 def listings(index: Index, scope: bytes) -> set[bytes]:

@@ -36,19 +36,6 @@ def waiting(db: apsw.Connection, seconds: float) -> Iterator[None]:
         db.set_busy_timeout(int(PATIENCE * 1000))
 
 
-@contextmanager
-def journal_in_memory(db: apsw.Connection) -> Iterator[None]:
-    """Around a transaction, keep out of a temporary file the pages that undo one statement.
-
-    They play no part in surviving a crash. Not for a statement that may change the whole index.
-    """
-    db.execute("PRAGMA temp_store = MEMORY")
-    try:
-        yield
-    finally:
-        db.execute("PRAGMA temp_store = DEFAULT")
-
-
 def touch(path: str) -> None:
     """SQLite would make the index 0644 whatever the umask. Its other files copy this mode."""
     with suppress(FileExistsError):
@@ -109,7 +96,8 @@ def _prepare_catalog(db: apsw.Connection, writable: bool) -> None:
 
 
 def _create(db: apsw.Connection) -> None:
-    db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    # An empty index is not worth waiting for the disk, which takes long while others write to it.
+    db.execute("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL")
     deadline = time.monotonic() + PATIENCE
     for pause in pauses():  # changing the journal mode ignores the busy timeout
         try:
@@ -122,3 +110,4 @@ def _create(db: apsw.Connection) -> None:
     version = f"PRAGMA user_version = {schema.VERSION}"
     statements = [*schema.STATEMENTS, *schema.CATALOG, version]
     db.execute(";".join(["BEGIN IMMEDIATE", *statements, "COMMIT"]))
+    db.execute("PRAGMA synchronous = NORMAL")

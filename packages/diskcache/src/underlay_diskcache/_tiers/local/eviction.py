@@ -1,7 +1,9 @@
 """Removing entries, inside a transaction: the expired, then the least recently used."""
 
+import math
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import apsw
@@ -11,7 +13,8 @@ from .files import Files
 from .schema import TOTAL_SIZE
 from .usage import apply_uses, read_uses
 
-SCAN = 8192  # about the most entries that a write looks through for the least recently used
+AMONG = "id IN (SELECT value FROM json_each(?))"  # a condition, which takes a list as text
+SCAN = 32_768  # about the most entries that a write looks through for the least recently used
 
 
 def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any] = ()) -> int:
@@ -45,19 +48,32 @@ def evict(
     removed = remove_expired(db, files)
     if exact:
         db.execute("DELETE FROM victims")
-    while db.execute(TOTAL_SIZE).get > target:
-        victim = db.execute("SELECT rank, id, used FROM victims ORDER BY rank LIMIT 1").get
-        if victim is not None:
-            db.execute("DELETE FROM victims WHERE rank = ?", victim[:1])
-            removed += remove(
-                db, files, "id = ? AND used = ? AND id IS NOT ?", (*victim[1:], spare)
-            )
+    while (excess := db.execute(TOTAL_SIZE).get - target) > 0:
+        if ids := _take_victims(db, excess, spare):
+            removed += remove(db, files, AMONG, (str(ids),))
         elif not _list_victims(db, spare, exact):
             recount(db)  # nothing is left, so the total was wrong
             break
     if exact:  # its long list would be read each time that hits are written
         db.execute("DELETE FROM victims")
     return removed
+
+
+def _take_victims(db: apsw.Connection, size: float, spare: int | None) -> list[int]:
+    """Take off the list the first entries that make up `size` bytes, or all, and give their ids."""
+    query = (
+        "SELECT rank, id, ifnull(CAST(size AS INTEGER), 0) FROM victims "
+        "CROSS JOIN entries USING (id, used) WHERE id IS NOT ? ORDER BY rank"
+    )
+    ids, last = [], math.inf
+    with closing(db.execute(query, (spare,))) as victims:
+        for rank, id, freed in victims:
+            ids.append(id)
+            if (size := size - freed) <= 0:
+                last = rank
+                break
+    db.execute("DELETE FROM victims WHERE rank <= ?", (last,))
+    return ids
 
 
 def _list_victims(db: apsw.Connection, spare: int | None, exact: bool) -> bool:
@@ -86,11 +102,13 @@ def _list_from_slice(db: apsw.Connection, spare: int | None, width: int) -> bool
     first_bytes = range(start - 128, stop - 128)  # signed, as ids are
     bounds = first_bytes.start << 56, (first_bytes.stop << 56) - 1
     query = "SELECT id, used FROM entries WHERE id BETWEEN ? AND ? AND id IS NOT ?"
-    rows: list[Any] = db.execute(query, (*bounds, spare)).fetchall()
-    hit = read_uses(db, first_bytes)
-    rows.sort(key=lambda row: max(row[1], hit.get(row[0], 0.0)))
-    db.executemany("INSERT INTO victims (id, used) VALUES (?, ?)", rows[: len(rows) // 8 + 1])
-    return bool(rows)
+    written: dict[Any, Any] = dict(db.execute(query, (*bounds, spare)))
+    used = read_uses(db, first_bytes, written)
+    oldest = sorted(written, key=used.__getitem__)[: len(written) // 8 + 1]
+    db.executemany(
+        "INSERT INTO victims (id, used) VALUES (?, ?)", [(n, written[n]) for n in oldest]
+    )
+    return bool(oldest)
 
 
 def recount(db: apsw.Connection) -> None:

@@ -104,8 +104,11 @@ class Draft:
         if durably:
             os.fsync(self.file.fileno())
         self.file.close()
-        os.makedirs(os.path.dirname(self._path), exist_ok=True)
-        os.replace(self._stem + ".part", self._path)
+        try:
+            os.replace(self._stem + ".part", self._path)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            os.replace(self._stem + ".part", self._path)
 
     def reopen(self) -> BinaryIO:
         return self._files.open(self._id, self.token)

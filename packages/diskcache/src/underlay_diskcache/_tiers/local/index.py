@@ -11,7 +11,7 @@ import apsw
 
 from ..._runtime.errors import StoreError
 from ..filesystems import make_folder
-from .connection import PATIENCE, connect, journal_in_memory, opening, prepare, touch, waiting
+from .connection import PATIENCE, connect, opening, prepare, touch, waiting
 
 _T = TypeVar("_T")
 
@@ -87,22 +87,19 @@ class Index:
                 pass
             return False
 
-    def write(
-        self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE, bulk: bool = False
-    ) -> _T:
-        """Run `work` in one transaction. It is `bulk` if it is many statements, all small."""
+    def write(self, work: Callable[[apsw.Connection], _T], patience: float = PATIENCE) -> _T:
+        """Run `work` in one transaction."""
 
         def transaction(db: apsw.Connection) -> _T:
-            with journal_in_memory(db) if bulk else nullcontext():
-                try:
-                    with waiting(db, patience):
-                        db.execute("BEGIN IMMEDIATE")
-                    result = work(db)
-                    db.execute("COMMIT")
-                    return result
-                finally:
-                    if db.in_transaction:
-                        db.execute("ROLLBACK")
+            try:
+                with waiting(db, patience):
+                    db.execute("BEGIN IMMEDIATE")
+                result = work(db)
+                db.execute("COMMIT")
+                return result
+            finally:
+                if db.in_transaction:
+                    db.execute("ROLLBACK")
 
         self.require_writable()
         return self._run(transaction)

@@ -98,7 +98,7 @@ class LocalTier:
             batch = digests[start : start + _BATCH]
             ids = struct.unpack(f">{'q8x' * len(batch)}", b"".join(batch))
             entries = dict(self.index.rows(_SELECT_BATCH, ids + (None,) * (_BATCH - len(ids))))
-            for position, digest, id in zip(count(start), batch, ids):
+            for position, digest, id in zip(count(start), batch, ids) if entries else ():
                 entry = entries.get(id)
                 if type(entry) is bytes:
                     try:
@@ -226,13 +226,11 @@ class LocalTier:
                 shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
             return True
 
-        bulk = len(rows) >= _BATCH
-        if (self.usage.hits or bulk) and any(
+        if self.usage.hits and any(
             total + incoming > self.size_limit for (total,) in self.index.rows(TOTAL_SIZE)
         ):
             self.usage.flush()  # eviction must know of this process's own recent hits
-            bulk = False  # and it removes all that has expired in one statement
-        if not self.index.write(work, bulk=bulk):
+        if not self.index.write(work):
             return False
         for position in by_id.values():
             if position in drafts:

@@ -175,9 +175,13 @@ def _append_uses(db: apsw.Connection, record: struct.Struct, uses: dict[Any, flo
     db.execute("INSERT INTO uses VALUES (?)", (b"".join(map(record.pack, uses, uses.values())),))
 
 
-def read_uses(db: apsw.Connection, first_bytes: range = range(-128, 128)) -> dict[int, float]:
-    """When each entry whose id starts with one of these bytes was last hit, if its row lags."""
-    uses: dict[int, float] = {}
+def read_uses(
+    db: apsw.Connection,
+    first_bytes: range = range(-128, 128),
+    known: dict[int, float] | None = None,
+) -> dict[int, float]:
+    """When each entry whose id starts with one of these bytes was last hit, or `known` if later."""
+    uses = dict(known or {})
     wanted = bytes((byte ^ 128) - 128 in first_bytes for byte in range(256))
     for (batch,) in db.execute("SELECT batch FROM uses WHERE typeof(batch) = 'blob'"):
         # A byte for each record says whether it is wanted, so the rest are skipped at C's speed.
