@@ -127,6 +127,32 @@ def test_rows_of_a_worker_with_other_globals_are_not_stored_and_its_files_are_re
     assert [program.read.explain([name]).hit for name in names] == [True, False]
 
 
+class Refused(Exception):
+    """Like openai's errors, it cannot be made from its `args` alone, and holds a connection."""
+
+    def __init__(self, message, *, status):
+        super().__init__(message)
+        self.status, self.connection = status, threading.Lock()
+
+
+def refuse(items):
+    if "raised" in items:
+        raise Refused("no", status=500)
+    return [Refused("busy", status=429) if item == "returned" else item for item in items]
+
+
+@pytest.mark.parametrize("item", ["raised", "returned"])
+def test_an_exception_that_pickle_cannot_rebuild_does_not_break_the_pool(item):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        ask = memoize(refuse, each="items", batch_size=1).with_options(executor=pool)
+        try:
+            error = ask(["a", item])[1]
+        except Refused as raised:
+            error = raised
+        assert (str(error), error.status) == (("no", 500) if item == "raised" else ("busy", 429))
+        assert (ask(["b"]), ask.peek(["a"])) == (["b"], ["a"])
+
+
 def test_torchs_modes_reach_the_workers():
     torch = pytest.importorskip("torch")
     layer = torch.nn.Linear(2, 2)

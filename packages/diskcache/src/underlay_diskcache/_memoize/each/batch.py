@@ -129,7 +129,7 @@ class Batch:
 
     def _wanted(self, result: Any, count: int) -> Sequence[int]:
         """Return the positions of the rows that are no exceptions, and that `cache_if` accepts."""
-        failed, wanted = rows.failures(result), self.part.scope.call.options.cache_if
+        failed, wanted = dict(rows.failures(result)), self.part.scope.call.options.cache_if
         if not (failed or wanted):
             return range(count)
         sound = (at for at in range(count) if at not in failed)

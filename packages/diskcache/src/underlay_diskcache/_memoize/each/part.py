@@ -1,5 +1,6 @@
 """Gathering the rows of some items, from the tiers and from the batches that are computed."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -20,13 +21,12 @@ Finder = Callable[[bytes], Sequence[int]]
 
 # What is known of a position. That of a repeated item is `_FOUND` from the start.
 _FOUND, _LACKING, _COMPUTED = range(3)
-_MANY = 4096  # items, among which sorting finds things sooner than a dict does
 
 
 def _finder(digests: bytes) -> tuple[Finder, int]:
     """Return a finder, and how many of the digests are distinct."""
     count = len(digests) // DIGEST_SIZE
-    for make in loaded("digest_finder", "numpy") if count >= _MANY else ():
+    for make in loaded("digest_finder", "numpy") if count else ():
         if finder := make(digests):
             return finder, count
     first = dict(zip(reversed(split_digests(digests)), reversed(range(count)), strict=True))
@@ -157,11 +157,11 @@ class Part:
     def _take(self, targets: Sequence[int], result: Any, state: int) -> int:
         """Put the rows of `result` that are lacking at their targets, and count them."""
         states = self._states
-        before = itemgetter(*targets, -1)(
-            states
-        )  # With the last, it is a tuple for one target too.
+        before = bytes(
+            itemgetter(*targets, -1)(states)
+        )  # The last makes a tuple of one target too.
         if before.count(_LACKING) < len(targets):
-            wanted = [at for at, known in enumerate(before) if known == _LACKING]
+            wanted = [found.start() for found in re.finditer(bytes([_LACKING]), before)]
             targets = [targets[at] for at in wanted]
             result = rows.take(result, wanted) if wanted and self._output else None
         if targets and self._output:

@@ -123,15 +123,15 @@ def row(result: Any, position: int) -> Any:
     return _map(lambda columns, column, _: columns.row(column, position), result)
 
 
-def failures(result: Any) -> set[int]:
-    """Return the positions of the rows that are exceptions, or have one in a column."""
-    return {
-        position
+def failures(result: Any) -> list[tuple[int, BaseException]]:
+    """Return the exceptions among the rows or in their columns, each after its position."""
+    return [
+        (position, value)
         for columns, column in _listed(result).values()
         for values in columns.objects(column)
         for position, value in enumerate(values)
         if isinstance(value, BaseException)
-    }
+    ]
 
 
 def unlabelled(result: Any, items: Any) -> Any:

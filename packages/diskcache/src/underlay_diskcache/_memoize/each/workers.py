@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Collection, Coroutine
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ from ..._tiers.store import Store
 from ..call import Call
 from ..explain import differences
 from ..manifest import Manifest, manifest_of
+from .exceptions import make_picklable
+from .rows import failures
 
 T = TypeVar("T")
 Modes = list[Callable[[], AbstractContextManager[object]]]
@@ -152,8 +154,16 @@ def _compute_elsewhere(
             return replace(outcome, other_key=manifest_of(key))
         return replace(outcome, key_held=call.still_holds(key))
 
-    with patches:
-        return _run_in(modes, compute(), is_async)
+    try:
+        with patches:
+            outcome = _run_in(modes, compute(), is_async)
+    except Exception as error:
+        make_picklable(error)
+        raise
+    with suppress(Exception):  # If these are no rows, the caller says so.
+        for _, failure in failures(outcome.result):
+            make_picklable(failure)
+    return outcome
 
 
 class Workers:
