@@ -138,7 +138,43 @@ def stacking(patch):
         yield
 
 
-@pytest.mark.parametrize("wrap", [lambda patch: patch, wrapping, stacking])
+class Forwarding:
+    def __init__(self, patch):
+        self.patch = patch
+
+    def __enter__(self):
+        self.patch.__enter__()
+
+    def __exit__(self, *error):
+        self.patch.__exit__(*error)
+
+
+class Delegating(Forwarding):
+    def start(self):
+        self.stack = contextlib.ExitStack()
+        self.stack.enter_context(self.patch)
+
+    def stop(self):
+        self.stack.close()
+
+    def __enter__(self):
+        self.start()
+
+    def __exit__(self, *error):
+        self.stop()
+
+
+def returning(patch):
+    stack = contextlib.ExitStack()
+    stack.enter_context(patch)
+    return stack
+
+
+WRAPPERS = [wrapping, stacking, Forwarding, Delegating, returning]
+WRAPPERS += [lambda patch: Forwarding(wrapping(Forwarding(patch)))]
+
+
+@pytest.mark.parametrize("wrap", [lambda patch: patch, *WRAPPERS])
 @pytest.mark.parametrize("finish", [list, lambda generator: generator.close()])
 @pytest.mark.parametrize("where", ["here", "in a copy", "elsewhere"])
 def test_a_patch_in_a_generator_ends_for_everyone(config, wrap, finish, where):
@@ -175,7 +211,7 @@ def test_an_abandoned_async_generator_takes_its_patch_with_it(config):
             for _ in range(5):
                 await asyncio.sleep(0)
             assert (config.unroll, config.rate) == (4, 0.5)
-        return len(frames.current().held)
+        return len(frames.current()[frames._HELD])
 
     assert asyncio.run(consume()) == 2  # Ended patches do not pile up.
 
@@ -210,8 +246,46 @@ def test_a_patch_begun_in_a_generator_can_be_ended_by_other_code(config):
     assert (config.unroll, frames._held) == (4, {})
 
 
-@pytest.mark.parametrize("wrap", [wrapping, stacking])
+@pytest.mark.parametrize("wrap", WRAPPERS)
 def test_a_task_keeps_a_patch_from_a_context_manager_as_from_any_with(config, wrap):
     with wrap(config.patch(unroll=1)):
         task = contextvars.copy_context()
     assert (config.unroll, task.run(lambda: config.unroll)) == (4, 1)
+
+
+def test_an_async_context_manager_of_the_users_ends_with_its_generator(config):
+    class Session(Forwarding):
+        async def __aenter__(self):
+            self.__enter__()
+
+        async def __aexit__(self, *error):
+            self.__exit__(*error)
+
+    async def stream():
+        async with Session(config.patch(unroll=2)):
+            yield
+
+    async def consume():
+        await anext(items := stream())
+        during = config.unroll
+        await asyncio.ensure_future(items.aclose())
+        return during, config.unroll
+
+    assert asyncio.run(consume()) == (2, 4)
+
+
+def test_a_generator_forgets_the_frames_built_on_it_only_once_nobody_has_them(config):
+    def holding():
+        with config.patch(unroll=1):
+            yield
+
+    next(generator := holding())
+    with config.patch(rate=2), config.patch(limit=3):
+        task = contextvars.copy_context()
+    for _ in range(1000):
+        with config.patch(rate=3), config.patch(rate=4):
+            pass
+    assert len(frames._tracked) < 200
+    assert task.run(lambda: (config.unroll, config.rate, config.limit)) == (1, 2, 3)
+    generator.close()
+    assert task.run(lambda: (config.unroll, config.rate, config.limit)) == (4, 2, 3)

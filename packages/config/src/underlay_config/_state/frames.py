@@ -12,29 +12,32 @@ patch is just its changes, with no link, so that the usual patch builds nothing 
 A generator has no context of its own. A patch that it holds across a `yield` is seen by its
 consumer, and may end somewhere else altogether, as asyncio closes an abandoned generator in a new
 task. One context cannot set another's variable, so such a patch edits the frames built on it.
+Those frames list the patches that generators hold under a second key, `_HELD`.
 """
 
 import contextvars
 import sys
 from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
 from .._values.data import copy_value
+from . import callers
 
 Changes = dict[Any, Any]  # Cell to checked value.
 Frame = dict[Any, Any]
 Layers = list[tuple[Changes, Changes]]  # As made and as assigned; outermost first.
 
-_GENERATORS = 0x20 | 0x200  # CO_GENERATOR and CO_ASYNC_GENERATOR; `inspect` is slow to import.
+_HELD = "held"
+_LINKS = (None, _HELD)
 
 _BOTTOM: Frame = {}
 _frame = contextvars.ContextVar("underlay_config", default=_BOTTOM)
 current: Callable[[], Frame] = _frame.get
 _set, _reset = _frame.set, _frame.reset
-_getframe = sys._getframe
-_ENTER_CONTEXT = ExitStack.enter_context.__code__
+_getframe, _plain = sys._getframe, callers.plain
+_last_plain: object = None  # Saves a loop the look-up in `_plain`, a sixth of a patch's time.
 
 
 class Layer:
@@ -44,24 +47,28 @@ class Layer:
     # which pays for the look at the caller. Any such token that is accepted leads to `_BOTTOM`.
     __slots__ = ("_careful", "_token")
     _changes: Changes
-    _careful: bool  # Whether it needs `begin`, as when each use must have its own copy of a list.
+    _careful: bool  # Whether it needs `begin`: it has a list to copy, or a generator held it.
 
     def __enter__(self) -> None:
+        global _last_plain
         code = _getframe(1).f_code
-        if code.co_flags & _GENERATORS or self._careful or code is _ENTER_CONTEXT:
+        if code is not _last_plain and id(code) in _plain:
+            _last_plain = code
+        if code is not _last_plain or self._careful:
             begin(self, _getframe(1))
         elif (below := current()) is _BOTTOM:
             self._token = _set(self._changes)
-        elif type(below) is dict:
+        else:
             changes = self._changes
             frame = below | changes
             frame[None] = (changes, changes, below)
-            _set(frame)
-        else:
-            push([(self._changes, self._changes)])
+            if _HELD not in frame or (type(below) is dict and _track(frame)):
+                _set(frame)
+            else:
+                push([(changes, changes)])
 
     def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
-        if _held and (mine := _held.get((self, id(_outside_contextlib(_getframe(1)))))):
+        if _held and self._careful and (mine := _held.get((self, id(callers.owner(_getframe(1)))))):
             mine[-1].end()
         elif (frame := current()) is self._changes:
             try:
@@ -72,8 +79,8 @@ class Layer:
             _set(link[2])
         elif layers := lift(self._changes):  # Out of order.
             push(layers[1:])
-        elif mine := [held for held in getattr(frame, "held", ()) if held.belongs_to(self)]:
-            mine[-1].end()  # A generator began it, and left the ending to someone else.
+        elif mine := _held_nearby(self, _getframe(1)):
+            mine[-1].end()
         elif kind is not GeneratorExit:  # The collector closes a coroutine from any context.
             raise RuntimeError(
                 "this patch is not active here; end it once, in the thread or task that began it"
@@ -97,43 +104,63 @@ def closure(layer: Layer) -> Callable[[], Callable[[], None]]:
 class _Held(dict[Any, Any]):
     """The changes of one `with` block in a generator."""
 
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
     def __init__(self, layer: Layer, generator: FrameType) -> None:
-        from weakref import WeakValueDictionary
-
         super().__init__(layer._changes)
-        self.key, self.ended = (layer, id(generator)), False
-        self.frames: WeakValueDictionary[int, _Exposed] = WeakValueDictionary()
+        self.key, self.ended, layer._careful = (layer, id(generator)), False, True
         _held.setdefault(self.key, []).append(self)
-
-    def belongs_to(self, layer: Layer) -> bool:
-        return self.key[0] is layer and not self.ended
 
     def end(self) -> None:
         """End it in every context. No variable is set, as the collector may call this anywhere."""
         self.ended = True
         if others := [held for held in _held.pop(self.key) if held is not self]:
             _held[self.key] = others
-        for reference in self.frames.valuerefs():
-            if frame := reference():
-                frame.refill()
+        for frame in _tracked.copy().values():
+            if self in frame[_HELD]:
+                _refill(frame)
         for cell in self:
             cell.void_hashes()
 
 
-_held: dict[tuple[Layer, int], list[_Held]] = {}
+_held: dict[tuple[Layer, int], list[_Held]] = {}  # By patch and generator.
+_tracked: dict[int, Frame] = {}  # The frames that are built on those.
+_prune_at = 0
 
 
-class _Exposed(dict[Any, Any]):
-    """A frame that is built on patches which generators hold."""
+def _held_nearby(layer: Layer, caller: FrameType | None) -> list[_Held]:
+    """A generator's uses of a patch, when it has left their ending to other code."""
+    while caller:
+        if mine := _held.get((layer, id(caller))):
+            return mine
+        caller = caller.f_back
+    return [held for held in current().get(_HELD, ()) if held.key[0] is layer and not held.ended]
 
-    __slots__ = ("__weakref__", "held")
-    held: list[_Held]
 
-    def refill(self) -> None:
-        values = {cell: value for _, changes in _layers(self) for cell, value in changes.items()}
-        self.update(values)
-        for cell in set(self.keys()) - {None, *values}:
-            self.pop(cell, None)
+def _track(frame: Frame) -> bool:
+    """Let the generators under a frame edit it. False if one has ended its patch already."""
+    global _prune_at
+    _tracked[id(frame)] = frame
+    if len(_tracked) > _prune_at:
+        # A weak reference would need a subclass of dict, which slows every read by a tenth.
+        for key in (frames := _tracked.copy()):  # The copy keeps each id from being reused.
+            if sys.getrefcount(frames[key]) == 3:  # The two tables and this call have it.
+                _tracked.pop(key, None)
+        _prune_at = 2 * len(_tracked) + 32
+    for held in frame[_HELD]:  # noqa: SIM110  (`all` takes four times as long)
+        if held.ended:
+            return False
+    return True
+
+
+def _refill(frame: Frame) -> None:
+    """Take the values of ended patches out of a frame."""
+    values = {cell: value for _, changes in _layers(frame) for cell, value in changes.items()}
+    frame.update(values)
+    for cell in set(frame.keys()) - {*_LINKS, *values}:
+        frame.pop(cell, None)
+    if all(held.ended for held in frame[_HELD]):
+        _tracked.pop(id(frame), None)
 
 
 class _Watcher(dict[Any, Any]):
@@ -143,7 +170,9 @@ class _Watcher(dict[Any, Any]):
         self.cells, self.missed = cells, missed
 
 
-class _Watched(_Exposed):
+class _Watched(dict[Any, Any]):
+    """A frame that is built on watchers."""
+
     __slots__ = ("watchers",)
     watchers: list[_Watcher]
 
@@ -165,7 +194,8 @@ def watch_patches(missed: set[str]) -> Callable[[], AbstractContextManager[None]
     Another thread works inside the context manager that this gives, and sees its own values as
     ever. The options that it reads and should have had patched go in `missed`.
     """
-    cells = {c for c, value in current().items() if c and c.hashed and value is not c.value}
+    frame = dict(current())
+    cells = {c for c in frame if c not in _LINKS and c.hashed and frame[c] is not c.value}
 
     @contextmanager
     def watching() -> Iterator[None]:
@@ -180,24 +210,9 @@ def watch_patches(missed: set[str]) -> Callable[[], AbstractContextManager[None]
 
 def begin(layer: Layer, caller: FrameType) -> None:
     """Begin a patch the slow way, which suits any caller and any values."""
-    caller = _outside_contextlib(caller)
-    made = _Held(layer, caller) if _can_pause(caller) else layer._changes
+    owner = callers.owner(caller)
+    made = _Held(layer, owner) if callers.can_pause(owner) else layer._changes
     push([(made, copied(patchable(made)))])
-
-
-def _can_pause(caller: FrameType) -> bool:
-    """Whether this is a generator. One under `@contextmanager` counts as the code that uses it."""
-    while caller.f_code.co_flags & _GENERATORS:
-        driver = caller.f_back
-        if driver is None or (caller := _outside_contextlib(driver)) is driver:
-            return True
-    return False
-
-
-def _outside_contextlib(caller: FrameType) -> FrameType:
-    while caller.f_back and caller.f_globals.get("__name__") == "contextlib":
-        caller = caller.f_back
-    return caller
 
 
 def patchable(changes: Changes) -> Changes:
@@ -213,7 +228,7 @@ def copied(changes: Changes) -> Changes:
 def push(layers: Layers) -> None:
     """Put layers on top."""
     frame = current()
-    if any(held.ended for held in getattr(frame, "held", ())):
+    if any(held.ended for held in frame.get(_HELD, ())):
         frame, layers = _BOTTOM, _layers(frame) + layers
     _set(_stack(frame, layers))
 
@@ -269,16 +284,15 @@ def _stack(frame: Frame, layers: Layers) -> Frame:
     for made, changes in layers:
         if getattr(made, "ended", False):
             continue
-        held: list[Any] = [*getattr(frame, "held", ()), *[made] * isinstance(made, _Held)]
-        watchers = [*getattr(frame, "watchers", ()), *[made] * isinstance(made, _Watcher)]
+        watchers = getattr(frame, "watchers", [])
+        if isinstance(made, _Watcher):
+            watchers = [*watchers, made]
         frame = {**frame, **changes, None: (made, changes, frame)}
-        if held or watchers:
-            special: Any = _Watched(frame) if watchers else _Exposed(frame)
-            frame, special.held = special, held
-            if watchers:
-                special.watchers = watchers
-            for each in held:
-                each.frames[id(frame)] = special
-            if any(each.ended for each in held):  # Even in another thread, a moment ago.
-                special.refill()
+        if isinstance(made, _Held):
+            frame[_HELD] = (*frame.get(_HELD, ()), made)
+        if watchers:
+            frame = _Watched({_HELD: (), **frame})  # That key keeps `Layer` off its short cut.
+            frame.watchers = watchers
+        if frame.get(_HELD) and not _track(frame):  # Even in another thread, a moment ago.
+            _refill(frame)
     return frame

@@ -53,16 +53,11 @@ def receive_patch(cls: type[ConfigPatch], packed: Packed) -> ConfigPatch:
 
 
 def pack(changes: Changes) -> Packed:
-    return tuple(
-        (
-            c.module,
-            c.name,
-            copy_value(v),
-            c.is_knob,
-            copy_value(c.rules.default) if c.is_knob else None,
-        )
-        for c, v in changes.items()
-    )
+    packed = []
+    for cell, value in changes.items():
+        default = copy_value(cell.rules.default) if cell.is_knob else None
+        packed.append((cell.module, cell.name, copy_value(value), cell.is_knob, default))
+    return tuple(packed)
 
 
 def unpack(packed: Packed) -> Changes:
