@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import random
 import time
@@ -10,6 +11,14 @@ import pytest
 from underlay_helpers import IncrementIndex, disable_gc, fretry
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*retry \\d+ of:RuntimeWarning")
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """Each retry after a `MemoryError` collects, which is slow with other tests' objects alive."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def halve(n):

@@ -1,5 +1,6 @@
 """Each integer helper gives, for a symbol, an expression that has the value it gives for ints."""
 
+import numpy as np
 import pytest
 
 import underlay_helpers as h
@@ -78,3 +79,11 @@ def test_a_rounded_symbol_is_a_size_for_tinygrad():
     rounded = h.round_up(tinygrad.Variable("n", 1, 20), 6)
     [size] = tinygrad.Tensor.empty(24, device="PYTHON").shrink(((0, rounded),)).shape
     assert (size.sym_infer({"n": 7}), size.vmax) == (12, 24)
+
+
+@pytest.mark.parametrize("symbol", [of_sympy, of_torch])
+def test_a_symbol_is_rounded_by_numpys_integers(symbol):
+    n, evaluate = symbol(7, True)
+    assert evaluate(h.ceildiv(n, np.int64(6))) == 2
+    assert evaluate(h.round_up(n, np.uint8(6))) == 12
+    assert evaluate(h.round_down(n, np.int64(6))) == 6

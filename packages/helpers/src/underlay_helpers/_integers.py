@@ -10,18 +10,14 @@ if TYPE_CHECKING:
     from ._generic import T
 
 
-def _is_sympy(x: object) -> bool:
-    return hasattr(x, "free_symbols")
-
-
 def is_symbolic(x: object) -> bool:
     """Whether `x` stands for a number that is not known yet, in torch, tinygrad or sympy."""
     return type(x).__name__ in ("SymInt", "UOp") or bool(getattr(x, "free_symbols", None))
 
 
-def _is_exact(x: object) -> bool:
-    """Whether `x` has no fixed width, and divides as Python's ints do."""
-    return isinstance(x, int) or (not hasattr(x, "dtype") and (is_symbolic(x) or _is_sympy(x)))
+def _is_symbol(x: object) -> bool:
+    """Whether `x` is torch's or sympy's: it has no fixed width, and divides as Python's ints do."""
+    return not hasattr(x, "dtype") and (is_symbolic(x) or hasattr(x, "free_symbols"))
 
 
 def _abs(x: Any) -> Any:
@@ -29,7 +25,7 @@ def _abs(x: Any) -> Any:
 
 
 def _bits(x: Any, start: int, count: int) -> Any:
-    if _is_exact(x) and not isinstance(x, int):  # A symbol's `&` is logic's, or is missing.
+    if not isinstance(x, int) and _is_symbol(x):  # A symbol's `&` is logic's, or is missing.
         return x // (1 << start) % (1 << count)
     return (x >> start if start else x) & ((1 << count) - 1)
 
@@ -48,8 +44,11 @@ def ceildiv(n: Any, d: Any) -> Any:
     >>> ceildiv(7, 2), ceildiv(-7, 2), ceildiv(7.5, 2)
     (4, -3, 4)
     """
-    if _is_exact(n) and _is_exact(d):
-        return -(n // -d)  # With no comparison, which would pin a traced size to one outcome.
+    # With no comparison, which would pin a traced size to one outcome.
+    if (isinstance(n, int) and isinstance(d, int)) or _is_symbol(d):
+        return -(n // -d)
+    if _is_symbol(n):
+        return -(-n // d)
     # With no negation, which wraps around for unsigned types, and no `==`, which tinygrad takes
     # for `is`. A `Decimal` divides toward zero, as older releases of tinygrad do, so a quotient
     # whose remainder and divisor differ in sign is rounded up already.
@@ -77,7 +76,8 @@ def round_down(n: int, m: int) -> int:
     (4, -4)
     """
     rest = n % _abs(m)
-    if not _is_exact(rest) and (rest < 0) is True:  # As a `Decimal`'s can be, and no array's.
+    # A `Decimal`'s remainder can be negative, and no array's.
+    if not (isinstance(rest, int) or _is_symbol(rest)) and (rest < 0) is True:
         rest += abs(m)
     return n - rest  # type: ignore[no-any-return]
 
