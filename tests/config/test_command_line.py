@@ -190,3 +190,10 @@ def test_a_script_reads_its_own_arguments_and_hands_them_to_a_spawned_worker(con
     """
     script = write(tmp_path / "main.py", script)
     assert run_python(script, "train.lr=0.5", env={"APP_TRAIN_LR": 2}).stdout == "0.5\n"
+
+
+def test_null_warns_where_it_is_taken_as_text(make):
+    config = make("resume: str | None = 'a'\nlimit: int | None = 1\nname = ''")
+    with pytest.warns(UserWarning, match="resume takes 'null' as text") as caught:
+        config.parse_args(["resume=null", "limit=null", "name=null"])
+    assert (config.resume, config.limit, config.name, len(caught)) == ("null", None, "null", 1)

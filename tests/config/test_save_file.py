@@ -35,6 +35,7 @@ def test_ordinary_values_are_written_plainly_for_any_reader(config, format):
 
 
 TRICKY = ["no", "1e-4", "010", "null", "none", "", " ", "~", "<<", "a\x85b", "\x7f", "a: b", "0o7"]
+TRICKY += ["None", "???", "${a}", "it's ${a} ", "${a}\n"]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -57,11 +58,33 @@ def test_any_value_comes_back_to_the_same_hash(make, format, value):
     assert config.get_hash() == before
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_file_with_every_kind_of_tag_loads(make, format):
+@pytest.mark.parametrize("name", ["v1.toml", "v1.json", "v1.yaml", "v1-mark.toml", "v1-mark.yaml"])
+def test_a_file_with_every_kind_of_tag_loads(make, name):
     config = make(FIXTURE_MODULE, name="saved_fixture")
-    config.load_file(Path(__file__).parent / "fixtures" / f"file-v1.{format}")
+    config.load_file(Path(__file__).parent / "fixtures" / f"file-{name}")
     assert repr(config.get_config_copy()) == repr(fixture_values(config))
+
+
+@pytest.mark.parametrize("format", ["toml", "yaml"])
+def test_a_file_from_a_later_release_is_refused(config, format):
+    config.save_file(path := Path(f"a.{format}"))
+    path.write_bytes(path.read_bytes().replace(b"format version 1\n", b"format version 12\r\n"))
+    with pytest.raises(ValueError, match=r"version 12, .*upgrade underlay-config"):
+        config.load_file(path)
+
+
+def test_a_diff_shows_hydras_placeholders_as_they_are():
+    write(Path("a.yaml"), "out: ${name}/a\nresume: None")
+    write(Path("b.yaml"), "out: ???\nresume: None")
+    assert diff_config_files("a.yaml", "b.yaml") == {"out": ("${name}/a", "???")}
+
+
+def test_as_dict_comes_back_from_json(config):
+    config.load_config({"shape": (3, 4), "folder": Path("a"), "weights": {"a": 1}})
+    text, before = json.dumps(config.as_dict() | {"tags": []}, default=str), config.get_hash()
+    config.reset()
+    config.load_config(json.loads(text))
+    assert config.get_hash() == before
 
 
 def test_changed_writes_only_what_a_new_process_would_not_have(make, monkeypatch):
@@ -70,7 +93,7 @@ def test_changed_writes_only_what_a_new_process_would_not_have(make, monkeypatch
     config.b, config.token = 1, 2
     with config.patch(a=5):
         config.save_file("a.toml", changed=True)
-    assert Path("a.toml").read_text() == "a = 5\nb = 1\n"
+    assert Path("a.toml").read_text() == "# underlay-config, format version 1\na = 5\nb = 1\n"
 
 
 @pytest.mark.parametrize("name", ["saved.json", "saved.bin"])

@@ -103,3 +103,12 @@ def test_a_spawned_worker_gets_the_point_and_the_overrides_around_it(config, tmp
     """
     printed = run_python(write(tmp_path / "main.py", script), "rate=2", "unroll=9").stdout
     assert printed == "(1, 2.0, 3, True) (2, 2.0, 3, True)\n"
+
+
+def test_a_grid_may_come_from_a_file(config):
+    grid = {"shape": [[3, 4]], "folder": ["a"], "mode": ["exact"], "anything": [[5]]}
+    [run] = config.sweep(grid)
+    [same] = config.sweep([{name: values[0] for name, values in grid.items()}])
+    with run:
+        assert (config.shape, config.folder.name, config.anything) == ((3, 4), "a", [5])
+        assert config.mode is config.Mode.EXACT and run.name == same.name

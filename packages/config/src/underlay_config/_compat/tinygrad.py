@@ -120,14 +120,12 @@ class ContextVar(Generic[T]):
 
     def __cache_key__(self) -> object:
         value = self.value
-        return self.key, self.__knob__.canonical(value), *[value] * holds_function(value)
+        key = self.key, self.__knob__.canonical(value)
+        return (*key, value) if holds_function(value) else key
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return receive_knob, (
-            self.__knob__.module,
-            self.key,
-            copy_value(self.__knob__.rules.default),
-        )
+        cell = self.__knob__
+        return receive_knob, (cell.module, cell.name, copy_value(cell.rules.default))
 
     def __repr__(self) -> str:
         return f"<ContextVar {self.key}={self.value!r}>"

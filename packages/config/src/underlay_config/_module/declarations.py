@@ -53,11 +53,7 @@ class Declarations:
                 continue
             if is_torch_declaration(value):
                 value = from_torch(value, self._module.__name__)
-            elif (
-                key in notes
-                and not key.startswith("_")
-                and _is_annotated_callable(value, notes[key])
-            ):
+            elif not key.startswith("_") and _is_annotated_callable(value, notes.get(key)):
                 value = Declaration(value)
             if _is_dataclass_instance(value) and not key.startswith("_"):
                 self._add_dataclass(name, value)
@@ -67,11 +63,8 @@ class Declarations:
                 kind = self._kind(name, *notes[key]) if key in notes else ()
                 declared = self._declaration(name, value)
                 # `path: str = None` is usual in a dataclass, and `hook: Callable = None` too.
-                if (
-                    kind
-                    and declared.default is None
-                    and (is_dataclass or kind == (Form(FUNCTION),))
-                ):
+                may_be_none = is_dataclass or kind == (Form(FUNCTION),)
+                if kind and may_be_none and declared.default is None:
                     kind += (Form(NoneType),)
                 self.options[name] = (declared, kind)
             elif prefix:
@@ -175,9 +168,9 @@ def _is_dataclass_instance(value: object) -> bool:
     return hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Enum)
 
 
-def _is_annotated_callable(value: object, note: tuple[object, "_Names"]) -> bool:
+def _is_annotated_callable(value: object, note: tuple[object, "_Names"] | None) -> bool:
     """Whether this is `name: Callable = function`, and not a type alias or the like."""
-    if is_data(value) or not callable(value):
+    if note is None or is_data(value) or not callable(value):
         return False
     try:
         kind = note[1].kind(note[0])

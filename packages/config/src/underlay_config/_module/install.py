@@ -15,14 +15,9 @@ from .declarations import Declarations
 from .methods import ConfigModule
 from .sections import SubConfigProxy
 
-# The other methods came later than users' options, which hide them.
-_RESERVED = set(dir(ConfigModule)) - {
-    "add_arguments",
-    "as_dict",
-    "parse_args",
-    "save_file",
-    "sweep",
-}
+# An option may hide one of these methods, as programs had such options before the methods existed.
+_MAY_BE_HIDDEN = {"add_arguments", "as_dict", "parse_args", "save_file", "sweep"}
+_RESERVED = set(dir(ConfigModule)) - _MAY_BE_HIDDEN
 
 
 def install_config_module(module: ModuleType, *, env_prefix: str | None = None) -> None:

@@ -10,6 +10,7 @@ from .._state.scope import Scope, assign_all
 from .._state.snapshot import ConfigSnapshot, snapshot
 from .._values.data import copy_value, holds_function, is_editable
 from .._values.messages import warn
+from .._values.option import Rules
 from .._values.printing import canonical, source_code
 from .attributes import Options, receive_module
 from .sweep import SweepRun, sweep
@@ -136,11 +137,15 @@ class ConfigModule(Options):
         return encode(_savable(self.__scope__))
 
     def load_config(self, saved: bytes | Mapping[str, object]) -> None:
-        """Assign the options from `save_config`, or from a dict. Loading runs no code."""
+        """Assign the options from `save_config`, or from a dict. Loading runs no code.
+
+        A dict may have been through JSON: as in a file, a list can stand for a tuple or a set, and
+        a string for a path or an enum.
+        """
         from .._sources.saved import decode, read_tagged
 
         if isinstance(saved, Mapping):
-            changes = self.__scope__.check(saved, lambda _, value: value)
+            changes = self.__scope__.check(saved, Rules.from_dict)
         else:
             changes = self.__scope__.check(decode(saved), read_tagged)
         assign_all({cell: Setting(value, "assignment") for cell, value in changes.items()})
@@ -185,12 +190,18 @@ class ConfigModule(Options):
 
 def _explain(scope: Scope, name: str) -> OptionInfo:
     binding = scope.find(name)
-    cell, declared = binding.cell, binding.declared
-    (value, source, where), default = cell.setting(), cell.rules.default
+    cell = binding.cell
+    value, source, where = cell.setting()
     return OptionInfo(
-        *(name, copy_value(value), copy_value(default), source, where, declared.env, declared.doc),
+        name=name,
+        value=copy_value(value),
+        default=copy_value(cell.rules.default),
+        source=source,
+        where=where,
+        variable=binding.declared.env,
+        help=binding.declared.doc,
         hashed=cell.hashed,
-        changed=cell.canonical(value) != canonical(default),
+        changed=cell.canonical(value) != canonical(cell.rules.default),
     )
 
 

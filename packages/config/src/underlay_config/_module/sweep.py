@@ -1,13 +1,14 @@
 """Sweeps: one patch for each point of a grid or a list."""
 
 import contextvars
+import functools
 import itertools
 import math
+import operator
 import re
 import sys
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from itertools import chain
 from typing import Any, Self
 
 from .._state.frames import Changes, begin
@@ -16,6 +17,7 @@ from .._state.scope import Scope
 from .._state.snapshot import ConfigSnapshot, snapshot
 from .._values.data import copy_value, path_class
 from .._values.messages import located
+from .._values.option import Rules
 from .._values.printing import brief, canonical
 
 MAX_RUNS = 100_000
@@ -33,8 +35,8 @@ class SweepRun(ConfigSnapshot):
     name: str
     """Short, the same in every process, and safe as a folder's name: `lr-0.001_seed-2_DIGEST`."""
 
-    def __init__(self, name: str, changes: dict[str, Any], parcels: Packed, ended: Any) -> None:
-        super().__init__(parcels, ended)
+    def __init__(self, name: str, changes: dict[str, Any], packed: Packed, ended: Any) -> None:
+        super().__init__(packed, ended)
         self.name, self._named = name, changes
         self._context: contextvars.Context | None = None  # Where the sweep was made, if here.
 
@@ -63,20 +65,21 @@ class SweepRun(ConfigSnapshot):
 
 
 def sweep(scope: Scope, points: Any) -> list[SweepRun]:
+    checked: list[Changes]
     if isinstance(points, Mapping):
         axes = [_axis(scope, name, values) for name, values in scope.flatten(points)]
         if len({cell for axis in axes for cell in axis[0]}) < len(axes):
             raise ValueError("an option is given twice in the grid")
         if math.prod(map(len, axes)) > MAX_RUNS:
             raise ValueError(_TOO_MANY)
-        checked = [dict(chain(*map(dict.items, point))) for point in itertools.product(*axes)]
+        checked = [functools.reduce(operator.or_, point, {}) for point in itertools.product(*axes)]
     else:
         checked = []
         for number, point in enumerate(_listed(points, "a dict of lists or a list of dicts")):
             with located(f"point {number} of the sweep"):
                 if not isinstance(point, Mapping):
                     raise TypeError(f"expected a dict of options, got {brief(point)}")
-                checked.append(scope.check(point))
+                checked.append(scope.check(point, Rules.from_dict))
     names = {b.cell: name for name, b in scope.bindings.items()}
     names |= {cell: name for name, cell in scope.cells.items()}
     context = contextvars.copy_context()
@@ -94,7 +97,7 @@ def _axis(scope: Scope, name: str, values: object) -> list[Changes]:
         listed = _listed(values, "a list of the values to try")
         if not listed:
             raise ValueError("there are no values to try, so the sweep would have no runs")
-    return [scope.check({name: value}) for value in listed]
+    return [scope.check({name: value}, Rules.from_dict) for value in listed]
 
 
 def _listed(values: Any, expected: str) -> list[Any]:

@@ -14,10 +14,8 @@ from .._values.option import Declaration
 
 
 def is_torch_declaration(value: object) -> bool:
-    return (type(value).__module__, type(value).__name__) == (
-        "torch.utils._config_module",
-        "_Config",
-    )
+    cls = type(value)
+    return cls.__name__ == "_Config" and cls.__module__ == "torch.utils._config_module"
 
 
 def from_torch(config: Any, module: str) -> Declaration:

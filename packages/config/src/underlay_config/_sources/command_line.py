@@ -8,12 +8,13 @@ import functools
 import sys
 from collections.abc import Container, Iterable
 from enum import Enum
+from types import NoneType
 from typing import Any
 
 from .._state.cell import Cell, Setting
 from .._state.scope import Scope, assign_all
 from .._values.data import path_class
-from .._values.messages import suggestion
+from .._values.messages import suggestion, warn
 from .._values.option import Rules
 from .._values.parsing import from_text
 from .._values.printing import brief
@@ -97,6 +98,8 @@ class _Arguments:
             cell = self._scope.bindings[name].use()
             if setting := read_text(cell.rules, text, "command line", typed):
                 from_flags[cell] = setting
+                if setting.value in ("null", "None") and _may_be_none(cell.rules):
+                    warn(f"{typed} takes {text!r} as text; only a file can set it to None")
         return from_files | from_flags
 
 
@@ -106,6 +109,10 @@ def _name(word: str) -> str:
 
 def _is_switch(rules: Rules) -> bool:
     return any(form.cls is bool for form in rules.written)
+
+
+def _may_be_none(rules: Rules) -> bool:
+    return not rules.choices and any(form.cls in (NoneType, object) for form in rules.kind)
 
 
 def _unrecognized(scope: Scope, words: list[str], flags: Iterable[str] = ()) -> str:
@@ -194,10 +201,11 @@ def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
 
     groups = {"": parser.add_argument_group(scope.module)}
     add(groups[""], ["--config"], "a YAML, TOML or JSON file; may be repeated", metavar="FILE")
-    for name, (cell, declared) in ((n, (b.cell, b.declared)) for n, b in scope.bindings.items()):
+    for name, binding in scope.bindings.items():
+        rules, declared = binding.cell.rules, binding.declared
         if declared.deprecated or "._" in f".{name}":
             continue
-        section, rules = name.rpartition(".")[0], cell.rules
+        section = name.rpartition(".")[0]
         if section not in groups:
             groups[section] = parser.add_argument_group(section, _description(about.get(section)))
         facts = [name_of(rules.written), f"default: {_shown(rules.default)}"]
@@ -205,13 +213,14 @@ def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
             facts.append(f"choices: {', '.join(map(_shown, rules.choices.values()))}")
         elif enums := [form.cls for form in rules.kind if issubclass(form.cls, Enum)]:
             facts.append(f"choices: {', '.join(m for cls in enums for m in cls.__members__)}")
-        facts += [f"variable: {declared.env}"] * bool(declared.env)
+        if declared.env:
+            facts.append(f"variable: {declared.env}")
         text = f"{declared.doc} ({'; '.join(facts)})".lstrip()
         if name in _TAKEN:
             earlier = groups[""].description or ""
             groups[""].description = _description(f"{earlier} {name}=VALUE: {text}".lstrip())
         elif _is_switch(rules):
-            negated = [f"--no-{name}"] * (f"no_{name}" not in scope.bindings)
+            negated = [] if f"no_{name}" in scope.bindings else [f"--no-{name}"]
             add(groups[section], [f"--{name}", *negated], text, nargs=0)
         else:
             add(groups[section], [f"--{name}"], text, metavar="VALUE")

@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -16,15 +17,22 @@ from .._values.messages import located, suggestion
 from .._values.option import Rules
 from .._values.printing import brief, canonical
 from .._values.types import COLLECTIONS
+from . import saved
 from .formats import parse_json, parse_toml, write_json, write_toml
-from .saved import FORMAT, is_saved, is_tagged, read_tagged, saved_options, tagged, untagged
+from .saved import is_tagged, read_tagged, tagged, untagged
 from .yaml import parse_yaml, resolve, write_yaml
 
 MAX_BYTES = 1 << 20
 _YAML = (".yaml", ".yml")
 _FORMATS = {".toml": "toml", ".json": "json"} | dict.fromkeys(_YAML, "yaml")
 _WRITERS = {"toml": write_toml, "json": write_json, "yaml": write_yaml}
-_SAVED_START = f'{{"format": "{FORMAT}"'.encode()
+_SAVED_START = f'{{"format": "{saved.FORMAT}"'.encode()
+# JSON has no comments, and a key would trip other readers. A file with no version is version 1.
+_HEADING = f"# {saved.FORMAT}, format version "
+_HYDRA = {
+    "defaults": "Hydra's `defaults` list is not followed, so load each file, the general one first",
+    "hydra": "Hydra's own settings mean nothing here, so delete that block",
+}
 
 
 def read_file(scope: Scope, path: str, table: str | None = None) -> dict[Cell, Setting]:
@@ -32,6 +40,9 @@ def read_file(scope: Scope, path: str, table: str | None = None) -> dict[Cell, S
     with located(path):
         values, is_exact = _read_table(path, table)
         values = {key: value for key, value in values.items() if not _is_aside(scope, key, path)}
+        for key, advice in _HYDRA.items():
+            if key in values and key not in scope.bindings and key not in scope.sections:
+                raise KeyError(f"{scope.label} has no option {key!r}; {advice}")
         changes = scope.check(values, read_tagged if is_exact else _meaning)
     return {cell: Setting(value, "file", path) for cell, value in changes.items()}
 
@@ -68,7 +79,7 @@ def _read_table(path: str, table: str | None) -> tuple[dict[str, Any], bool]:
         found = found[name]
         if not isinstance(found, dict):
             raise TypeError(f"{table!r} is not a table: {name!r} is {brief(resolve(found))}")
-    return (saved_options(resolve(found)), True) if is_saved(found) else (found, False)
+    return (saved.saved_options(resolve(found)), True) if saved.is_saved(found) else (found, False)
 
 
 def _format_of(path: str) -> str:
@@ -88,6 +99,8 @@ def _parse(data: bytes, format: str) -> Any:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    if version := re.match(rf"{_HEADING}(\d+)", text):
+        saved.check_version(int(version[1]))
     return parse_toml(text) if format == "toml" else parse_yaml(text, MAX_BYTES)
 
 
@@ -96,7 +109,8 @@ def write_file(path: str, values: dict[str, tuple[Rules, Any]]) -> None:
     with located(path):
         format = _format_of(path)
         table = {name: _written(rules, value, format) for name, (rules, value) in values.items()}
-        data = _WRITERS[format](table).encode()
+        heading = "" if format == "json" else f"{_HEADING}{saved.VERSION}\n"
+        data = (heading + _WRITERS[format](table)).encode()
         _parse(data, format)  # A file past the limits could not be loaded.
     target = os.path.realpath(os.path.expanduser(path))
     os.makedirs(os.path.dirname(target), exist_ok=True)

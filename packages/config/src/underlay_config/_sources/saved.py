@@ -84,12 +84,16 @@ def is_saved(document: object) -> bool:
     return isinstance(document, dict) and document.get("format") == FORMAT
 
 
-def saved_options(document: Any) -> dict[str, Any]:
-    if document.get("version") != VERSION:
+def check_version(version: object) -> None:
+    if version != VERSION:
         raise ValueError(
-            f"the config was saved in format version {document.get('version')!r}, and this "
+            f"the config was saved in format version {version!r}, and this "
             f"release reads version {VERSION}; upgrade underlay-config"
         )
+
+
+def saved_options(document: Any) -> dict[str, Any]:
+    check_version(document.get("version"))
     if not isinstance(options := document.get("options"), dict):
         raise ValueError("the saved config is damaged: it has no options")
     return options

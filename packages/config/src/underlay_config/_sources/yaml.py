@@ -28,6 +28,14 @@ class _Unquoted(str):
     """A scalar whose meaning waits for the option's type."""
 
 
+class _Placeholder(str):
+    """A scalar that Hydra and OmegaConf would fill in."""
+
+
+def _is_placeholder(text: str) -> bool:
+    return text == "???" or ("${" in text and text.isprintable())
+
+
 def _library() -> Any:
     try:
         import yaml
@@ -133,6 +141,8 @@ def _error(event: Any, message: str) -> ValueError:
 
 
 def _scalar(event: Any, tag: str) -> object:
+    if not tag and event.style in (None, "", '"') and _is_placeholder(event.value):
+        return _Placeholder(event.value)
     if tag in ("!", "!!str") or (event.style and not tag):
         return event.value
     if not tag:
@@ -152,16 +162,18 @@ def _implied(text: str) -> Any:
     if text in (text.lower(), text.upper(), text.title()) and text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INT.fullmatch(text) and text.strip("_") == text:
-        return int(
-            text.replace("_", ""), 10 if text.lstrip("+-")[1:2] not in ("x", "o", "b") else 0
-        )
+        has_prefix = text.lstrip("+-").startswith(("0x", "0o", "0b"))
+        return int(text.replace("_", ""), 0 if has_prefix else 10)
     if _FLOAT.fullmatch(text):
         return float(text.replace("_", ""))
     return float(text.replace(".", "")) if _NOT_FINITE.fullmatch(text) else str(text)
 
 
-def resolve(value: Any, kind: Kind = ANY, depth: int = 0) -> Any:
-    """A parsed value for an option of this type: `no` and `1.10` stay text where text is wanted."""
+def resolve(value: Any, kind: Kind = (), depth: int = 0) -> Any:
+    """A parsed value for an option of this type: `no` and `1.10` stay text where text is wanted.
+
+    Text that was probably not meant as text is refused, unless there is no `kind`.
+    """
     if depth > 4 * MAX_DEPTH:  # Tags add levels.
         raise ValueError(f"the value is {TOO_DEEP}")
     if isinstance(value, list):
@@ -172,11 +184,20 @@ def resolve(value: Any, kind: Kind = ANY, depth: int = 0) -> Any:
         if len(table) < len(value):
             raise ValueError(f"two keys mean the same in {brief(list(map(str, value)))}")
         return table
-    if not isinstance(value, _Unquoted):
+    if kind and isinstance(value, _Placeholder):
+        raise ValueError(
+            f"{brief(str(value))} would be filled in by Hydra or OmegaConf, but is not here; "
+            "write the value itself, or put single quotes around it to keep it as text"
+        )
+    if not isinstance(value, (_Unquoted, _Placeholder)):
         return value
     text, implied = str(value), _implied(value)
+    if not kind:
+        return implied
     if any(text in form.only for form in kind) or (not _fits(implied, kind) and _fits(text, kind)):
         return text
+    if text == "None" and _fits(None, kind) and from_data(text, kind) is not None:
+        raise ValueError("None is only text in YAML; write null, or 'None' in quotes for the text")
     return implied
 
 
@@ -187,7 +208,7 @@ def _inside(kind: Kind, place: int) -> Kind:
         for form in kind
         if form.cls in (object, dict, *COLLECTIONS)
     )
-    return sum(found, ()) or ANY
+    return kind and (sum(found, ()) or ANY)
 
 
 def _fits(value: object, kind: Kind) -> bool:
@@ -202,8 +223,9 @@ def write_yaml(values: dict[str, Any]) -> str:
     yaml = _library()
 
     def text(dumper: Any, value: str) -> Any:
-        is_plain = value.isprintable() and isinstance(_implied(value), str)
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, None if is_plain else '"')
+        is_plain = value.isprintable() and isinstance(_implied(value), str) and value != "None"
+        quotes = "'" if _is_placeholder(value) else None if is_plain else '"'
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, quotes)
 
     def items(dumper: Any, value: list[Any]) -> Any:
         in_line = not any(isinstance(item, (list, dict)) for item in value)

@@ -127,6 +127,13 @@ class Rules:
             except TypeError:
                 return from_data(value, self.kind)
 
+    def from_dict(self, value: object) -> Any:
+        """The same for a value that may have been in a file. One that fits is left as it is."""
+        try:
+            return conform(copy_value(value), self.kind)
+        except (TypeError, ValueError):
+            return self.from_file(value)
+
 
 def _widened(kind: Kind, choices: list[Any]) -> Kind:
     """A default's kind, with room for choices of other types, as in `("auto", 1, 2)`."""

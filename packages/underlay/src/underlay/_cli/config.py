@@ -2,7 +2,7 @@
 
 import click
 
-from underlay_config import ConfigModule, diff_config_files
+from underlay_config import ConfigModule, OptionInfo, diff_config_files
 
 from .loading import load_module
 from .mistakes import FINDING, reporting
@@ -32,18 +32,7 @@ def show(module: str, file: str | None, table: str | None, changed: bool, as_jso
     if as_json:
         show_json([option._asdict() for option in options])
     elif options:
-        rows = (
-            [
-                o.name,
-                repr(o.value),
-                repr(o.default),
-                o.source,
-                o.variable or "",
-                " ".join(o.help.split()),
-            ]
-            for o in options
-        )
-        show_table(["option", "value", "default", "source", "variable", "help"], rows)
+        show_table(["option", "value", "default", "source", "variable", "help"], map(_row, options))
     else:
         tell(f"{module} has no {'changed ' if changed else ''}options")
 
@@ -68,6 +57,12 @@ def diff(first: str, second: str, module: str | None, table: str | None, as_json
     else:
         tell("the files give the same values")
     return FINDING if found else 0
+
+
+def _row(option: OptionInfo) -> list[str]:
+    values = repr(option.value), repr(option.default)
+    help = " ".join(option.help.split())
+    return [option.name, *values, option.source, option.variable or "", help]
 
 
 def _config_module(module: str) -> ConfigModule:
