@@ -1,3 +1,4 @@
+import gc
 import importlib
 import inspect
 import math
@@ -276,3 +277,15 @@ def test_paths_work_when_pathlib_is_imported_late():
     source = Path(underlay_config.__file__).parent.parent
     printed = run_python("-S", "-c", code, env={"PYTHONPATH": source}).stdout
     assert printed == "late.anything = [__import__('pathlib').Path('a')] True\n"
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_installing_leaves_the_collector_as_it_was(make, collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        make("a = 1")
+        with pytest.raises(TypeError):
+            make("a = object()")
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """Turning a module into a config module."""
 
+import gc
 from types import ModuleType
 from typing import Any, cast
 
@@ -38,6 +39,18 @@ def install_config_module(module: ModuleType, *, env_prefix: str | None = None) 
     """
     if not isinstance(module, ModuleType) or isinstance(module, SubConfigProxy):
         raise TypeError(f"expected a module, such as sys.modules[__name__], got {module!r}")
+    # Installing makes many objects and no garbage. Collections would add a third to a large one.
+    was_collecting = gc.isenabled()
+    if was_collecting:  # Otherwise this could undo another thread's `enable`, and for good.
+        gc.disable()
+    try:
+        _install(module, env_prefix)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _install(module: ModuleType, env_prefix: str | None) -> None:
     name = portable_name(module.__name__)
     found = Declarations(module, env_prefix)
     earlier = module.__scope__.bindings if isinstance(module, ConfigModule) else {}
