@@ -1,7 +1,9 @@
 """Copies of a project, moved projects, and other people's home folders."""
 
+import importlib.util
 import os
 import shutil
+import sys
 from collections import deque
 from pathlib import Path
 
@@ -128,3 +130,62 @@ def test_a_path_built_from_the_scripts_own_follows_the_script(folder):
     assert run("one") == ["ran", "1"] and run("copy") == ["ran", "2"]
     os.rename("one", "moved")
     assert run("moved") == ["1"]
+
+
+MOVABLE = """
+    import os
+    from dataclasses import dataclass
+    from pathlib import Path
+
+    HERE, TEXT = Path(__file__).parent, os.path.dirname(os.path.dirname(__file__)) + "/data"
+
+    @dataclass
+    class Config:
+        table: str
+
+    CONFIG = Config(f"{TEXT}/a.txt")
+
+    def inside(): return (Path(__file__).resolve().parents[1] / "data/a.txt").read_text()
+    def by_path(): return (HERE / "../data/a.txt").read_text()
+    def by_text(): return Path(TEXT, "a.txt").read_text()
+    def by_field(): return Path(CONFIG.table).read_text(), CONFIG.table[-1]
+    def naming(): return by_text(), TEXT
+    def labelling(): return by_text(), HERE.parent.name
+    def splitting(): return by_text(), TEXT.split("/")[-2]
+"""
+
+
+@pytest.fixture
+def project(folder, monkeypatch):
+    """Import the copy of `MOVABLE` that lies in a folder, and memoize one of its functions."""
+    write(folder / "one/src/movable.py", MOVABLE), put("one/data/a.txt", "1")
+
+    def load(place, name):
+        spec = importlib.util.spec_from_file_location("movable", folder / place / "src/movable.py")
+        monkeypatch.setitem(sys.modules, "movable", module := importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(module)
+        return memoize(getattr(module, name))
+
+    return load
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("name", ["inside", "by_path", "by_text", "by_field"])
+def test_a_project_whose_key_says_where_it_lies_hits_after_a_move(name, project):
+    first = project("one", name)()
+    os.renames("one", "far/away")
+    moved = project("far/away", name)
+    assert not computes(moved) and moved() == moved.peek() == first
+    shutil.copytree("far/away", "copy"), put("copy/data/a.txt", "2")
+    copy = project("copy", name)
+    assert copy.explain().reasons[0].endswith("copy/data/a.txt` changed") and copy() != first
+    moved = project("far/away", name)
+    assert moved.forget() and computes(moved)
+
+
+@pytest.mark.parametrize("name", ["naming", "labelling", "splitting"])
+def test_a_result_that_comes_from_the_folders_name_is_computed_again(name, project):
+    project("one", name)()
+    os.rename("one", "two")
+    moved = project("two", name)
+    assert moved() == moved.__wrapped__()

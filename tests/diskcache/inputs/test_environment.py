@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import string
 import subprocess
 import tempfile
 
@@ -87,3 +88,17 @@ def test_a_variable_can_be_ignored(how, pattern, monkeypatch):
     read()
     monkeypatch.setenv("MODEL_NAME", "small")
     assert not computes(read)
+
+
+def test_a_library_that_is_handed_the_environment_reads_it_for_the_user(monkeypatch):
+    monkeypatch.setenv("MODEL", "small")
+    fill = memoize(lambda: string.Template("$MODEL").substitute(os.environ))
+    follows(fill, edit=lambda: monkeypatch.setenv("MODEL", "large"))
+    assert fill.explain().inputs == ["environment variable `MODEL`"]
+
+
+def test_a_variable_that_a_config_file_names_counts(monkeypatch):
+    omegaconf = pytest.importorskip("omegaconf")
+    monkeypatch.setenv("MODEL", "small")
+    read = memoize(lambda: omegaconf.OmegaConf.create("model: ${oc.env:MODEL}").model)
+    follows(read, edit=lambda: monkeypatch.setenv("MODEL", "large"))

@@ -356,3 +356,42 @@ def test_a_pipe_cannot_be_checked():
     drain = memoize(lambda: os.close(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)))
     with pytest.warns(RuntimeWarning, match="`pipe`, a pipe"):
         drain()
+
+
+def test_a_folders_time_counts_for_code_that_picks_the_newest():
+    put("runs/a/x"), put("runs/b/x"), os.utime("runs/a", (1, 1)), os.utime("runs/b", (2, 2))
+    newest = memoize(lambda: max(Path("runs").iterdir(), key=lambda run: run.stat().st_mtime))
+    follows(newest, edit=lambda: os.utime("runs/a", (3, 3)))
+    put("notes.txt")
+    assert not computes(newest)
+
+
+def test_a_time_counts_under_another_name(load):
+    put("a.txt")
+    source = "from os.path import getmtime as age\ndef f(stem): return age(stem + '.txt')"
+    follows(memoize(load("aged", source).f), "a", edit=lambda: os.utime("a.txt", (1, 1)))
+
+
+@pytest.mark.parametrize("variable", ["HF_HOME", "TRANSFORMERS_CACHE", "TORCH_HOME"])
+def test_data_beside_a_librarys_cache_counts(variable, folder, monkeypatch):
+    monkeypatch.setenv(variable, str(folder / "scratch"))
+    put("scratch/mine/a.txt", "1"), put("scratch/.state.txt")
+    both = memoize(
+        lambda: os.path.isdir("scratch") and get("scratch/mine/a") + get("scratch/.state")
+    )
+    follows(both, edit=lambda: put("scratch/mine/a.txt", "2"))
+    assert both.explain().inputs == ["file `scratch/mine/a.txt`"]
+
+
+def test_a_profile_counts_when_it_is_read_and_not_when_it_grows():
+    put("old.uprof"), put("own.uprof")
+
+    @memoize
+    def work():
+        with open("own.uprof", "r+") as own:
+            own.write("longer")
+        put("child.uprof")
+        return Path("old.uprof").read_text()
+
+    work()
+    assert work.explain().inputs == ["file `old.uprof`"]

@@ -10,7 +10,7 @@ import pytest
 
 from underlay_diskcache import memoize
 
-from .conftest import computes, follows
+from .conftest import computes, follows, put
 
 pytestmark = pytest.mark.native
 need = pytest.importorskip
@@ -327,3 +327,31 @@ def test_a_lazy_object_is_stored_and_follows_its_file(make):
     assert not computes(function, make(None)[0])
     assert function(make(2)[0]) == read(make(None)[0]) != first
     assert not computes(function, make(None)[0])
+
+
+def polars_glob(folder):
+    return need("polars").read_csv(f"{folder}/*.csv").rows()
+
+
+def duckdb_glob(_):
+    return need("duckdb").connect().sql("SELECT * FROM 'd/*.csv' ORDER BY a").fetchall()
+
+
+def fsspec_glob(_):
+    return need("fsspec").filesystem("file").cat("d/*.csv")
+
+
+@pytest.mark.parametrize("read", [polars_glob, duckdb_glob, fsspec_glob])
+def test_a_librarys_glob_counts_only_the_names_that_match(read):
+    os.mkdir("d"), csv("d/1", 1)
+    function, argument = memoize(read, ignore="need"), "d" * (read is polars_glob)
+    follows(function, argument, edit=lambda: csv("d/2", 2))
+    put("d/notes.md")
+    assert not computes(function, argument)
+
+
+def test_a_folder_that_a_library_also_lists_counts_whole():
+    local = need("fsspec").filesystem("file")
+    os.mkdir("d"), csv("d/1", 1)
+    both = memoize(lambda: (local.cat("d/*.csv"), sorted(local.ls("d"))), ignore="local")
+    follows(both, edit=lambda: put("d/notes.md"))

@@ -136,12 +136,17 @@ def as_an_option(stem):
     return subprocess.check_output(["xargs", f"--arg-file={stem}.txt"], cwd=".")
 
 
+def in_a_list(stem):
+    script = 'cat $(echo "${1#@}" | tr , " ")'
+    return subprocess.check_output(["sh", "-c", script, "sh", f"@{stem}.txt,{os.devnull}"])
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
     "work",
     [
         in_a_thread, in_a_pool, in_tasks, in_a_fork, in_forked_workers, in_memoized_workers,
-        in_spawned_workers, in_a_program, in_a_shell, by_a_shells_glob, as_an_option,
+        in_spawned_workers, in_a_program, in_a_shell, by_a_shells_glob, as_an_option, in_a_list,
     ],
 )  # fmt: skip
 def test_a_file_counts_wherever_the_call_has_it_read(work):
@@ -156,6 +161,19 @@ def test_a_folder_that_a_program_is_given_counts_with_its_files(name):
     put("d/sub/a.txt", "one")
     search = memoize(lambda: subprocess.check_output(["grep", "-r", "o", name]))
     follows(search, edit=lambda: put("d/sub/a.txt", "two"))
+
+
+def test_a_module_that_python_is_told_to_run_counts():
+    put("jobs/count.py", "print(1)")
+    run = memoize(lambda: subprocess.check_output([sys.executable, "-BS", "-m", "jobs.count"]))
+    follows(run, edit=lambda: put("jobs/count.py", "print(2)"))
+
+
+def test_a_variable_in_a_shells_line_counts_with_the_file_that_it_names(monkeypatch):
+    put("one/a.txt", "1"), put("two/a.txt", "2"), monkeypatch.setenv("DATA", "one")
+    show = memoize(lambda: subprocess.check_output("cat $DATA/a.txt", shell=True))
+    follows(show, edit=lambda: put("one/a.txt", "edited"))
+    follows(show, edit=lambda: monkeypatch.setenv("DATA", "two"))
 
 
 def test_a_programs_output_counts_as_written():
@@ -328,6 +346,31 @@ def test_a_helper_that_ran_outside_any_call_counts_by_the_files_that_it_names(na
     model(name)
     score = memoize(lambda: model(name))
     follows(score, edit=lambda: (put("runs/w.txt", "2"), model.cache_clear()))
+
+
+LOADERS = {
+    "through a helper": "load = functools.cache(lambda: read())",
+    "from parts": "load = functools.cache(lambda: read_in(os.path.join('runs', 'a'), 'w'))",
+    "from a variable": "load = functools.cache(lambda: Path(os.environ['WEIGHTS']).read_text())",
+    "into a global": "def load():\n    global model\n    model = model or read()\n    return model",
+}
+
+
+@pytest.mark.parametrize("how", LOADERS)
+def test_what_was_loaded_outside_any_call_counts_however_its_name_is_made(how, load, monkeypatch):
+    source = (
+        "import functools, os\nfrom pathlib import Path\nmodel = None\n"
+        "def read(): return Path('runs/a/w.txt').read_text()\n"
+        "def read_in(folder, stem): return Path(f'{folder}/{stem}.txt').read_text()\n"
+        f"{LOADERS[how]}\ndef score(): return load()"
+    )
+    monkeypatch.setenv("WEIGHTS", "runs/a/w.txt")
+    for weight, ran in [("1", True), ("1", False), ("2", True)]:
+        put("runs/a/w.txt", weight), put(f"notes{ran}.txt")
+        module = load("early", source)
+        module.load()
+        score = memoize(module.score, ignore="model" if "global" in how else ())
+        assert computes(score) == ran and score() == weight
 
 
 def test_later_calls_depend_on_what_an_ignored_variable_was_loaded_from(load):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import inspect
 import io
 import itertools
@@ -143,6 +144,15 @@ def test_an_endless_generator_stops_being_kept(tmp_path):
 
     with pytest.warns(RuntimeWarning, match="more than 100,000 bytes"):
         assert len(list(itertools.islice(endless(), 200))) == 200
+
+
+def test_a_decorator_that_hides_a_generator_gets_advice_that_works():
+    def traced(function):
+        return functools.wraps(function)(lambda *args: function(*args))
+
+    with pytest.warns(RuntimeWarning, match="generator object.*below any other decorator"):
+        assert list(memoize(traced(count.__wrapped__))(2)) == [0, 1]
+    assert list(traced(count)(2)) == [0, 1] and count.explain(2).hit
 
 
 def test_an_item_that_cannot_be_stored_passes_with_a_warning():

@@ -25,6 +25,7 @@ from .index import (
     recent,
     resolve,
 )
+from .moves import PortableKey
 from .policy import Policy
 from .record import NO_INPUTS, Record
 
@@ -37,6 +38,7 @@ __all__ = [
     "InputIndex",
     "Lookup",
     "Policy",
+    "PortableKey",
     "Record",
     "Recording",
     "forget",

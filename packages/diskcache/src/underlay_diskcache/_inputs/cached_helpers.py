@@ -4,23 +4,24 @@ That is a function under `functools.cache`, a cached property, or a variable tha
 use and named in `ignore=`. What was read to fill it is kept, and given to the calls that use it.
 """
 
+import dis
 import gc
 import inspect
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from types import FunctionType
+from functools import lru_cache, partial
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .._keys import symbols_of
 from . import events as kinds
+from .environment import variable, variables_named_in
 from .events import Event, Input
 from .log import Log, bit_of, collect, process
-from .texts import constants_of, files_named, texts_in
+from .texts import constants_of, files_named, files_spelled, texts_in
 
-_MOST_IN_A_FOLDER = 200
 _MOST_VARIABLES = 1024
 _WRITES = (kinds.WRITE, kinds.RENAME, kinds.APPEND, kinds.READ_OR_APPEND, kinds.MAKE_FOLDER)
 
@@ -47,14 +48,15 @@ class Remembering:
     bit = -1  # Which events are its own.
     complaint: str  # With `{}` for what has changed since.
 
-    def __init__(self, memories: Any, name: object, log: Log) -> None:
+    def __init__(self, memories: Any, name: object, log: Log, code: list[FunctionType]) -> None:
+        """`code` is the user's functions that the call's key reached."""
         self._uses, self._fills, size = self._counts()
         memory = memories.setdefault(name, _Memory())
         if not memory.filling and (not size or self._fills < memory.fills[0]):
             memory.inputs, memory.fills = set(), (0, 0)
         if size and self._fills > memory.fills[0] and not memory.filling:
             memory.fills = (self._fills, size)
-            memory.unwatched = self._guess()
+            memory.unwatched = _guess(*self._loaders(code), code)
         memory.filling[log.owner] = log
         log.when_done.append(partial(memory.filling.pop, log.owner, None))
         self._memory = memory
@@ -63,9 +65,9 @@ class Remembering:
         """Return a mark that changes when it is used, how often it was filled, and its size."""
         raise NotImplementedError
 
-    def _guess(self) -> dict[Event, int]:
-        """Stand in for a filling outside any call."""
-        return {}
+    def _loaders(self, code: list[FunctionType]) -> tuple[list[FunctionType], set[str]]:
+        """Return the functions that fill it, and the texts that they are known to have had."""
+        raise NotImplementedError
 
     def remembered(self, summarise: Summarise) -> set[Input]:
         """Return the inputs behind the old answers that the call has had."""
@@ -95,7 +97,7 @@ class Remembering:
 class Helper(Remembering):
     """A function under `functools.cache`."""
 
-    def __init__(self, helper: Any, log: Log) -> None:
+    def __init__(self, helper: Any, log: Log, code: list[FunctionType]) -> None:
         self._helper, self._function = helper, inspect.unwrap(helper)
         name, outermost = getattr(helper, "__qualname__", repr(helper)), helper.__wrapped__
         self.complaint = (
@@ -108,20 +110,16 @@ class Helper(Remembering):
             else inspect.isfunction(outermost)
         ):
             self.bit = process.helpers[id(outermost.__code__)] = bit_of(outermost)
-        super().__init__(_helpers, helper, log)
+        super().__init__(_helpers, helper, log, code)
 
     def _counts(self) -> tuple[object, int, int]:
         hits, misses, _, size = self._helper.cache_info()
         return hits, misses, size
 
-    def _guess(self) -> dict[Event, int]:
-        """Take it to have read the files that its code and its arguments name."""
+    def _loaders(self, code: list[FunctionType]) -> tuple[list[FunctionType], set[str]]:
         held = gc.get_referents(self._helper)
-        texts = set(texts_in([list(each) if type(each) is dict else each for each in held]))
-        if isinstance(self._function, FunctionType):
-            texts.update(constants_of(self._function))
-        named = files_named([*texts, *_in_folders(texts)])
-        return {Event(kinds.READ, *each): 0 for each in named if not each[0].endswith(".py")}
+        arguments = set(texts_in([list(each) if type(each) is dict else each for each in held]))
+        return [self._function] * isinstance(self._function, FunctionType), arguments
 
 
 class Variable(Remembering):
@@ -130,13 +128,22 @@ class Variable(Remembering):
     Nothing tells which of the call's reads went into it, so all do.
     """
 
-    def __init__(self, name: str, holder: object, read: Callable[[], Any], log: Log) -> None:
-        self._read = read
+    def __init__(
+        self, name: str, holder: object, path: list[str], log: Log, code: list[FunctionType]
+    ) -> None:
+        self._holder, self._path = holder, path
         self.complaint = f"`{name}` was loaded before {{}}. Have it loaded again"
         if len(_variables) >= _MOST_VARIABLES:
             for each in [n for n, m in _variables.copy().items() if not (m.inputs or m.filling)]:
                 _variables.pop(each, None)
-        super().__init__(_variables, (id(holder), name), log)
+        super().__init__(_variables, (id(holder), name), log, code)
+
+    def _read(self) -> Any:
+        """Follow the path without running a property, which might load what it stands for."""
+        value: Any = self._holder
+        for name in self._path:
+            value = (value if type(value) is dict else getattr(value, "__dict__", {})).get(name)
+        return value
 
     def _counts(self) -> tuple[object, int, int]:
         value = self._read()
@@ -146,12 +153,32 @@ class Variable(Remembering):
             size = int(value is not None)
         return object(), size, size
 
+    def _loaders(self, code: list[FunctionType]) -> tuple[list[FunctionType], set[str]]:
+        name, is_counter = self._path[-1], isinstance(self._read(), int | float)
+        return [each for each in code if not is_counter and _assigns(each.__code__, name)], set()
 
-def _in_folders(texts: Iterable[str]) -> list[str]:
-    """Return the files of the small folders among `texts`, such as a model's."""
-    found = []
-    for text in texts:
-        with suppress(OSError, ValueError):
-            if text.strip("./\\") and len(names := os.listdir(text)) <= _MOST_IN_A_FOLDER:
-                found += [os.path.join(text, name) for name in names]
-    return found
+
+@lru_cache(maxsize=4096)
+def _assigns(code: CodeType, name: str) -> bool:
+    steps = dis.get_instructions(code) if name in code.co_names else ()
+    return any(s.opname in ("STORE_GLOBAL", "STORE_ATTR") and s.argval == name for s in steps)
+
+
+def _guess(
+    loaders: list[FunctionType], texts: set[str], code: list[FunctionType]
+) -> dict[Event, int]:
+    """Stand in for a filling outside any call, by what the loaders and their helpers spell out."""
+    for loader in loaders:  # It grows.
+        names = symbols_of(loader.__code__).names
+        loaders += [f for f in code if f not in loaders and names & {*f.__qualname__.split(".")}]
+    variables = variables_named_in(loaders)
+    texts = texts.union(*map(constants_of, loaders), filter(None, map(os.getenv, variables)))
+    folders = {os.path.dirname(f.__code__.co_filename) for f in loaders if _asks_where(f)}
+    named = files_named(files_spelled(texts, ["", *folders])) if texts else ()
+    reads = [Event(kinds.READ, *each) for each in named if not each[0].endswith(".py")]
+    reads += [Event(kinds.FOUND, detail=tuple(variable(name))) for name in variables]
+    return dict.fromkeys(reads, 0)
+
+
+def _asks_where(function: FunctionType) -> bool:
+    return "__file__" in function.__code__.co_names

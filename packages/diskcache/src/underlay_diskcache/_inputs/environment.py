@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from types import FrameType, FunctionType
 from typing import Any
 
+from .._keys import symbols_of
 from .code import is_users
 from .events import FOUND, Input
 from .log import Log, Muted, current, note, process
@@ -18,16 +19,9 @@ UNSET, EVERY = "unset", "*"
 # A shell or a test runner changes these by itself, so they are no part of "all the variables".
 _VOLATILE = ("_", "SHLVL", "PWD", "OLDPWD", "PYTEST_CURRENT_TEST", "UNDERLAY_CACHE*")
 # Code that reads a variable for its caller, by the start of its module's name and its own.
-_PASSING = (
-    "os ",
-    "collections.abc ",
-    "_collections_abc ",
-    "posixpath expandvars",
-    "ntpath expandvars",
-    "underlay_config.",
-    f"{__name__} ",
-)
-
+_PASSING = ("os ", "posixpath expandvars", "ntpath expandvars", "underlay_config.", f"{__name__} ")
+_NAMED_BY_A_CONFIG = "omegaconf.resolvers.oc env"
+_MENTIONS = frozenset({"environ", "environb", "getenv"})
 _LIKE_A_NAME = re.compile(r"[A-Z_][A-Z\d_]+")
 
 
@@ -50,16 +44,18 @@ def variable_state(name: str, ignored: str = "") -> str:
     return _concealed(name, repr(sorted(kept)))
 
 
-def compiled_reads(functions: Iterable[FunctionType], log: Log) -> list[Input]:
-    """Return the variables that functions may have read under `torch.compile`, which runs no hook.
+def variables_named_in(functions: Iterable[FunctionType]) -> set[str]:
+    """Guess which variables some functions read, where they could not be watched.
 
     They are the texts that look like a variable's name, in the functions that mention `os.environ`.
     """
-    if "torch._dynamo" not in sys.modules:
-        return []
-    names = (text for each in functions for text in constants_of(each))
-    unseen = {name for name in names if _LIKE_A_NAME.fullmatch(name)} - log.variables - log.assigned
-    return [Input("variable", name, variable_state(name)) for name in unseen]
+    readers = (each for each in functions if _MENTIONS & symbols_of(each.__code__).names)
+    return {text for each in readers for text in constants_of(each) if _LIKE_A_NAME.fullmatch(text)}
+
+
+def variable(name: str, ignored: str = "") -> Input:
+    """Return a variable as it is now."""
+    return Input("variable", name, variable_state(name, ignored), ignored)
 
 
 def watch_environment() -> None:
@@ -71,18 +67,18 @@ def watch_environment() -> None:
     @functools.wraps(get_item)
     def __getitem__(self: Any, key: Any) -> Any:
         is_watched = not _is_compiling() and (process.logs or process.parent)
-        if is_watched and isinstance(key, str | bytes):
-            frame = _reader()
-            if frame and (log := current()) and (id(frame), frame.f_lasti) != position:
-                _read(log, frame, os.fsdecode(key))
+        if is_watched and isinstance(key, str | bytes) and (log := current()):
+            frame = _reader(log)
+            if frame and (id(frame), frame.f_lasti) != position:
+                note_variable(log, os.fsdecode(key))
         return get_item(self, key)
 
     @functools.wraps(iterate)
     def __iter__(self: Any) -> Iterator[Any]:
         nonlocal position
-        if not _is_compiling() and (log := current()) and (frame := _reader()):
+        if not _is_compiling() and (log := current()) and (frame := _reader(log)):
             position = (id(frame), frame.f_lasti)
-            _read(log, frame, EVERY)
+            note_variable(log, EVERY)
         return iterate(self)  # type: ignore[no-any-return]
 
     cls.__getitem__, cls.__iter__ = __getitem__, __iter__
@@ -94,22 +90,34 @@ def _is_compiling() -> bool:
     return compiler is not None and getattr(compiler, "is_dynamo_compiling", bool)()
 
 
-def _reader() -> FrameType | None:
+def _reader(log: Log) -> FrameType | None:
+    """Return the frame that asks for a variable, unless it is a library's.
+
+    A library that was handed `os.environ`, as `string.Template` may be, reads it for its caller.
+    """
     frame: FrameType | None = sys._getframe(2)
-    while frame and f"{frame.f_globals.get('__name__')} {frame.f_code.co_qualname}".startswith(
-        _PASSING
-    ):
-        frame = frame.f_back
-    return frame
-
-
-def _read(log: Log, frame: FrameType, name: str) -> None:
-    if name in log.assigned:
-        return
+    was_handed = False
     with Muted():
-        if id(frame.f_code) not in log.code and not is_users(frame):
-            return
-        ignored = " ".join(log.ignored_variables) if name == EVERY else ""
-        found = Input("variable", name, variable_state(name, ignored), ignored)
-    log.variables.add(name)
-    note(FOUND, detail=tuple(found))
+        while frame:
+            code = frame.f_code
+            name = f"{frame.f_globals.get('__name__')} {code.co_qualname}"
+            if name == _NAMED_BY_A_CONFIG:
+                return frame
+            if not name.startswith(_PASSING):
+                mentions = not _MENTIONS.isdisjoint(code.co_names)
+                if (mentions or not was_handed) and (id(code) in log.code or is_users(frame)):
+                    return frame
+                if mentions or name.startswith("underlay_diskcache."):
+                    return None
+                was_handed |= not name.startswith(("collections.abc ", "_collections_abc "))
+            frame = frame.f_back
+    return None
+
+
+def note_variable(log: Log, name: str) -> None:
+    """Count a variable as an input, unless the call has set it itself."""
+    if name not in log.assigned:
+        with Muted():
+            found = variable(name, " ".join(log.ignored_variables) if name == EVERY else "")
+        log.variables.add(name)
+        note(FOUND, detail=tuple(found))

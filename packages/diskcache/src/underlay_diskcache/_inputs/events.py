@@ -43,15 +43,23 @@ def stamp_from(s: os.stat_result) -> Stamp:
     return (s.st_mode, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
 
 
-stat = os.stat  # As it is before hooks.py wraps it.
+_stat = os.stat  # As it is before hooks.py wraps it.
 
 
 def stamp_of(path: str, follow: bool = True) -> Stamp | None:
     """Return the stamp of what is at `path`, or `None` if nothing can be found there."""
     try:
-        return stamp_from(stat(path, follow_symlinks=follow))
+        return stamp_from(_stat(path, follow_symlinks=follow))
     except (OSError, ValueError):
         return None
+
+
+def pack_stamps(stamps: dict[str, Stamp]) -> bytes:
+    """Return files and their stamps as `native.unchanged` takes them."""
+    return b"".join(
+        struct.pack("=6Q", *(each % 2**64 for each in stamp)) + os.fsencode(name) + b"\0"
+        for name, stamp in stamps.items()
+    )
 
 
 # Time, thread, owner, helpers, stamp, kind, and the size of what follows. native.c writes the same.

@@ -28,11 +28,18 @@ _SYSTEM = """/proc /sys /dev /etc /private/etc /System /bin /sbin /lib /lib64 /v
     /usr/share/ca-certificates /usr/share/fonts /usr/share/locale /usr/share/zoneinfo"""
 _UNDER_A_PREFIX = "bin sbin lib lib64 libexec include ssl conda-meta pyvenv.cfg Scripts DLLs Lib"
 _SETTINGS = ".aws .netrc .ssh .gitconfig .nv .cache/fontconfig .config/gcloud"
-# Each moves a library's cache.
-_VARIABLES = """HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_MODULES_CACHE HF_XET_CACHE HF_TOKEN_PATH
-    HUGGINGFACE_HUB_CACHE TRANSFORMERS_CACHE SENTENCE_TRANSFORMERS_HOME TORCH_HOME
-    TORCH_EXTENSIONS_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR CUDA_CACHE_PATH NUMBA_CACHE_DIR
+# Each moves a library's cache. The hub's own is known by its names, wherever it is.
+_VARIABLES = """HF_DATASETS_CACHE HF_MODULES_CACHE HF_XET_CACHE HF_TOKEN_PATH TORCH_EXTENSIONS_DIR
+    TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR CUDA_CACHE_PATH NUMBA_CACHE_DIR
     JAX_COMPILATION_CACHE_DIR MPLCONFIGDIR TIKTOKEN_CACHE_DIR PYTHONPYCACHEPREFIX"""
+# People point these at a scratch disk that holds their data too, so only these parts are a cache.
+_PARTS = {
+    "HF_HOME": "accelerate assets datasets evaluate hub metrics modules stored_tokens token xet",
+    "HF_HUB_CACHE": "blobs version.txt",
+    "HUGGINGFACE_HUB_CACHE": "blobs version.txt",
+    "TRANSFORMERS_CACHE": "blobs version.txt",
+    "TORCH_HOME": "hub sentence_transformers",
+}
 # In these, a library keeps a folder that starts with its name.
 _HOMES = ".cache .config .local/share Library/Caches AppData/Local"
 _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
@@ -79,11 +86,18 @@ class Exclusions:
     def __init__(self, project: list[str]) -> None:
         """A cache that holds one of the folders of the `project` is not taken for one."""
         home = os.path.expanduser("~")
-        moved = [os.path.expanduser(os.environ.get(name, "")) for name in _VARIABLES.split()]
-        caches = [*filter(None, moved), *(os.path.join(home, name) for name in _SETTINGS.split())]
+        caches = [os.path.join(home, name) for name in _SETTINGS.split()]
+        caches += map(os.path.expanduser, filter(None, map(os.environ.get, _VARIABLES.split())))
+        self.holders: set[str] = set()  # The folders of which only parts are a cache.
+        for name, parts in _PARTS.items():
+            if top := os.path.expanduser(os.environ.get(name, "")):
+                caches += (os.path.join(top, part) for part in parts.split())
+                self.holders.update(each[:-1] for each in _spelled(top))
+        hidden = tuple(os.path.join(each, ".") for each in self.holders.difference(project))
         homes = [os.path.join(home, name) for name in _HOMES.split()]
         homes += filter(None, map(os.environ.get, _HOME_VARIABLES))
-        self._caches, self._homes = _spelled(*caches), (*_spelled(*homes), os.path.join(home, "."))
+        self._caches = _spelled(*caches) + hidden
+        self._homes = (*_spelled(*homes), os.path.join(home, "."))
         self._project = project
 
     def __contains__(self, path: str) -> bool:

@@ -20,7 +20,7 @@ from .._runtime.mode import environment_flag
 from . import events as kinds
 from . import log as logs
 from .code import is_users, watch_code
-from .environment import watch_environment
+from .environment import note_variable, watch_environment
 from .events import stamp_of
 from .exclusions import is_installed
 from .files import names_in
@@ -165,8 +165,13 @@ def _globbed(*patterns: Any) -> None:
 def _ran_program(command: Any, folder: Any = None, environment: Any = None) -> None:
     if environment is not None:
         note(kinds.GAVE_ENVIRONMENT)
+    given = [command] if isinstance(command, str | bytes | os.PathLike) else command
+    words = [os.fsdecode(each) for each in given]
+    if log := current():
+        for name in set(re.findall(r"\$\{?([A-Z_][A-Z\d_]+)", " ".join(words))) - {"HOME", "PWD"}:
+            note_variable(log, name)
     with Muted():
-        events = list(named_in(command, os.fsdecode(folder or "")))
+        events = list(named_in(words, os.fsdecode(folder or "")))
     for event in events:
         note(*event[:4])
 

@@ -1,17 +1,18 @@
 """What a key has covered, as a recording needs to know it."""
 
 import inspect
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._keys import Ignore, Key, Transparent, library_named, symbols_of, unwrapped
+from .._keys import Ignore, Key, Transparent, library_named, unwrapped
 from .cached_helpers import Helper, Remembering, Variable
 from .code import monitoring, nested
+from .environment import variables_named_in
 from .hooks import native_library
 from .log import Log
 
@@ -45,21 +46,16 @@ class KeyCoverage:
         return found - {"__mp_main__"}
 
     @cached_property
-    def compilable_readers(self) -> list[FunctionType]:
-        """The functions that mention the environment, if the call reaches torch."""
-        if not self._uses_torch:
-            return []
-        return [f for f in self.functions if {"environ", "getenv"} & symbols_of(f.__code__).names]
+    def compilable_variables(self) -> set[str]:
+        """The environment variables that the code names, if the call reaches torch."""
+        return variables_named_in(self.functions) if self._uses_torch else set()
 
     @cached_property
     def reads_times(self) -> bool:
         """Whether the code mentions a file's time, which then counts as well as its content."""
-        return any(not _TIMES.isdisjoint(plan.names) for plan in self._plans)
-
-    @cached_property
-    def absolute_paths(self) -> set[str]:
-        """Those among the code's constants."""
-        return set(filter(os.path.isabs, self.constants()))
+        used = (f.__globals__.get(name) for f in self.functions for name in f.__code__.co_names)
+        renamed = (each.__name__ for each in used if type(each) is FunctionType)
+        return not _TIMES.isdisjoint(chain(renamed, *(plan.names for plan in self._plans)))
 
     def constants(self) -> Iterator[str]:
         """Yield the texts among the code's constants."""
@@ -79,23 +75,20 @@ class KeyCoverage:
 
     def remembering(self, log: Log, args: Any, kwargs: Any) -> Iterator[Remembering]:
         """Yield what may hold a file's content from an earlier call, unknown to the key."""
-        yield from (Helper(each, log) for each in self._helpers)
+        code = self.functions
+        yield from (Helper(each, log, code) for each in self._helpers)
         for holder, name in self._properties:
-            yield Variable(
-                f"{type(holder).__name__}.{name}", holder, partial(_follow, holder, [name]), log
-            )
-        for first, *rest in self.ignore.variables:
-            for namespace in {id(f.__globals__): f.__globals__ for f in self.functions}.values():
-                if first in namespace:
-                    read = partial(_follow, namespace, [first, *rest])
-                    yield Variable(".".join([first, *rest]), namespace, read, log)
+            yield Variable(f"{type(holder).__name__}.{name}", holder, [name], log, code)
+        for path in self.ignore.variables:
+            for namespace in {id(f.__globals__): f.__globals__ for f in code}.values():
+                if path[0] in namespace:
+                    yield Variable(".".join(path), namespace, [*path], log, code)
         if dotted := [path for path in self.ignore.arguments if len(path) > 1]:
             with suppress(TypeError, ValueError):
                 given = inspect.signature(unwrapped(self.root)).bind_partial(*args, **kwargs)
                 for first, *rest in dotted:
                     if (holder := given.arguments.get(first)) is not None:
-                        read = partial(_follow, holder, rest)
-                        yield Variable(".".join([first, *rest]), holder, read, log)
+                        yield Variable(".".join([first, *rest]), holder, rest, log, code)
 
 
 def _cached_properties(key: Key) -> Iterator[tuple[Any, str]]:
@@ -113,13 +106,6 @@ def _cached_properties(key: Key) -> Iterator[tuple[Any, str]]:
 def _cached_names(cls: type) -> list[str]:
     own = (vars(base) for base in cls.__mro__ if not library_named(base.__module__))
     return [name for each in own for name in each if isinstance(each[name], cached_property)]
-
-
-def _follow(value: Any, path: list[str]) -> Any:
-    """Read a dotted path without running a property, which might load what it stands for."""
-    for name in path:
-        value = (value if type(value) is dict else getattr(value, "__dict__", {})).get(name)
-    return value
 
 
 def _by_id(functions: Iterable[Any]) -> dict[int, CodeType]:

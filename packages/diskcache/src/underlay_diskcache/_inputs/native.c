@@ -28,10 +28,21 @@
 enum { READ, UPDATE, LOOK, LIST, LINK, WRITE, APPEND, READ_OR_APPEND, MAKE_FOLDER, RENAME };
 
 typedef struct {
-    uint64_t time, thread, owner, helpers;
     uint64_t mode, device, inode, size, modified, changed; /* all 0 if there is no such file */
-    uint32_t kind, length;                                 /* of the name, which follows */
+} Stamp;
+
+typedef struct {
+    uint64_t time, thread, owner, helpers;
+    Stamp stamp;
+    uint32_t kind, length; /* of the name, which follows */
 } Event;
+
+#define NANOSECONDS(time) ((uint64_t)(time).tv_sec * 1000000000u + (uint64_t)(time).tv_nsec)
+
+static Stamp stamp_from(const struct stat *s) {
+    if (!s) return (Stamp){0};
+    return (Stamp){s->st_mode, s->st_dev, s->st_ino, (uint64_t)s->st_size, NANOSECONDS(s->st_mtim), NANOSECONDS(s->st_ctim)};
+}
 
 #define NOBODY 0
 #define MUTED UINT64_MAX
@@ -175,16 +186,8 @@ static void note(int kind, int folder, const char *path, int file, const struct 
     if (!status && !(file < 0 ? fstatat(folder, path, &found, 0) : fstat(file, &found)))
         status = &found;
     clock_gettime(CLOCK_MONOTONIC, &now);
-#define NANOSECONDS(time) ((uint64_t)(time).tv_sec * 1000000000u + (uint64_t)(time).tv_nsec)
-    event.head = (Event){NANOSECONDS(now), state ? (uint64_t)pthread_self() : 0, owner, running_helpers, .kind = kind};
-    if (status) {
-        event.head.mode = status->st_mode;
-        event.head.device = status->st_dev;
-        event.head.inode = status->st_ino;
-        event.head.size = (uint64_t)status->st_size;
-        event.head.modified = NANOSECONDS(status->st_mtim);
-        event.head.changed = NANOSECONDS(status->st_ctim);
-    }
+    uint64_t thread = state ? (uint64_t)pthread_self() : 0;
+    event.head = (Event){NANOSECONDS(now), thread, owner, running_helpers, stamp_from(status), .kind = kind};
     size_t length = spell(event.name, folder, path);
     if (length && source) {
         event.name[length++] = '\0';
@@ -622,6 +625,24 @@ static PyObject *drain(PyObject *module, PyObject *unused) {
     return events;
 }
 
+/* Each file is its stamp, as in an event, and then its name and a NUL. */
+static PyObject *unchanged(PyObject *module, PyObject *files) {
+    char *at;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(files, &at, &size)) return NULL;
+    const char *end = at + size;
+    bool is_same = true;
+    Py_BEGIN_ALLOW_THREADS
+    for (struct stat status; is_same && end - at > (ptrdiff_t)sizeof(Stamp); at += strlen(at) + 1) {
+        is_same = !stat(at + sizeof(Stamp), &status);
+        Stamp now = stamp_from(is_same ? &status : NULL);
+        is_same = is_same && !memcmp(at, &now, sizeof now);
+        at += sizeof now;
+    }
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(is_same);
+}
+
 static PyMethodDef methods[] = {
     {"install", install, METH_VARARGS},
     {"configure", configure, METH_VARARGS},
@@ -629,6 +650,7 @@ static PyMethodDef methods[] = {
     {"watch_helper", watch_helper, METH_O},
     {"helpers", helpers, METH_NOARGS},
     {"drain", drain, METH_NOARGS},
+    {"unchanged", unchanged, METH_O},
     {NULL},
 };
 

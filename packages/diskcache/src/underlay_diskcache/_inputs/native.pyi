@@ -18,3 +18,6 @@ def helpers() -> int:
 
 def drain() -> bytes:
     """Return the events since the last time."""
+
+def unchanged(files: bytes, /) -> bool:
+    """Tell whether files still have their stamps, as `pack_stamps` lists them. It needs no hook."""

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from threading import get_ident
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from . import events as kinds
 from .anchors import HOME, WORKING, Anchors, Place, locate, places
 from .code import code_state, source_state
 from .environment import EVERY, UNSET, variable_state
-from .events import Input, Stamp, stamp_of, stat
+from .events import Input, Stamp, pack_stamps, stamp_of
 from .files import (
     BY_STAMP,
     FOLDER,
@@ -25,12 +26,14 @@ from .files import (
     names_in,
     text_state,
 )
+from .hooks import native_library
 from .log import MUTED, OWNER, Muted, note, process
 
 _VERSION = b"\x01"
 _FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
 PATHS = {*_FILES, "time", "folder", "link", "source"}
 AS_GIVEN = "as given"  # The detail of a file whose absolute path is in the call's key.
+_NO_MOVES: dict[Input, list[Place]] = {}
 
 
 class Record:
@@ -52,8 +55,8 @@ class Record:
         self.id = xxh3_128_digest(bytes(self))
         self._folders = tuple(folder for _, folder in self.anchors)
         self._stamps: dict[str, Stamp] | None = None  # With which files were last found right.
-        # Those files with their stamps, and the other inputs.
-        self._known: tuple[list[tuple[str, Stamp]], Sequence[Input]] = ([], self.inputs)
+        # What tells whether they still have those stamps, and the other inputs.
+        self._known: tuple[Callable[[], bool], Sequence[Input]] = (bool, self.inputs)
         self._moves: tuple[Any, dict[Input, list[Place]]] = (self._folders, {})
 
     def __bool__(self) -> bool:
@@ -79,37 +82,21 @@ class Record:
 
     def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
-        if process.logs or process.parent:
+        if (process.logs or process.parent) and OWNER.get() is not MUTED:
             process.strays.note_caller(get_ident())
             with Muted():
-                return self._holds(store)
-        return self._holds(store)
+                return self.holds(store)
+        if self._stamps is None:
+            self._recall(Hasher(store))
+        moves = self._places() if self.anchors else _NO_MOVES
+        is_unchanged, others = self._known
+        if moves or not is_unchanged():
+            others = self.inputs
+        return not (others and self._examine(others, moves, Hasher(store), first_only=True))
 
     def _recall(self, hasher: Hasher) -> None:
         recalled = hasher.recall("stamps", self.id) if len(self.inputs) > 1 else None
         self._trust(recalled if isinstance(recalled, dict) else {})
-
-    def _holds(self, store: Store | None) -> bool:
-        if self._stamps is None:
-            self._recall(Hasher(store))
-        moves = self._places() if self.anchors else {}
-        files, others = ([], self.inputs) if moves else self._known
-        try:
-            for name, stamp in files:  # This loop is most of a hit.
-                s = stat(name)
-                if stamp != (
-                    s.st_mode,
-                    s.st_dev,
-                    s.st_ino,
-                    s.st_size,
-                    s.st_mtime_ns,
-                    s.st_ctime_ns,
-                ):
-                    others = self.inputs
-                    break
-        except OSError:
-            others = self.inputs
-        return not (others and self._examine(others, moves, Hasher(store), first_only=True))
 
     def changes(self, store: Store | None, hasher: Hasher | None = None) -> list[str]:
         """Say which inputs are not as the call found them."""
@@ -172,7 +159,11 @@ class Record:
             if kind in _FILES and name in stamps
         }
         others = [each for each in self.inputs if each.kind not in _FILES or each.name not in files]
-        self._stamps, self._known = stamps, (list(files.items()), others)
+        if native := native_library():
+            is_unchanged = partial(native.unchanged, pack_stamps(files))
+        else:
+            is_unchanged = partial(_unchanged, files)
+        self._stamps, self._known = stamps, (is_unchanged, others)
 
     def _state(self, each: Input, path: str, hasher: Hasher, learnt: dict[str, Stamp]) -> str:
         kind = each.kind
@@ -222,6 +213,10 @@ class Record:
                     yield kinds.LIST, path, None, (each.detail, names_in(path, each.detail), True)
                 else:
                     yield kinds.FOUND, "", None, (each.kind, path, each.state, each.detail)
+
+
+def _unchanged(files: dict[str, Stamp]) -> bool:
+    return list(map(stamp_of, files)) == list(files.values())
 
 
 def _is_movable(each: Input) -> bool:

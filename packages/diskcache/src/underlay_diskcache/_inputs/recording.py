@@ -1,6 +1,7 @@
 """Watching one call."""
 
 import os
+import sys
 import time
 import weakref
 from collections.abc import Iterable
@@ -12,9 +13,9 @@ from .._keys import Key
 from .._runtime.threads import follow_threads
 from .._tiers.store import Store
 from . import hooks
-from .anchors import WORKING, anchors_now, locate
+from .anchors import WORKING, Anchors, anchors_now, locate
 from .code import monitoring, watch_code
-from .environment import compiled_reads
+from .environment import variable
 from .events import FOUND, NAMED, REFUSAL, Event, Input
 from .exclusions import is_below, upwards
 from .files import Hasher, text_state
@@ -82,23 +83,29 @@ class Recording:
                 self._pin(result)
         return self._record
 
+    def anchors(self) -> Anchors:
+        """Return the folders from which the call may have built its absolute paths."""
+        return anchors_now(self._working, self._coverage.modules)
+
     def _pin(self, result: Any) -> None:
         """Tie the record to the anchors that the result's own paths start from."""
         record = self._record
         if not record.anchors and not names_a_path(result):
             return
-        anchors = anchors_now(self._working, self._coverage.modules)
-        given = self._given_paths()
+        anchors, given = self.anchors(), self._given_paths()
         free = {a for _, a in anchors if a != os.sep and not any(is_below(g, a) for g in given)}
         named = folders_named_by(result, free, thorough=bool(record.anchors))
         named = {a for a in named if not any(b != a and is_below(b, a) for b in named)}
         if pins := [Input("anchor", name, text_state(a)) for name, a in anchors if a in named]:
             self._record = Record([*record.inputs, *pins], anchors, bool(process.native))
 
+    def _texts(self) -> set[str]:
+        """Return the texts in the arguments and in the code."""
+        return {*texts_in([*self._args, *self._kwargs.values()]), *self._coverage.constants()}
+
     def _given_paths(self) -> set[str]:
         """Return the absolute paths in the key, which are the same from anywhere."""
-        texts = [*texts_in([*self._args, *self._kwargs.values()]), *self._coverage.absolute_paths]
-        return {os.path.normpath(text) for text in texts if os.path.isabs(text)}
+        return {os.path.normpath(text) for text in self._texts() if os.path.isabs(text)}
 
     def _prepare(self) -> Log:
         hooks.install()
@@ -136,15 +143,14 @@ class Recording:
     def _conclude(self, log: Log, hasher: Hasher, wanted: bool) -> dict[Event, int]:
         """Make the record, if it is `wanted`. Return the events."""
         sure, possible = end(log, self._coverage.constants())
-        events = (
-            sure | log.events | _as_events(compiled_reads(self._coverage.compilable_readers, log))
-        )
+        events = sure | log.events
+        if "torch._dynamo" in sys.modules:  # Compiled code reads a variable and runs no hook.
+            unseen = self._coverage.compilable_variables - log.variables - log.assigned
+            events |= _as_events(map(variable, unseen))
         if not (events or possible or self._remembering):
             return events
-        anchors = anchors_now(self._working, self._coverage.modules)
-        call = Circumstances(
-            log, self._policy, self._started, self._working, anchors, self._coverage.reads_times
-        )
+        anchors, times, texts = self.anchors(), self._coverage.reads_times, self._texts
+        call = Circumstances(log, self._policy, self._started, self._working, anchors, times, texts)
         events |= self._remembered(call, events | possible, hasher)
         events = {
             e: when for e, when in events.items() if e.kind != FOUND or self._counts(e.detail)

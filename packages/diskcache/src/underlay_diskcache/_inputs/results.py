@@ -19,10 +19,10 @@ def _first_texts(result: Any) -> Iterator[str]:
 
 def names_a_path(result: Any) -> bool:
     """Tell, at a glance, whether a result holds an absolute path."""
-    return any(map(os.path.isabs, _first_texts(result)))
+    return not isinstance(result, int | float) and any(map(os.path.isabs, _first_texts(result)))
 
 
-def folders_named_by(result: Any, folders: Iterable[str], thorough: bool) -> set[str]:
+def folders_named_by(result: Any, folders: Iterable[str], thorough: bool = True) -> set[str]:
     """Return those of `folders` that occur in the result's first texts, or in its pickle."""
     text = "\0".join(_first_texts(result)).encode(errors="replace")
     if thorough:

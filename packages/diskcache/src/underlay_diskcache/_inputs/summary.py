@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -27,11 +27,12 @@ from .files import (
 )
 from .log import Log
 from .policy import Policy
-from .texts import all_in
+from .texts import all_in, globs_in
 from .uses import UNSEEN, Use, Uses, is_folder
 
 ALSO_RELATIVE = "also relative"
 _IMPORTED = (".py", ".pyc", ".so", ".pyd", ".zip", ".pkg")
+_PROFILE = ".uprof"  # A running profiler extends such a file.
 _run_by_path: set[str] = set()  # The Python files that a call has loaded by their path.
 
 
@@ -45,6 +46,7 @@ class Circumstances:
     working: str
     anchors: Anchors
     reads_times: bool  # Its code mentions a file's time, which so counts as well as the content.
+    texts: Callable[[], set[str]]  # Gives those in its arguments and its code.
 
 
 class Summary:
@@ -107,6 +109,7 @@ class Summary:
             plain in self._exclusions
             or is_bookkeeping(path)
             or (is_lock(path) and not is_read)
+            or (path.endswith(_PROFILE) and (use.written or use.is_update))
             or self._call.policy.ignores(self._call.working, plain, path)
         )
 
@@ -114,6 +117,8 @@ class Summary:
         name, now, before = _tidy(use.names[0]), stamp_of(path), use.read or use.seen
         is_own = bool(self._uses.made) and not self._uses.made.isdisjoint(upwards(path))
         for patterns, names, by_user in use.listings if now or not is_own else ():
+            if not (patterns or by_user) and (patterns := self._library_glob(path, names)):
+                names = names if names in (None, UNSEEN) else matching(names, patterns)
             yield self._listing(path, name, patterns, UNSEEN if is_own else names, by_user)
         if (code := self._imported(path, use)) is not None:
             yield from code
@@ -128,7 +133,7 @@ class Summary:
             yield self._file("file", path, name, now)
         elif use.appended is UNSEEN and use.seen is not UNSEEN and not use.listings:
             yield from self._looked_at(path, name, use, now)
-        if self._call.reads_times and now and before == now and stat.S_ISREG(now[0]):
+        if self._call.reads_times and now and before == now and path not in self._passed_through:
             yield Input("time", name, str(now[4]))
 
     def _objection(self, name: str, use: Use, now: Stamp | None) -> str | None:
@@ -181,20 +186,47 @@ class Summary:
 
     @cached_property
     def _implied(self) -> set[str]:
-        """The folders that need no check: they hold what is checked, or Python searches them."""
+        """The folders that need no check: they hold what is checked, or are passed through."""
         used = (path for path, use in self._uses.items() if use.written or type(use.seen) is tuple)
-        holders = {os.path.dirname(path) for path in used}
-        holders.update(folder for _, folder in self._call.anchors)
-        holders.update(
-            self._uses.spellings(each + os.sep)[1] for each in sys.path if type(each) is str
-        )
-        holders.update(map(os.path.dirname, _module_files(len(sys.modules))))
-        return {each for holder in holders for each in upwards(holder)}
+        holders = set(map(os.path.dirname, used))
+        return self._passed_through.union(*map(upwards, holders))
+
+    @cached_property
+    def _passed_through(self) -> set[str]:
+        """The folders that Python searches, the anchors, and all those above them."""
+        folders = {folder for _, folder in self._call.anchors} | self._exclusions.holders
+        folders.update(self._uses.spellings(p + os.sep)[1] for p in sys.path if type(p) is str)
+        folders.update(map(os.path.dirname, _module_files(len(sys.modules))))
+        return set[str]().union(*map(upwards, folders))
+
+    def _library_glob(self, folder: str, names: Any) -> str:
+        """Return the patterns for which a library listed a folder, or "" if there is any doubt.
+
+        The call must spell them out, and have used some of the folder's files, all of which match.
+        """
+        used = self._used_in.get(folder, {})
+        patterns = self._globs.get(folder, set())
+        if names is UNSEEN:  # Compiled code, such as polars, first tries the glob as a file's name.
+            patterns = patterns | globs_in(name for name, use in used.items() if use.seen is None)
+        joined = "\0".join(sorted(patterns))
+        files = [name for name, use in used.items() if use.read or use.listings or use.written]
+        return joined if files and matching(files, joined) == files else ""
+
+    @cached_property
+    def _globs(self) -> dict[str, set[str]]:
+        """The patterns in the call's texts by their folder, unless it names that folder too."""
+        texts = self._call.texts()
+        found: dict[str, set[str]] = {}
+        for folder, pattern in map(os.path.split, globs_in(texts)):
+            if not folder or texts.isdisjoint((folder, f"{folder}/")):
+                found.setdefault(self._uses.spellings(f"{folder or '.'}/")[1], set()).add(pattern)
+        return found
 
     def _listing(self, path: str, name: str, patterns: str, names: Any, by_user: bool) -> Input:
         if names is UNSEEN:
             return Input("folder", name, listing_state(names_in(path, patterns)), patterns)
-        if names is not None and (own := self._written_in.get(path)):
+        own = {name for name, use in self._used_in.get(path, {}).items() if use.written}
+        if names is not None and own:
             there = matching(names_in(path, patterns) or (), patterns)
             # A temporary file was never part of it. A library lists a folder that it saves to, in
             # order to clear it, and would do the same with its own files there.
@@ -204,11 +236,11 @@ class Summary:
         return Input("folder", name, listing_state(names), patterns)
 
     @cached_property
-    def _written_in(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
+    def _used_in(self) -> dict[str, dict[str, Use]]:
+        found: dict[str, dict[str, Use]] = {}
         for path, use in self._uses.items():
-            if use.written:
-                found.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
+            folder, name = os.path.split(path)
+            found.setdefault(folder, {})[name] = use
         return found
 
     def _links(self, name: str) -> Iterator[Input]:

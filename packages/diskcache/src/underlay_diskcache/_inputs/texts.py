@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import PurePath
 from types import FunctionType
@@ -15,6 +16,7 @@ from .exclusions import is_installed
 
 _LONGEST = 4096
 _DEPTH = 3
+_MOST_IN_A_FOLDER = 200
 _MOST_IN_A_TREE = 10_000
 _LIKE_A_PATH = re.compile(r"[\w./~][^\s*?=:]{0,255}[./][A-Za-z][\w-]*")
 _LIKE_A_GLOB = re.compile(r"[\w./-]*[*?][\w./*?-]*")
@@ -58,12 +60,40 @@ def files_named(texts: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
             yield name, stamp
 
 
-def named_in(command: Any, folder: str) -> Iterator[Event]:
+def files_spelled(texts: set[str], folders: Iterable[str]) -> set[str]:
+    """Return the files whose paths could be put together from `texts`, starting in `folders`.
+
+    All the files of a small folder count if that folder is spelled, as a model's is.
+    """
+    parts = {part for text in texts for part in text.split("/")}
+    suffixes = {part[part.rfind(".") :] for part in parts}
+    found = set(texts)
+    pending = dict.fromkeys(folders, False)
+    pending |= {os.path.expanduser(text): True for text in texts if text.strip("./\\")}
+    while pending:
+        folder, is_spelled = pending.popitem()
+        with suppress(OSError, ValueError), os.scandir(folder or ".") as listing:
+            entries = list(islice(listing, _MOST_IN_A_TREE))
+            for each in entries:
+                path, (stem, suffix) = os.path.join(folder, each.name), os.path.splitext(each.name)
+                is_named = each.name in parts or (stem in parts and suffix in suffixes)
+                if is_named and each.is_dir():
+                    pending[path] = True
+                elif is_named or (is_spelled and len(entries) <= _MOST_IN_A_FOLDER):
+                    found.add(path)
+    return found
+
+
+def globs_in(texts: Iterable[str]) -> set[str]:
+    """Return the words that are globs with no wildcard in their folder, as in an SQL query."""
+    words = (word for text in texts if "*" in text for word in re.split(r"""[\s'"]""", text))
+    return {word for word in words if re.fullmatch(r"([\w./-]*/)?[\w.-]*\*[\w.-]+", word)}
+
+
+def named_in(words: list[str], folder: str) -> Iterator[Event]:
     """Yield an event for each word of a command, to be run in `folder`, that may name a path."""
     import glob
 
-    given = [command] if isinstance(command, str | bytes | os.PathLike) else command
-    words = [os.fsdecode(each) for each in given]
     is_shell = len(words) == 1 or os.path.basename(words[0]).endswith("sh")
     inner = [part for word in words for part in _split(word)]
     plain = {*words, *(inner if is_shell else ())}
@@ -71,9 +101,14 @@ def named_in(command: Any, folder: str) -> Iterator[Event]:
     def exists(word: str) -> bool:
         return bool(word and stamp_of(os.path.join(folder, word)))
 
+    for flag, module in pairwise(inner):
+        for file in (".py", "/__main__.py") if flag == "-m" else ():
+            if stamp := stamp_of(name := os.path.join(folder, module.replace(".", "/") + file)):
+                yield Event(NAMED, name, stamp, " ".join(words))
     for word in dict.fromkeys([*words, *inner]):
-        for text in filter(None, (word, word.partition("=")[2])):
-            name = os.path.join(folder, os.path.expanduser(text))
+        # As in `--data=a.csv,b.csv` and `@arguments.txt`.
+        for text in filter(None, {word, word.partition("=")[2], *re.split("[=,@]", word)}):
+            name = os.path.join(folder, os.path.expanduser(os.path.expandvars(text)))
             stamp = stamp_of(name)
             if stamp and stat.S_ISDIR(stamp[0]):
                 # A dot beside a file is more often a pattern or a filter than a folder.

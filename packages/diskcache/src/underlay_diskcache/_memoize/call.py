@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from inspect import Signature, unwrap
+from operator import is_
 from typing import Any, TypeVar
 
 from .._keys import Key, Keyer
@@ -28,6 +30,7 @@ Step = TypeVar("Step", bound=Callable[..., Any])
 
 _MANIFESTS = 16
 _SUMMARY_LENGTH = 1000
+_SIGNATURE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _NO_SPAN = nullcontext()
 
 
@@ -41,12 +44,21 @@ class Function:
     keyer: Keyer
     warned: set[str] = field(default_factory=set)
     settled: set[object] = field(default_factory=set)  # The steps that have been taken before.
-    ignore_checked: bool = False
+    _signature: tuple[object, Any] = (None, None)
 
     @property
     def plain(self) -> Any:
         """The function that was decorated."""
         return self.memoized.__wrapped__
+
+    def signature(self) -> Signature:
+        """Return the signature. It is read again only if the code or the defaults are replaced."""
+        inner = unwrap(self.plain)
+        parts = [getattr(inner, name, None) for name in _SIGNATURE_PARTS]
+        before, signature = self._signature
+        if not (parts[0] and isinstance(before, list) and all(map(is_, parts, before))):
+            self._signature = (parts, signature := self.keyer.signature())
+        return signature  # type: ignore[no-any-return]
 
     def warn(self, topic: str, message: str) -> None:
         """Warn once for each topic, from the caller's line."""
@@ -100,9 +112,9 @@ class Call:
         """Return the call's key as things stand now."""
         function = self.function
         key = function.keyer.key(self.args, self.kwargs)
-        if not function.ignore_checked:
+        if "ignore" not in function.settled:
             self._check_ignore(key)
-            function.ignore_checked = True
+            function.settled.add("ignore")
         for blind_spot in loaded("graph_blind_spot", "torch"):
             key.blind_spot = key.blind_spot or blind_spot(key.objects(), key.names)
         return key
@@ -201,10 +213,16 @@ class Call:
             return False
         keyer = self.function.keyer
         try:
+            if not key.cached_helpers() and keyer.shortcut(self.args, self.kwargs) == key.digest:
+                return True
             after = keyer.key(self.args, self.kwargs)
             if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
                 if helper := after.outdated_helper():
-                    self._warn_outdated(helper)
+                    self.function.warn(
+                        "outdated",
+                        f"the result of `{self.function.qualname}` is not cached, and may be out "
+                        f"of date: {helper}.",
+                    )
                 return not helper
         except TypeError as error:
             reasons = [str(error).partition(". To cache")[0]]
@@ -212,13 +230,6 @@ class Call:
             reasons = differences(manifest_of(after), manifest_of(key))
         self.warn_changed(reasons)
         return False
-
-    def _warn_outdated(self, helper: str) -> None:
-        self.function.warn(
-            "outdated",
-            f"the result of `{self.function.qualname}` is not cached, and may be out of date: "
-            f"{helper}.",
-        )
 
     def warn_changed(self, reasons: list[str]) -> None:
         """Warn that a call changed its own key."""
@@ -233,7 +244,7 @@ class Call:
     def summary(self, rows: int = 0) -> str:
         """Describe the arguments in a line. With `each`, the items count as `rows` of them."""
         if self._summaries is None:
-            signature, ignore = self.function.keyer.signature(), self.options.ignore
+            signature, ignore = self.function.signature(), self.options.ignore
             self._summaries = summarize_call(signature, ignore, self.args, self.kwargs)
         named = self._summaries
         if self.options.each in named:

@@ -1,8 +1,10 @@
 """Generators: their items pass through as they come, and are stored if the last one does.
 
-No claim is taken, as it would be held for as long as the consumer likes, and `zip(f(), f())` would
-wait for itself. A value or an exception that is sent in may change the later items. On a miss that
-ends the storing; on a hit, the function is run up to that point and takes over.
+No claim is taken, as it would be held for as long as the consumer likes: `zip(f(), f())` would wait
+for itself, and so would two ranks that meet at a barrier after each item.
+
+A value or an exception that is sent in may change the later items. On a miss that ends the storing;
+on a hit, the function is run up to that point and takes over.
 """
 
 import sys
@@ -17,6 +19,7 @@ from .call import Call
 from .whole import WholeCall
 
 MOST_BYTES = 1 << 30  # Of the items that are kept in memory. A generator may never end.
+_LIVE, _END = object(), object()
 
 
 class _Tape(WholeCall):
@@ -25,18 +28,26 @@ class _Tape(WholeCall):
     def __init__(self, call: Call) -> None:
         super().__init__(call, yields=True)
         self.items: list[Any] | None = None  # None while nothing is to be stored.
+        self.behind = 0  # How many stored items the function has not itself produced.
+        self._replayed: list[Any] | None = None  # None once the function is running.
         self._started = self._interrupted = False
         self._room = self._limit = min(MOST_BYTES, call.store.local.size_limit)
+        self.check_key()
 
-    def replay(self) -> list[Any]:
-        assert self.stored and self.stored.items is not None
-        return self.stored.items
-
-    def start(self) -> None:
-        if not self.key.blind_spot:
+    def start(self, is_hit: bool) -> None:
+        if is_hit and self.stored:
+            self._replayed = self.stored.items
+        elif not self.key.blind_spot:
             with self.call.span("miss"):
                 self.prepare()
             self.items, self._started = [], True
+
+    def replay(self) -> Any:
+        """Return the next stored item, `_END` after the last, or `_LIVE` if the function runs."""
+        if self._replayed is None:
+            return _LIVE
+        self.behind += 1
+        return self._replayed[self.behind - 1] if self.behind <= len(self._replayed) else _END
 
     def step(self) -> AbstractContextManager[None]:
         return self.computing() if self._started else nullcontext()
@@ -60,7 +71,7 @@ class _Tape(WholeCall):
 
     def interrupt(self) -> None:
         """Note that something was sent in. It may only be a cancellation, so say nothing yet."""
-        self.items, self._interrupted = None, True
+        self.items, self._replayed, self._interrupted = None, None, True
 
     def end(self, result: Any) -> Callable[[], None]:
         """Return the rest of the work, which may wait for a shared tier."""
@@ -78,33 +89,21 @@ def relay(call: Call, live: Generator[Any, Any, Any]) -> Generator[Any, Any, Any
     with call.span("lookup"):
         tape = _Tape(call)
         is_hit = tape.load()
-    advance, message, behind = live.send, None, 0
+    tape.start(is_hit)
+    advance, message = live.send, None
     with closing(live):
-        if is_hit:
-            for item in tape.replay():
-                behind += 1
-                try:
-                    if (message := (yield item)) is not None:
+        while (item := tape.replay()) is not _END:
+            if item is _LIVE:
+                while tape.behind:
+                    tape.behind -= 1
+                    next(live)
+                with tape.step():
+                    try:
+                        item = advance(message)
+                    except StopIteration as end:
+                        result = end.value
                         break
-                except GeneratorExit:
-                    raise
-                except BaseException as error:
-                    advance, message = live.throw, error
-                    break
-            else:
-                return tape.hit()
-            for _ in range(behind):
-                next(live)
-        else:
-            tape.start()
-        while True:
-            with tape.step():
-                try:
-                    item = advance(message)
-                except StopIteration as end:
-                    result = end.value
-                    break
-            tape.keep(item)
+                tape.keep(item)
             try:
                 advance, message = live.send, (yield item)
             except GeneratorExit:
@@ -113,6 +112,8 @@ def relay(call: Call, live: Generator[Any, Any, Any]) -> Generator[Any, Any, Any
                 advance, message = live.throw, error
             if message is not None:
                 tape.interrupt()
+        else:
+            return tape.hit()
     tape.end(result)()
     return result
 
@@ -122,34 +123,21 @@ async def relay_async(call: Call, live: AsyncGenerator[Any, Any]) -> AsyncGenera
     with call.span("lookup"):
         tape = _Tape(call)
         is_hit = await call.off_loop(tape.load)
+    tape.start(is_hit)
     advance: Any = live.asend
-    message, behind = None, 0
+    message = None
     async with aclosing(live):
-        if is_hit:
-            for item in tape.replay():
-                behind += 1
-                try:
-                    if (message := (yield item)) is not None:
+        while (item := tape.replay()) is not _END:
+            if item is _LIVE:
+                while tape.behind:
+                    tape.behind -= 1
+                    await anext(live)
+                with tape.step():
+                    try:
+                        item = await advance(message)
+                    except StopAsyncIteration:
                         break
-                except GeneratorExit:
-                    raise
-                except BaseException as error:
-                    advance, message = live.athrow, error
-                    break
-            else:
-                tape.hit()
-                return
-            for _ in range(behind):
-                await anext(live)
-        else:
-            tape.start()
-        while True:
-            with tape.step():
-                try:
-                    item = await advance(message)
-                except StopAsyncIteration:
-                    break
-            tape.keep(item)
+                tape.keep(item)
             try:
                 advance, message = live.asend, (yield item)
             except GeneratorExit:
@@ -158,4 +146,7 @@ async def relay_async(call: Call, live: AsyncGenerator[Any, Any]) -> AsyncGenera
                 advance, message = live.athrow, error
             if message is not None:
                 tape.interrupt()
+        else:
+            tape.hit()
+            return
     await call.off_loop(tape.end(None))

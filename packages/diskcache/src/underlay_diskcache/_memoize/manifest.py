@@ -20,6 +20,7 @@ _VERSION = b"\x01"
 _MAX_NODES = 20_000
 _MAX_DEPTH = 40
 _MAX_SIZE = 1 << 24
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def _short(token: Any) -> str:
@@ -65,7 +66,8 @@ def manifest_of(key: Key) -> Manifest:
 
 def encode(manifest: Manifest) -> bytes:
     """Return a manifest as it is stored."""
-    return _VERSION + zlib.compress(json.dumps(manifest, separators=(",", ":")).encode(), 1)
+    packer = zlib.compressobj(1, wbits=11, memLevel=4)  # Larger tables take longer to set up.
+    return _VERSION + packer.compress(_to_json(manifest).encode()) + packer.flush()
 
 
 def decode(stored: bytes) -> Manifest | None:

@@ -118,7 +118,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
             return self._handler().run(call)  # type: ignore[no-any-return]
         # The function is called from this frame, so that recursion can go as deep as it may.
         with call.span("lookup"):
-            steps = whole.WholeCall(call)
+            steps = whole.WholeCall(call).check_key()
             is_hit = steps.load()
         if is_hit:
             return steps.hit()  # type: ignore[no-any-return]

@@ -27,10 +27,10 @@ class CallScope(Scope):
     def __init__(self, key: Key, arguments: Iterable[Any]) -> None:
         self._key = key
         self._entered: list[Token[Scope | None]] = []
-        self._by_name: dict[bytes, Any] | None = None
         self._names: dict[int, bytes] = {}
         self._definitions: dict[tuple[str, str], Any] | None = None
         objects = key.objects()
+        self._by_name: dict[bytes, Any] | None = None if objects else {}
         streams, watched = _streams_and_watched(frozenset(map(type, objects)))
         self.streams: list[Stream] = [s for s in _among(objects, streams) if not s.closed]
         # The arguments too, as the key passes over those that are ignored.

@@ -12,6 +12,7 @@ import os
 import re
 from argparse import Namespace
 from collections.abc import Iterable
+from functools import lru_cache
 from inspect import Parameter, Signature
 from types import SimpleNamespace
 from typing import Any
@@ -34,10 +35,14 @@ _CREDENTIAL = re.compile(
 _IN_TEXT = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)\S*=\S*|(?<=Bearer )\S+|\b(sk-|hf_|ghp_)\S{8,}")
 
 
-def is_credential(name: object) -> bool:
+@lru_cache(maxsize=1024)
+def is_credential(name: str) -> bool:
     """Tell whether a name, or any part of a dotted one, is of the kind that credentials have."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() if isinstance(name, str) else ""
-    return _CREDENTIAL.search(words) is not None
+    return _CREDENTIAL.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
+
+
+def _is_secret(name: object) -> bool:
+    return isinstance(name, str) and is_credential(name)
 
 
 def summarize_call(
@@ -94,7 +99,7 @@ def _describe(value: Any, skip: Any, depth: int) -> str:
     if type(value) is dict:
         start, members, end = "{", value.items(), "}"
     elif type(value) in (list, tuple, set, frozenset):
-        if len(value) == 2 and type(value) is tuple and is_credential(value[0]):  # A header.
+        if len(value) == 2 and type(value) is tuple and _is_secret(value[0]):  # A header.
             return f"({summarize(value[0])}, ***)"
         start, end = "[]" if kind == "list" else "()" if kind == "tuple" else "{}"
         members = ((str(at), member) for at, member in enumerate(value))
@@ -126,7 +131,7 @@ def _fields(value: Any) -> dict[str, Any] | None:
 def _shown(members: Iterable[tuple[Any, Any]], skip: Any) -> Iterable[tuple[Any, Any, Any]]:
     for name, member in members:
         inner = below(skip, name)
-        if () not in inner and not is_credential(name):
+        if () not in inner and not _is_secret(name):
             yield name, member, inner
 
 

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, Self
 
 from .. import _inputs as inputs
 from .._entry._builders import Replay
-from .._keys import Key
 from .._runtime.errors import MISSING, StoreError
 from .call import Call, settling
 from .check import compare
 from .claims import claimed_async
 from .explain import CacheExplanation
 from .manifest import encode, manifest_of
+
+_NOT_YET_RUN = (AsyncGeneratorType, CoroutineType, GeneratorType)
 
 
 class WholeCall:
@@ -30,19 +33,50 @@ class WholeCall:
         self.seconds = 0.0
         self.stored: Replay | None = None
         self._starts = [stream.tell() for stream in self.scope.streams]
+
+    @cached_property
+    def portable(self) -> inputs.PortableKey | None:
+        """The key under which a moved copy of the project finds the same result."""
+        if not self.call.options.policy.enabled:
+            return None
+        return inputs.PortableKey.of(self.key, self.function.plain)
+
+    def find(self) -> Any:
+        """Return what is stored for the call and today's inputs, or `MISSING`."""
+        store = self.call.store
+        with self.scope:
+            found = MISSING if self.key.blind_spot else inputs.load(store, self.key.digest)
+            if found is MISSING and not self.key.blind_spot and self.portable:
+                return self.portable.load(store)
+        return found
+
+    def explain(self) -> CacheExplanation:
+        """Tell whether the call would hit, and why not."""
+        call, key = self.call, self.key
+        if key.blind_spot:
+            return CacheExplanation(False, [key.blind_spot])
+        found = inputs.look_up(call.store, key.digest)
+        if not found.digest and self.portable:
+            moved = self.portable.look_up(call.store)
+            found = moved if moved.digest or (moved.changes and not found.changes) else found
+        reasons = [] if found.digest else found.changes or call.explain_miss(key).reasons
+        return CacheExplanation(not reasons, reasons, found.inputs, found.note)
+
+    def check_key(self) -> Self:
+        """Warn if no key covers the call, which then runs with no cache."""
         if self.key.blind_spot:
-            call.warn_blind(self.key.blind_spot)
+            self.call.warn_blind(self.key.blind_spot)
+        return self
 
     @settling
     def load(self) -> bool:
         """Look for the stored result, and tell whether it is to be served."""
         if self.key.blind_spot or self.stored:
             return False
-        with self.scope:
-            found = inputs.load(self.call.store, self.key.digest)
+        found = self.find()
         if found is MISSING:
             if self.call.mode == "require":
-                raise self.call.refuse(_explain(self.call, self.key))
+                raise self.call.refuse(self.explain())
             return False
         if type(found) is not Replay:
             self.stored = None if self.yields else Replay(found, None, tuple(self._starts))
@@ -105,9 +139,15 @@ class WholeCall:
         try:
             if record.refusal:
                 raise StoreError(record.refusal)
+            if isinstance(outcome.result, _NOT_YET_RUN):
+                raise StoreError(
+                    f"it is a {type(outcome.result).__name__} object, which has yet to run. Put "
+                    "@memoize directly on the function that yields or is async, below any other "
+                    "decorator"
+                )
             with self.scope:
                 call.store.save_many(
-                    [inputs.place(call.store, self.key.digest, record)],
+                    [digest := inputs.place(call.store, self.key.digest, record)],
                     [outcome.result if is_bare else outcome],
                     function=self.function.name,
                     seconds=self.seconds,
@@ -115,6 +155,9 @@ class WholeCall:
                     manifest=encode(manifest_of(self.key)),
                     summary=(self.key.digest, call.summary()),
                 )
+            if record and self.portable:
+                anchors = self.recording.anchors()
+                self.portable.point_to(call.store, digest, outcome.visible, record, anchors)
         except StoreError as error:
             call.warn_unstored(error)
 
@@ -127,7 +170,7 @@ class WholeCall:
 async def run_async(call: Call) -> Any:
     """Return the stored result of a coroutine function, or compute and store it."""
     with call.span("lookup"):
-        whole = WholeCall(call)
+        whole = WholeCall(call).check_key()
         is_hit = await call.off_loop(whole.load)
     if is_hit:
         return whole.hit()
@@ -146,26 +189,17 @@ async def run_async(call: Call) -> Any:
 
 def peek(call: Call) -> Any:
     """Return the stored result, or a generator's items as a list, or raise `KeyError`."""
-    key = call.key()
-    with call.scope(key):
-        found = MISSING if key.blind_spot else inputs.load(call.store, key.digest)
+    whole = WholeCall(call)
+    found = whole.find()
     if found is MISSING:
-        reasons = _explain(call, key).reasons or ["its entry cannot be loaded here"]
+        reasons = whole.explain().reasons or ["its entry cannot be loaded here"]
         raise KeyError(f"`{call.function.qualname}` has no such result: {'; '.join(reasons)}")
     return found.visible if type(found) is Replay else found
 
 
 def explain(call: Call) -> CacheExplanation:
     """Tell whether the call would hit, and why not."""
-    return _explain(call, call.key())
-
-
-def _explain(call: Call, key: Key) -> CacheExplanation:
-    if key.blind_spot:
-        return CacheExplanation(False, [key.blind_spot])
-    found = inputs.look_up(call.store, key.digest)
-    reasons = [] if found.digest else found.changes or call.explain_miss(key).reasons
-    return CacheExplanation(not reasons, reasons, found.inputs, found.note)
+    return WholeCall(call).explain()
 
 
 def digest(call: Call) -> bytes:
@@ -175,4 +209,6 @@ def digest(call: Call) -> bytes:
 
 def forget(call: Call) -> bool:
     """Delete the call's entry, and tell whether there was one."""
-    return inputs.forget(call.store, call.key().digest)
+    whole = WholeCall(call)
+    keys = [whole.key, *filter(None, [whole.portable])]
+    return sum(inputs.forget(call.store, each.digest) for each in keys) > 0
