@@ -1,11 +1,14 @@
 """Code that no key could reach. Python 3.11 cannot tell which functions ran."""
 
+import functools
 import importlib.util
+import logging.config
 import pickle
 import runpy
 import sys
 import threading
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -143,3 +146,58 @@ def test_an_import_is_no_input(load, folder):
     put("new.py")
     assert not computes(function)
     assert not [each for each in function.explain().inputs if "folder" in each or "missing" in each]
+
+
+MODELS = """
+    class Base:
+        def run(self): return self.SCALE * {factor}
+
+    class Model(Base):
+        SCALE = {scale}
+
+    def unrelated(): return {unrelated}
+"""
+
+
+@pytest.mark.parametrize("wrap", [lambda read: read, functools.cache], ids=["plain", "cached"])
+def test_the_class_of_a_pickled_model_counts(wrap, load):
+    def edit(factor=1, scale=1, unrelated=1):
+        getattr(read, "cache_clear", bool)()
+        return load("models", MODELS.format(factor=factor, scale=scale, unrelated=unrelated))
+
+    read = wrap(lambda: pickle.loads(Path("model.pkl").read_bytes()))
+    Path("model.pkl").write_bytes(pickle.dumps(edit().Model()))
+    score = memoize(lambda n: read().run())
+    score(0)
+    follows(score, 1, edit=lambda: edit(factor=2))
+    follows(score, 1, edit=lambda: edit(factor=2, scale=3))
+    edit(factor=2, scale=3, unrelated=2)
+    assert not computes(score, 1)
+
+
+def test_a_module_that_a_library_imports_by_name_counts_for_later_calls_too(load):
+    def unload(size):
+        load("sizes", f"SIZE = {size}"), sys.modules.pop("sizes")
+
+    resolve = logging.config.BaseConfigurator({}).resolve
+    size = memoize(lambda n: resolve("sizes.SIZE"), ignore="resolve")
+    unload(1), size(0)
+    follows(size, 1, edit=lambda: unload(2))
+    follows(size, 1, edit=lambda: load("sizes", "SIZE = 3"))
+    unload("3  # A comment.")
+    assert not computes(size, 1)
+
+
+def test_the_class_of_a_method_that_ran_counts_from_3_12(load):
+    source = """
+        import codecs
+        class Handler:
+            TEXT = "{}"
+            @classmethod
+            def handle(cls, error): return cls.TEXT, error.end
+        codecs.register_error("plugin", Handler.handle)
+    """
+    load("plugin", source.format("one"))
+    function = memoize(through_a_registry)
+    function(), load("plugin", source.format("two"))
+    assert computes(function) == SEES_FUNCTIONS

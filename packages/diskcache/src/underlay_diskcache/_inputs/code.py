@@ -1,4 +1,4 @@
-"""The user's functions that ran and that the key had not reached. It takes Python 3.12."""
+"""The user's code that a call used and its key had not reached. To see it run takes Python 3.12."""
 
 import atexit
 import functools
@@ -17,7 +17,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._keys import Transparent, digest_of, library_of_globals, symbols_of
-from .events import FOUND, REFUSAL, Event, Stamp, stamp_of
+from .events import FOUND, REFUSAL, Event, Input, Stamp, stamp_of
 from .exclusions import is_installed
 from .files import MISSING, UNREADABLE, is_settled
 from .log import MUTED, OWNER, Log, Muted, current, deliver, process, running_helpers
@@ -33,6 +33,7 @@ _ABSENT = object()
 _tools: list[int] = []
 _resting: dict[int, weakref.ref[CodeType]] = {}  # The user's code that is not being watched, by id.
 _starts: dict[int, int] = {}  # How often watched code has started.
+_loaded: dict[str, tuple[object, Input]] = {}  # By module. A reload gives it a new spec.
 _sources: dict[tuple[str, Stamp], tuple[str, frozenset[bytes]]] = {}
 
 
@@ -149,25 +150,44 @@ def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Eve
         return  # A class's body, or a function that the key was told to leave out.
     if _is_compiled_copy(code, log):
         return
-    name = str(namespace.get("__name__"))
-    is_loaded = getattr(sys.modules.get(name), "__dict__", None) is namespace
-    can_find = is_loaded and (name in log.modules_before() or is_on_path(name, file, log.path))
-    name = "__main__" if name == "__mp_main__" else name
-    scope = " ".join(sorted(".".join(path) for path in log.scope))
-    if can_find and _holds(_find(name, qualname), code):
-        yield _found("function", f"{name}:{qualname}", scope)
+    name = _importable_name(namespace, log)
+    if name and _holds(_find(name, qualname), code):
+        yield _found("function", name, qualname, log)
+        if owner := qualname.rpartition(".")[0]:  # A method may read any attribute of its class.
+            yield _found("global", name, owner, log)
     elif file.endswith(".py") and (stamp := stamp_of(file)):
         # A lambda, a closure, or a function that a decorator hid: its whole file stands for it.
         state, digests = _source(file, stamp)
         if stamp[5] > _LOADED and symbols_of(code).digest not in digests:
             yield Event(REFUSAL, detail=f"`{file}` has been edited since `{qualname}` was loaded")
         yield Event(FOUND, detail=("source", os.path.abspath(file), state, ""))
-        for read in symbols_of(code).globals if can_find else ():
+        for read in symbols_of(code).globals if name else ():
             if read.name in namespace and read.name not in ignored:
-                yield _found("global", f"{name}:{read.name}", scope)
-    elif is_loaded and file != "<string>" and "__file__" not in namespace:
+                yield _found("global", name, read.name, log)
+    elif _is_loaded(namespace) and file != "<string>" and "__file__" not in namespace:
         why = f"it ran `{qualname}`, which has no name by which to check it later: define it with"
         yield Event(REFUSAL, detail=f"{why} `def` at the top level, or name it in ignore=")
+
+
+def unpickled(log: Log, module: str, qualname: str) -> list[Event]:
+    """Return the input for a class of the user's that a pickle named, as a saved model does."""
+    namespace = getattr(sys.modules.get(module), "__dict__", None)
+    if not namespace or library_of_globals(namespace) or (qualname,) in log.scope:
+        return []
+    name = _importable_name(namespace, log)
+    return [_found("global", name, qualname, log)] if name else []
+
+
+def _is_loaded(namespace: dict[str, Any]) -> bool:
+    return getattr(sys.modules.get(str(namespace.get("__name__"))), "__dict__", None) is namespace
+
+
+def _importable_name(namespace: dict[str, Any], log: Log) -> str:
+    """Return the name by which a later hit can find a module, or "" if it could not."""
+    name, file = str(namespace.get("__name__")), str(namespace.get("__file__"))
+    if _is_loaded(namespace) and (name in log.modules_before() or is_on_path(name, file, log.path)):
+        return "__main__" if name == "__mp_main__" else name
+    return ""
 
 
 def _is_compiled_copy(code: CodeType, log: Log) -> bool:
@@ -209,7 +229,8 @@ def _holds(value: Any, code: CodeType) -> bool:
     return False
 
 
-def _found(kind: str, name: str, scope: str) -> Event:
+def _found(kind: str, module: str, qualname: str, log: Log) -> Event:
+    name, scope = f"{module}:{qualname}", " ".join(sorted(map(".".join, log.scope)))
     return Event(FOUND, detail=(kind, name, code_state(name, scope), scope))
 
 
@@ -226,6 +247,19 @@ def code_state(name: str, scope: str) -> str:
     except TypeError:  # It reads something that has no key. Its own code is the most we can check.
         code = getattr(inspect.unwrap(value), "__code__", None)
         return symbols_of(code).digest.hex() if isinstance(code, CodeType) else UNREADABLE
+
+
+def loaded_source(name: str) -> list[Input]:
+    """Return a module's file as it was when the module was last loaded, if it still is loaded."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if spec is None:
+        return []
+    if _loaded.get(name, [None])[0] is not spec:
+        _loaded[name] = (
+            spec,
+            Input("source", os.path.abspath(spec.origin), source_state(spec.origin)),
+        )
+    return [_loaded[name][1]]
 
 
 def source_state(path: str) -> str:

@@ -14,6 +14,7 @@ NAMED = 11  # A path was handed to something that cannot be watched, such as ano
 FOUND = 12  # `detail` is an `Input`, complete as it is.
 GAVE_ENVIRONMENT = 13  # To another program.
 REFUSAL = 14  # `detail` says why the result must not be stored.
+UNPICKLED = 15  # `detail` is the module and the name of a class or a function.
 
 Stamp: TypeAlias = tuple[int, int, int, int, int, int]
 """A file's mode, device, inode, size, and times of modification and of change, in nanoseconds."""

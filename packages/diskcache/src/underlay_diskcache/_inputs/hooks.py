@@ -226,6 +226,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.posix_spawn": lambda _, command, env: _ran_program(command),
     "os.link": lambda source, path, at, folder: _linked(_name(source, at), _name(path, folder)),
     "os.symlink": lambda source, path, folder: _linked(source, _name(path, folder), symbolic=True),
+    "pickle.find_class": lambda *name: note(kinds.UNPICKLED, detail=name),
     "os.chdir": _moved,
     "os.putenv": _assigned,
     "os.unsetenv": _assigned,

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._keys import Ignore, Key, Transparent, library_named, unwrapped
+from .._keys import Ignore, Key, Transparent, library_named, name_of, unwrapped
 from .cached_helpers import Helper, Remembering, Variable
 from .code import monitoring, nested
 from .environment import variables_named_in
@@ -27,7 +27,8 @@ class KeyCoverage:
         self.root = next((plan.root for plan in self._plans), None)
         self._uses_torch = any("torch" in each.reaches for each in key.dependencies.libraries)
         self._helpers = set(key.cached_helpers())
-        self.functions = [each for each in key.definitions() if type(each) is FunctionType]
+        self._definitions = key.definitions()
+        self.functions = [each for each in self._definitions if type(each) is FunctionType]
         self.ignore = self.root._ignore if isinstance(self.root, Transparent) else Ignore()
         self.texts = set() if native_library() else key.texts()
         self._properties = list(_cached_properties(key))
@@ -35,8 +36,9 @@ class KeyCoverage:
 
     @cached_property
     def names(self) -> set[str]:
-        """The functions, as `module:qualname`."""
-        return {f"{each.__module__}:{each.__qualname__}" for each in self.functions}
+        """The functions and classes, as `module:qualname`."""
+        named = (each for each in self._definitions if isinstance(each, type | FunctionType))
+        return {":".join(name_of(each)) for each in named}
 
     @cached_property
     def modules(self) -> set[str]:

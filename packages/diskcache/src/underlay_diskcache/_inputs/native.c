@@ -518,7 +518,8 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
         python_open.is_next = length && !is_source && PyTuple_GET_ITEM(arguments, 1) != Py_None;
         if (length && !is_source) return 0;
     } else if (strncmp(event, "os.", 3) && strncmp(event, "glob.", 5) &&
-               strncmp(event, "pathlib.", 8) && strncmp(event, "subprocess.", 11)) {
+               strncmp(event, "pathlib.", 8) && strncmp(event, "subprocess.", 11) &&
+               strcmp(event, "pickle.find_class")) {
         return 0;
     }
     if (PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;

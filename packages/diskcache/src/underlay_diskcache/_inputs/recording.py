@@ -14,9 +14,9 @@ from .._runtime.threads import follow_threads
 from .._tiers.store import Store
 from . import hooks
 from .anchors import WORKING, Anchors, anchors_now, locate
-from .code import monitoring, watch_code
+from .code import loaded_source, monitoring, unpickled, watch_code
 from .environment import variable
-from .events import FOUND, NAMED, REFUSAL, Event, Input
+from .events import FOUND, NAMED, REFUSAL, UNPICKLED, Event, Input
 from .exclusions import is_below, upwards
 from .files import Hasher, text_state
 from .key_coverage import coverage_of
@@ -26,6 +26,9 @@ from .record import AS_GIVEN, NO_INPUTS, PATHS, Record
 from .results import folders_named_by, names_a_path
 from .summary import Circumstances, Summary
 from .texts import files_named, texts_in
+
+# By function: the modules that its calls have had imported, which later calls find loaded.
+_imported: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 class Recording:
@@ -147,16 +150,23 @@ class Recording:
         if "torch._dynamo" in sys.modules:  # Compiled code reads a variable and runs no hook.
             unseen = self._coverage.compilable_variables - log.variables - log.assigned
             events |= _as_events(map(variable, unseen))
-        if not (events or possible or self._remembering):
+        for each in [each for each in events if each.kind == UNPICKLED]:
+            del events[each]
+            events |= {e._replace(helpers=each.helpers): 0 for e in unpickled(log, *each.detail)}
+        imported = _imported.get(log.function, set()) if log.function else set()
+        if not (events or possible or self._remembering or imported):
             return events
         anchors, times, texts = self.anchors(), self._coverage.reads_times, self._texts
         call = Circumstances(log, self._policy, self._started, self._working, anchors, times, texts)
         events |= self._remembered(call, events | possible, hasher)
+        events |= _as_events(each for name in imported for each in loaded_source(name))
         events = {
             e: when for e, when in events.items() if e.kind != FOUND or self._counts(e.detail)
         }
         if wanted and (events or possible):
             summary = Summary(call, hasher).add(events, possible)
+            if summary.imported and log.function:
+                _imported[log.function] = imported | summary.imported
             inputs = self._mark_as_given(summary.inputs, call)
             self._record = Record(inputs, anchors, bool(process.native), summary.refusal)
             if not summary.refusal:
@@ -172,9 +182,7 @@ class Recording:
         kind, name = found[:2]
         if kind == "variable":
             return not self._policy.ignores_variable(name)
-        if (kind in PATHS and self._ignores(name)) or (
-            kind == "function" and name in self._coverage.names
-        ):
+        if self._ignores(name) if kind in PATHS else name in self._coverage.names:
             return False
         return self._policy.code or kind not in ("function", "global", "source")
 

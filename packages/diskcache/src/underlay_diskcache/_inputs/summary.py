@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from .._keys import library_named
 from . import events as kinds
 from .anchors import Anchors
-from .code import is_on_path, source_state
+from .code import is_on_path, loaded_source, source_state
 from .events import Event, Input, Stamp, stamp_of
 from .exclusions import Exclusions, is_below, is_bookkeeping, is_lock, upwards
 from .files import (
@@ -55,6 +56,7 @@ class Summary:
     def __init__(self, call: Circumstances, hasher: Hasher) -> None:
         self.inputs: set[Input] = set()
         self.refusal: str | None = None
+        self.imported: set[str] = set()  # The modules that a library imported for the call.
         self.stamps: dict[str, Stamp] = {}  # By which a hit knows those files without hashing.
         self._call, self._hasher = call, hasher
         self._uses = Uses(call.working)
@@ -196,7 +198,7 @@ class Summary:
         """The folders that Python searches, the anchors, and all those above them."""
         folders = {folder for _, folder in self._call.anchors} | self._exclusions.holders
         folders.update(self._uses.spellings(p + os.sep)[1] for p in sys.path if type(p) is str)
-        folders.update(map(os.path.dirname, _module_files(len(sys.modules))))
+        folders.update(map(os.path.dirname, _module_files()))
         return set[str]().union(*map(upwards, folders))
 
     def _library_glob(self, folder: str, names: Any) -> str:
@@ -261,16 +263,23 @@ class Summary:
         is_probe = plain in sys.path or path.endswith(".pkg") or f"{os.sep}__init__." in path
         if use.seen is None and is_probe:
             return []
-        files = _module_files(len(sys.modules))
+        files = _module_files()
         module = files.get(plain) or files.get(path) or files.get(os.path.realpath(path))
         if module is None:
             return None
         log = self._call.log
         is_new = path in _run_by_path or module not in log.modules_before()
-        if not (path.endswith(".py") and is_new) or is_on_path(module, plain, log.path):
+        if not (path.endswith(".py") and is_new and self._call.policy.code):
             return []
-        _run_by_path.add(path)  # Which no key can follow.
-        return [Input("source", plain, source_state(plain))] if self._call.policy.code else []
+        if not is_on_path(module, plain, log.path):
+            _run_by_path.add(path)
+            return [Input("source", plain, source_state(plain))]
+        # The key imports what it follows, so a library has imported this one by its name.
+        is_seen = any(each.name.startswith(f"{module}:") for each in self.inputs)
+        if is_seen or library_named(module) or any((n,) in log.scope for n in module.split(".")):
+            return []
+        self.imported.add(module)
+        return loaded_source(module)
 
 
 def _differ(now: Stamp | None, before: Stamp | None) -> bool:
@@ -283,8 +292,13 @@ def _tidy(name: str) -> str:
     return name if ".." in name else os.path.normpath(name)
 
 
+def _module_files() -> dict[str, str]:
+    """Return the names of the loaded modules by their files, but for the installed ones."""
+    return _read_module_files(len(sys.modules), [*sys.modules][-1])
+
+
 @lru_cache(maxsize=1)
-def _module_files(_module_count: int) -> dict[str, str]:
+def _read_module_files(_count: int, _newest: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, module in list(sys.modules.items()):
         with suppress(AttributeError):

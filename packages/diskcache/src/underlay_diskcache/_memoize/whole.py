@@ -210,5 +210,5 @@ def digest(call: Call) -> bytes:
 def forget(call: Call) -> bool:
     """Delete the call's entry, and tell whether there was one."""
     whole = WholeCall(call)
-    keys = [whole.key, *filter(None, [whole.portable])]
-    return sum(inputs.forget(call.store, each.digest) for each in keys) > 0
+    was_moved = whole.portable is not None and inputs.forget(call.store, whole.portable.digest)
+    return inputs.forget(call.store, whole.key.digest) or was_moved
