@@ -395,3 +395,11 @@ def test_a_profile_counts_when_it_is_read_and_not_when_it_grows():
 
     work()
     assert work.explain().inputs == ["file `old.uprof`"]
+
+
+def test_only_a_folder_of_a_librarys_own_name_is_its_cache(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    put("home/.cache/pytest/a.txt"), put("home/.cache/pytest-data/a.txt")
+    both = memoize(lambda: [get(f"home/.cache/{name}/a") for name in ("pytest", "pytest-data")])
+    both()
+    assert both.explain().inputs == ["file `home/.cache/pytest-data/a.txt`"]

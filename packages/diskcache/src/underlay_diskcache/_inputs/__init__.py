@@ -25,6 +25,7 @@ from .index import (
     recent,
     resolve,
 )
+from .lazy import lazy_property
 from .moves import PortableKey
 from .policy import Policy
 from .record import NO_INPUTS, Record
@@ -42,6 +43,7 @@ __all__ = [
     "Record",
     "Recording",
     "forget",
+    "lazy_property",
     "load",
     "load_record",
     "look_up",

@@ -27,7 +27,8 @@ _NAMES = re.compile(
 _SYSTEM = """/proc /sys /dev /etc /private/etc /System /bin /sbin /lib /lib64 /var/cache/fontconfig
     /usr/share/ca-certificates /usr/share/fonts /usr/share/locale /usr/share/zoneinfo"""
 _UNDER_A_PREFIX = "bin sbin lib lib64 libexec include ssl conda-meta pyvenv.cfg Scripts DLLs Lib"
-_SETTINGS = ".aws .netrc .ssh .gitconfig .nv .cache/fontconfig .config/gcloud"
+_SETTINGS = """.aws .netrc .ssh .gitconfig .nv .config/gcloud .cache/fontconfig
+    .cache/torch_extensions"""
 # Each moves a library's cache. The hub's own is known by its names, wherever it is.
 _VARIABLES = """HF_DATASETS_CACHE HF_MODULES_CACHE HF_XET_CACHE HF_TOKEN_PATH TORCH_EXTENSIONS_DIR
     TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR CUDA_CACHE_PATH NUMBA_CACHE_DIR
@@ -40,7 +41,7 @@ _PARTS = {
     "TRANSFORMERS_CACHE": "blobs version.txt",
     "TORCH_HOME": "hub sentence_transformers",
 }
-# In these, a library keeps a folder that starts with its name.
+# In these, a library keeps a folder of its own name.
 _HOMES = ".cache .config .local/share Library/Caches AppData/Local"
 _HOME_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
@@ -109,7 +110,7 @@ class Exclusions:
         tops = [each for each in self._caches if path.startswith(each)]
         for home in self._homes:
             name = path[len(home) :].partition(os.sep)[0]
-            if path.startswith(home) and _first_word(name) in _libraries(len(sys.modules)):
+            if path.startswith(home) and _is_a_librarys(name.lower(), len(sys.modules)):
                 tops.append(home + name + os.sep)
         return any(not any(is_below(each, top[:-1]) for each in self._project) for top in tops)
 
@@ -119,26 +120,13 @@ def _spelled(*folders: str) -> tuple[str, ...]:
     return _as_prefixes(list(folders))
 
 
-def _first_word(name: str) -> str:
-    return re.split(r"[-_.]", name.lower())[0]
-
-
-class _Libraries:
-    """The first words of the loaded libraries' names: `huggingface`, for `huggingface_hub`."""
-
-    def __init__(self) -> None:
-        self._tops: dict[str, list[str]] = {}
-        for name in tuple(sys.modules):
-            if "." not in name and name not in sys.stdlib_module_names:
-                self._tops.setdefault(_first_word(name), []).append(name)
-
-    def __contains__(self, word: str) -> bool:
-        return bool(word) and any(map(library_named, self._tops.get(word, ())))
-
-
-@lru_cache(maxsize=1)
-def _libraries(_module_count: int) -> _Libraries:
-    return _Libraries()
+@lru_cache(maxsize=256)
+def _is_a_librarys(folder: str, _module_count: int) -> bool:
+    """Tell a loaded library's name, or its first word: `huggingface`, for `huggingface_hub`."""
+    tops = {name.partition(".")[0] for name in tuple(sys.modules)} - sys.stdlib_module_names
+    spelled = folder.replace("-", "_") + "_"
+    named = (top for top in tops if f"{top.lower()}_".startswith(spelled))
+    return bool(folder) and any(map(library_named, named))
 
 
 def is_lock(path: str) -> bool:

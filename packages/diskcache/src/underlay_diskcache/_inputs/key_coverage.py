@@ -14,6 +14,7 @@ from .cached_helpers import Helper, Remembering, Variable
 from .code import monitoring, nested
 from .environment import variables_named_in
 from .hooks import native_library
+from .lazy import lazy_property
 from .log import Log
 
 _TIMES = {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
@@ -34,25 +35,25 @@ class KeyCoverage:
         self._properties = list(_cached_properties(key))
         self.code = _by_id(self.functions if monitoring else ())
 
-    @cached_property
+    @lazy_property
     def names(self) -> set[str]:
         """The functions and classes, as `module:qualname`."""
         named = (each for each in self._definitions if isinstance(each, type | FunctionType))
         return {":".join(name_of(each)) for each in named}
 
-    @cached_property
+    @lazy_property
     def modules(self) -> set[str]:
         """The function's own module, and any other whose code asks where it is itself."""
         asking = [each for each in self.functions if "__file__" in each.__code__.co_names]
         found = {str(each.__globals__.get("__name__")) for each in self.functions[:1] + asking}
         return found - {"__mp_main__"}
 
-    @cached_property
+    @lazy_property
     def compilable_variables(self) -> set[str]:
         """The environment variables that the code names, if the call reaches torch."""
         return variables_named_in(self.functions) if self._uses_torch else set()
 
-    @cached_property
+    @lazy_property
     def reads_times(self) -> bool:
         """Whether the code mentions a file's time, which then counts as well as its content."""
         used = (f.__globals__.get(name) for f in self.functions for name in f.__code__.co_names)

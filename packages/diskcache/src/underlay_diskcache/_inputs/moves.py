@@ -9,6 +9,8 @@ import inspect
 import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
 from typing import Any, Self
 
 from .._keys import Key, digest, symbols_of
@@ -17,6 +19,7 @@ from .._tiers.store import Store
 from . import index
 from .anchors import Anchors
 from .code import nested
+from .exclusions import upwards
 from .record import AS_GIVEN, Record
 from .results import folders_named_by
 
@@ -37,10 +40,7 @@ class PortableKey:
         file = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__")
         if not (isinstance(file, str) and os.path.isabs(file)):
             return None
-        folder = top = os.path.dirname(file)
-        for _ in range(2):  # A module may be in `src/package`.
-            above = os.path.dirname(top)
-            top = top if os.path.dirname(above) == above else above
+        folder, top = _folders_of(file)
         parts, details, versions = key.contents()
         changed: dict[Any, Any] = {}
 
@@ -86,6 +86,13 @@ class PortableKey:
             with suppress(StoreError):
                 place = index.place(store, self.digest, record)
                 store.save_records({place: origin + os.fsencode(self.folder)})
+
+
+@lru_cache(maxsize=256)
+def _folders_of(file: str) -> tuple[str, str]:
+    """Return a module's folder, and the one two levels up, as it may lie in `src/package`."""
+    folder = os.path.dirname(file)
+    return folder, min(filter(os.path.basename, islice(upwards(folder), 3)), default=folder)
 
 
 def _takes_paths_apart(definition: Any) -> bool:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from .._keys import library_named
@@ -26,6 +26,7 @@ from .files import (
     matching,
     names_in,
 )
+from .lazy import lazy_property
 from .log import Log
 from .policy import Policy
 from .texts import all_in, globs_in
@@ -101,7 +102,7 @@ class Summary:
             for name, mark in [(own, "")] if kind == "source" else names.items():
                 yield Input(kind, name, state, detail if kind == "folder" else mark)
 
-    @cached_property
+    @lazy_property
     def _exclusions(self) -> Exclusions:
         return Exclusions([folder for name, folder in self._call.anchors if name[0] != "~"])
 
@@ -186,14 +187,14 @@ class Summary:
         elif use.is_sure and (now or use.seen[5] < self._call.started):
             yield Input("stat", name, self._hasher.state(path, use.seen, hashed=False))
 
-    @cached_property
+    @lazy_property
     def _implied(self) -> set[str]:
         """The folders that need no check: they hold what is checked, or are passed through."""
         used = (path for path, use in self._uses.items() if use.written or type(use.seen) is tuple)
         holders = set(map(os.path.dirname, used))
         return self._passed_through.union(*map(upwards, holders))
 
-    @cached_property
+    @lazy_property
     def _passed_through(self) -> set[str]:
         """The folders that Python searches, the anchors, and all those above them."""
         folders = {folder for _, folder in self._call.anchors} | self._exclusions.holders
@@ -214,7 +215,7 @@ class Summary:
         files = [name for name, use in used.items() if use.read or use.listings or use.written]
         return joined if files and matching(files, joined) == files else ""
 
-    @cached_property
+    @lazy_property
     def _globs(self) -> dict[str, set[str]]:
         """The patterns in the call's texts by their folder, unless it names that folder too."""
         texts = self._call.texts()
@@ -237,7 +238,7 @@ class Summary:
             names = {*(each for each in names if each.rstrip("/") not in own), *kept}
         return Input("folder", name, listing_state(names), patterns)
 
-    @cached_property
+    @lazy_property
     def _used_in(self) -> dict[str, dict[str, Use]]:
         found: dict[str, dict[str, Use]] = {}
         for path, use in self._uses.items():

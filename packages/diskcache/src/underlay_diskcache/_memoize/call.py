@@ -180,15 +180,6 @@ class Call:
         manifests = stored(name, _MANIFESTS) or stored(split_name(name)[0], _MANIFESTS)
         return nearest(manifest_of(key), manifests)
 
-    def explain_miss(self, key: Key) -> CacheExplanation:
-        """Say why there is no entry for `key`."""
-        if key.blind_spot:
-            return CacheExplanation(False, [key.blind_spot])
-        reasons = self.changes(key)
-        if reasons is None:
-            reasons = [f"no call of `{self.function.qualname}` is in the cache"]
-        return CacheExplanation(False, reasons or ["its entry expired, or was evicted or deleted"])
-
     def refuse(self, explanation: CacheExplanation) -> CacheMissError:
         """Return the error for a miss under `UNDERLAY_CACHE=require`."""
         return CacheMissError(self.function.qualname, explanation.reasons)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Self
 
@@ -34,7 +33,7 @@ class WholeCall:
         self.stored: Replay | None = None
         self._starts = [stream.tell() for stream in self.scope.streams]
 
-    @cached_property
+    @inputs.lazy_property
     def portable(self) -> inputs.PortableKey | None:
         """The key under which a moved copy of the project finds the same result."""
         if not self.call.options.policy.enabled:
@@ -59,8 +58,14 @@ class WholeCall:
         if not found.digest and self.portable:
             moved = self.portable.look_up(call.store)
             found = moved if moved.digest or (moved.changes and not found.changes) else found
-        reasons = [] if found.digest else found.changes or call.explain_miss(key).reasons
+        reasons = [] if found.digest else found.changes or self._why_absent()
         return CacheExplanation(not reasons, reasons, found.inputs, found.note)
+
+    def _why_absent(self) -> list[str]:
+        changes = self.call.changes(self.key)
+        if changes is None:
+            return [f"no call of `{self.function.qualname}` is in the cache"]
+        return changes or ["its entry expired, or was evicted or deleted"]
 
     def check_key(self) -> Self:
         """Warn if no key covers the call, which then runs with no cache."""
