@@ -203,8 +203,10 @@ class Call:
             )
             return False
         keyer = self.function.keyer
+        # Only a whole key tells whether a cached or a jitted helper is out of date.
+        is_plain = not (key.cached_helpers() or key.dependencies.versions())
         try:
-            if not key.cached_helpers() and keyer.shortcut(self.args, self.kwargs) == key.digest:
+            if is_plain and keyer.shortcut(self.args, self.kwargs) == key.digest:
                 return True
             after = keyer.key(self.args, self.kwargs)
             if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
