@@ -15,7 +15,8 @@ from pathlib import Path
 from .._runtime.errors import DamagedEntry, StoreError
 from .filesystems import node_directory
 from .local import catalog
-from .local.tier import FOLDER, LocalTier, join_digest
+from .local.schema import join_digest
+from .local.tier import FOLDER, LocalTier
 from .mounted import MountedStore
 from .packs import Packs
 

@@ -121,27 +121,25 @@ class Store:
             self.put(entries, manifest)
 
     def put(
-        self, entries: Sequence[Entry], manifest: bytes | None, packs: Lines = NO_PACKS
+        self,
+        entries: Sequence[Entry],
+        manifest: bytes | None = None,
+        packs: Lines = NO_PACKS,
+        share: bool = True,
     ) -> None:
-        """Store entries in every tier."""
+        """Store entries in every tier, or without `share` in the local one."""
         try:
             self.local.put(entries, manifest, packs=packs)
         finally:
-            for tier in self.shared:  # other nodes may have the room that this one lacks
+            for tier in self.shared if share else ():  # which may have the room that this lacks
                 self.upload(tier, entries)
 
     def save_records(self, records: dict[bytes, bytes], share: bool = True) -> None:
         """Store what is known of calls' inputs, by digest. Nothing is counted."""
         if not self.readonly:
             signer = self.local.signer
-            entries = [
-                pack(*each, INPUTS, 0, 0, signer, RECORDED_MAGIC) for each in records.items()
-            ]
-            try:
-                self.local.put(entries)
-            finally:
-                for tier in self.shared if share else ():
-                    self.upload(tier, entries)
+            entries = (pack(d, r, INPUTS, 0, 0, signer, RECORDED_MAGIC) for d, r in records.items())
+            self.put(list(entries), share=share)
 
     def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
         entry = self._pack(digest, value, table, ttl)

@@ -1,8 +1,14 @@
 """`each=`: a function of many items, whose result has a row for each and is stored by rows.
 
-`items` takes the argument apart. A `part` gathers the rows that are stored, and `schedule` cuts
-the rest into batches. Each `batch` is claimed, run by `workers`, and saved to its key's `scope`.
-`rows` cuts results up and joins them.
+The files, in the order of a call:
+
+- `items` takes the argument apart, and keys each item.
+- `part` gathers the rows of those items, first from the tiers. `legacy` reads those of version 0.1.
+- `schedule` cuts the missing items into batches, and decides which runs next.
+- `batch` claims one and computes it, in one of the `workers`.
+- `scope` stores its rows, with the others of their key.
+
+`rows` cuts results up and joins them, for all of these.
 """
 
 from .calls import digest, explain, forget, peek, run, run_async, stream, stream_async

@@ -29,7 +29,7 @@ class Batch:
         return bool(self.part.absent(self.positions))
 
     async def attempt(self, recheck: Callable[[], bool] | None) -> bool:
-        """Get the rows, unless someone else is at them. Tell whether that is done.
+        """Get the rows and return True, or return False if someone else has claimed them.
 
         A stream passes `recheck`, which tells whether its key is due for another check.
         """

@@ -32,8 +32,8 @@ async def _run(call: Call, workers: Workers) -> Any:
         part = _part(call)
         is_cached = part.digests and not part.scope.blind_spot
         if is_cached:
-            await workers.off_loop(part.look_up, True)
-    if not is_cached:  # With no items, only the function knows what kind of nothing it returns.
+            await workers.off_loop(part.look_up)
+    if not is_cached:  # With no items, only the function knows the type of its empty result.
         if part.scope.blind_spot:
             call.warn_blind(part.scope.blind_spot)
         whole = part.items.call()
@@ -83,7 +83,7 @@ def peek(call: Call) -> Any:
     part = _part(call)
     if not part.digests:
         raise KeyError(f"`{call.function.qualname}` stores nothing for no items")
-    part.look_up(True)
+    part.look_up()
     if part.missing:
         raise KeyError(f"`{call.function.qualname}` would {part.explain()}")
     return part.result()
@@ -92,7 +92,7 @@ def peek(call: Call) -> Any:
 def explain(call: Call) -> CacheExplanation:
     """Tell whether every item would hit, and why not."""
     part = _part(call, builds=False)
-    part.look_up(True)
+    part.look_up()
     return part.explain()
 
 

@@ -17,7 +17,7 @@ from .items import Items
 from .scope import Scope
 
 Finder = Callable[[bytes], Sequence[int]]
-"""Gives the first position of each of some joined digests; for a stranger, one past the last."""
+"""Gives the first position of each of some joined digests, or one past the last if it has none."""
 
 # What is known of a position. That of a repeated item is `_FOUND` from the start.
 _FOUND, _LACKING, _COMPUTED = range(3)
@@ -78,7 +78,7 @@ class Part:
         digests, size = self.digests, DIGEST_SIZE
         return b"".join([digests[at * size : (at + 1) * size] for at in positions])
 
-    def look_up(self, at_once: bool) -> None:
+    def look_up(self, at_once: bool = True) -> None:
         """Take the rows that any tier has. `at_once` is as in `Packs.search`."""
         if self.scope.blind_spot:
             return

@@ -113,7 +113,7 @@ class Schedule:
     def _next_batch(self) -> Batch | None:
         if self._pending:
             if (part := self._pending[0].part).collided:
-                # Someone who cuts the batches otherwise is at the same items. Go elsewhere.
+                # Another process cuts the same items into other batches, so jump away from it.
                 part.collided = False
                 self._pending.rotate(int.from_bytes(os.urandom(4)) % len(self._pending))
             return self._pending.popleft()
@@ -162,7 +162,7 @@ class Schedule:
         except TypeError:  # What it loaded has no key, as the warning has said.
             return True
         self._scopes.append(part.scope)
-        await self._workers.off_loop(part.look_up, True)
+        await self._workers.off_loop(part.look_up)
         for queue in (self._pending, self._claimed, self._unsettled):
             queue.clear()
         self._queue(Batch, part, part.absent())

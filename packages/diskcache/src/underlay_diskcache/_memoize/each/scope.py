@@ -19,7 +19,7 @@ from . import rows
 
 # A pack is checked whole whenever a row of it is read, which these limits keep quick.
 _PACK_ROWS = 1024
-_PACK_SIZE = 640 * 1024  # Half as much again is still under the size at which checking stops.
+_PACK_SIZE = 640 * 1024  # A pack may have half as much again, and reads check up to 1 MiB.
 _MANY_PACKS = 100  # a call that has used so many looks for small ones to merge
 
 
@@ -121,7 +121,7 @@ class Scope:
         start = 0
         while left := batch.rows - start:
             fitting = self._fitting
-            count = left if left <= fitting * 1.25 else fitting  # Better large than with a stub.
+            count = left if left <= fitting * 1.25 else fitting  # Leave no tiny last pack.
             span = range(start, start + min(count, _PACK_ROWS))
             pack = batch._replace(items=batch.items[start * DIGEST_SIZE : span.stop * DIGEST_SIZE])
             some = result if len(span) == batch.rows else rows.take(result, span)

@@ -9,6 +9,7 @@ import functools
 import os
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Coroutine
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
@@ -166,7 +167,7 @@ def _compute_elsewhere(
     return outcome
 
 
-class Workers:
+class Workers(ABC):
     """Runs up to `width` batches at a time. With a `width` of 0 they run in the caller."""
 
     is_async = False
@@ -176,6 +177,7 @@ class Workers:
         self.width = call.options.workers or 0
         if self._executor is not None and not self.width:
             self.width = getattr(self._executor, "_max_workers", None) or _EXECUTOR_WIDTH
+        self._pool: ThreadPoolExecutor | None = None
         self._started = False
 
     async def compute(self, call: Call, key: Key | None) -> Outcome:
@@ -199,28 +201,28 @@ class Workers:
         self._started = True
         return self._launch(work)
 
-    def _launch(self, work: Coroutine[Any, Any, T]) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _launch(self, work: Coroutine[Any, Any, T]) -> Any: ...
 
-    async def _result(self, future: "futures.Future[T]") -> T:
-        raise NotImplementedError
+    @abstractmethod
+    async def _result(self, future: "futures.Future[T]") -> T: ...
 
+    @abstractmethod
     async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
         """Do something that may wait for a shared tier."""
-        raise NotImplementedError
 
+    @abstractmethod
     async def wait(self, flying: Collection[Any], seconds: float | None) -> None:
         """Wait until one of the futures is done, or for `seconds`."""
-        raise NotImplementedError
 
     def close(self) -> None:
         """Let go of threads, once nothing is in flight."""
+        if self._pool:
+            self._pool.shutdown()
 
 
 class Threads(Workers):
     """For a plain function."""
-
-    _pool: ThreadPoolExecutor | None = None
 
     def _launch(self, work: Coroutine[Any, Any, T]) -> "futures.Future[T]":
         self._pool = self._pool or ThreadPoolExecutor(self.width, "underlay-each")
@@ -237,10 +239,6 @@ class Threads(Workers):
             futures.wait(flying, seconds, futures.FIRST_COMPLETED)
         else:
             time.sleep(seconds or 0)
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown()
 
 
 class Tasks(Workers):

@@ -9,7 +9,8 @@ from typing import Any
 from ..._entry.format import INPUTS
 from ..._runtime.errors import StoreError
 from ..statistics import CacheEntry, FunctionStats, split_name
-from .tier import LocalTier, join_digest
+from .schema import join_digest
+from .tier import LocalTier
 from .usage import read_uses
 
 # The casts make a damaged row print as nonsense rather than raise.

@@ -36,9 +36,7 @@ NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
 
 @dataclass
 class _File:
-    descriptor: (
-        int | None
-    )  # None where the file cannot be had: then only threads exclude each other
+    descriptor: int | None  # None if it cannot be opened: then only threads exclude each other
     holders: dict[int, "Lock"] = field(default_factory=dict)
 
 

@@ -14,8 +14,8 @@ from ..statistics import CacheEntry
 from . import catalog
 from .eviction import evict, recount, remove, shrink_index
 from .inventory import ENTRY_COLUMNS, count, entry_record
-from .schema import CATALOG_TABLES, TABLES
-from .tier import LocalTier, join_digest
+from .schema import CATALOG_TABLES, TABLES, join_digest
+from .tier import LocalTier
 from .usage import apply_uses
 
 _PAGE = (

@@ -1,5 +1,7 @@
 """The tables of the index. An index is ours only if its schema is exactly this text."""
 
+import struct
+
 VERSION = 1
 TABLES = ("entries", "functions", "counters", "uses", "victims", "manifests")
 
@@ -58,3 +60,6 @@ CATALOG = (
 )
 
 TOTAL_SIZE = "SELECT total(size) FROM functions"
+
+split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
+join_digest = struct.Struct(">qq").pack

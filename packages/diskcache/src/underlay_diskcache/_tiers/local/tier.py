@@ -19,7 +19,7 @@ from ..._runtime.errors import MISSING, DamagedEntry, StoreError, UnusableEntry
 from . import catalog
 from .eviction import evict, remove, shrink_index
 from .files import Draft, Files
-from .schema import TOTAL_SIZE
+from .schema import TOTAL_SIZE, split_digest
 from .usage import shared_usage
 
 FOLDER = "underlay-v1"  # a later format takes another folder, so neither harms the other
@@ -31,9 +31,7 @@ _BATCH = 500
 Lines = Mapping[bytes, catalog.Pack]  # the catalog's lines for entries that are packs, by digest
 NO_PACKS: Lines = MappingProxyType({})
 
-split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
 _id_of = struct.Struct(">q").unpack_from
-join_digest = struct.Struct(">qq").pack
 
 _SELECT = "SELECT ifnull(entry, file) FROM entries WHERE id = ?"
 _SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
@@ -136,13 +134,11 @@ class LocalTier:
         return self.index.exists() and self.index.write(work)
 
     def put_one(self, entry: Entry) -> None:
-        if (
-            entry.size > INLINE_SIZE
-            or self.index.is_new
-            or not self._swept
-            or not self.index.try_change(_PUT_IF_SIMPLE, _row(entry, time.time(), self.size_limit))
-        ):
-            self.put([entry])
+        if entry.size <= INLINE_SIZE and self._swept and not self.index.is_new:
+            row = _row(entry, time.time())
+            if self.index.try_change(_PUT_IF_SIMPLE, (*row, self.size_limit)):
+                return
+        self.put([entry])
 
     def content(self, digest: bytes) -> object:
         """A mark that changes whenever the entry is written; None if there is no entry."""
@@ -198,7 +194,7 @@ class LocalTier:
         now = time.time()
         by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
         rows = sorted(
-            _row(entries[at], now, 0, drafts.get(at), packs.get(entries[at].digest))[:-1]
+            _row(entries[at], now, drafts.get(at), packs.get(entries[at].digest))
             for at in by_id.values()
         )
         incoming = sum(row[3] for row in rows)
@@ -232,9 +228,8 @@ class LocalTier:
             self.usage.flush()  # eviction must know of this process's own recent hits
         if not self.index.write(work):
             return False
-        for position in by_id.values():
-            if position in drafts:
-                drafts[position].keep()
+        for position in drafts.keys() & by_id.values():
+            drafts[position].keep()
         if self.index.is_new or not self._swept:
             self.sweep()
         return True
@@ -258,18 +253,14 @@ class LocalTier:
 
 
 def _row(
-    entry: Entry,
-    now: float,
-    limit: int = 0,
-    draft: Draft | None = None,
-    pack: catalog.Pack | None = None,
+    entry: Entry, now: float, draft: Draft | None = None, pack: catalog.Pack | None = None
 ) -> tuple[Any, ...]:
     id, tail = split_digest(entry.digest)
     token, content = (draft.token, None) if draft else (None, entry.chunks[0])
     size = footprint(entry.size) + (pack.footprint if pack else 0)
     if entry.summary:
         size += len(entry.summary[1].encode()) * 3 // 2 + 48
-    return id, tail, entry.function, size, now, entry.expires or None, token, content, limit
+    return id, tail, entry.function, size, now, entry.expires or None, token, content
 
 
 def _keep_manifest(db: apsw.Connection, function: str, manifest: bytes, now: float) -> None:

@@ -16,13 +16,13 @@ from ..._runtime import forks
 from ..._runtime.errors import StoreError
 from .index import Index
 from .locks import watch_forks
+from .schema import join_digest
 
 INTERVAL = 2.0  # seconds between writes, at least
 _MOST_PENDING = 200_000  # beyond this, counts that cannot be written are dropped
 _MOST_BATCHES = 256
 _USE = struct.Struct(">qd")  # an entry's id, and when it was hit
 _USE_BY_DIGEST = struct.Struct(">8sd")  # the same bytes, as an id is the start of a digest
-_DIGEST = struct.Struct(">qq")
 
 Hit = tuple[bytes, float, bytes, float]  # digest, time, function, seconds saved
 Count = tuple[str, int, int, float]  # function, further hits, misses, seconds saved
@@ -156,7 +156,7 @@ def _write(
         latest = {hit[0]: hit[1] for hit in hits}
         _append_uses(db, _USE_BY_DIGEST, latest)
         listed = "SELECT rank, id, tail FROM victims JOIN entries USING (id)"
-        spared = [row[:1] for row in db.execute(listed) if _DIGEST.pack(*row[1:]) in latest]
+        spared = [row[:1] for row in db.execute(listed) if join_digest(*row[1:]) in latest]
         db.executemany("DELETE FROM victims WHERE rank = ?", spared)
         batches, size, entries = db.execute(
             "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) "
