@@ -108,6 +108,26 @@ def test_accumulation_is_one_step_and_evaluation_is_another_kind():
     assert found["eval.step"] == found["eval.step/model.forward"] == 6
 
 
+def test_a_teacher_before_the_model_and_a_metric_after_it_belong_to_the_step():
+    job, teacher, metric = Job(), nn.Linear(4, 4), nn.Softmax(1)
+    with automatic() as report:
+        for batch in job.loader:
+            with torch.no_grad():
+                target = teacher(batch) + teacher(-batch)
+            job.step(target)
+            metric(batch)
+    assert counts(report)["train.step/model.forward"] == 4 * 3
+    assert report.stats["train.step"].count == 3 and "eval.step" not in report.stats
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_distributed_checkpoint_is_one_save(tmp_path):
+    checkpoint = pytest.importorskip("torch.distributed.checkpoint")
+    with automatic() as report:
+        checkpoint.save(nn.Linear(2, 2).state_dict(), checkpoint_id=tmp_path)
+    assert counts(report) == {"checkpoint.save": 1}
+
+
 def test_steps_are_found_with_no_optimizer_and_in_a_thread():
     model = nn.Linear(2, 2)
 
@@ -248,7 +268,7 @@ def test_everything_is_removed_at_the_end():
             [id(cell.cell_contents) for cell in torch.distributed.all_reduce.__closure__],
             [len(hooks._global_optimizer_pre_hooks), len(hooks._global_optimizer_post_hooks)],
             [list(gc.callbacks), sys.getswitchinterval()],
-            [thread for thread in threading.enumerate() if "underlay" in thread.name],
+            [f for f in sys._current_frames().values() if "_until_stopped" in f.f_code.co_name],
         )
 
     job = Job()

@@ -3,6 +3,7 @@
 import pickle
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,37 @@ def test_warm_up_pauses_and_what_follows_the_last_step_are_left_out(clock):
         ("input", 0.75),
         ("compute", 0.25),
     ]
+
+
+def test_workers_that_are_mostly_idle_are_not_blamed():
+    torch = pytest.importorskip("torch")
+    loader = torch.utils.data.DataLoader(
+        range(2),
+        num_workers=1,
+        worker_init_fn=lambda worker: time.sleep(0.3),
+        multiprocessing_context="fork",
+    )
+    with ProfileSession(quiet=True, auto=True) as report:
+        for _ in range(3):
+            list(loader)
+    assert "persistent_workers=True" in report.findings[0].text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's count of the bytes in use")
+def test_a_leak_is_charged_to_the_span_that_keeps_it_and_not_to_one_that_borrows(tmp_path):
+    code = """
+        import time
+        from underlay_profiling import span
+        kept = []
+        for _ in range(600):
+            with span("borrow"):
+                b"x" * 3_000_000
+                time.sleep(0.003)
+            with span("keep"):
+                kept.append(b"x" * 100_000)
+    """
+    run_code(code, env=profile_environment(tmp_path))
+    assert ", in keep." in load_report(tmp_path).findings[0].text
 
 
 def test_a_program_with_no_torch_gets_its_hottest_line(tmp_path):

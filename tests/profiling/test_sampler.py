@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from underlay_profiling import ProfileSession, span
+from tests.support import run_code
+from underlay_profiling import ProfileSession, profile_environment, span
 from underlay_profiling._recording import process_tree, sampler
 
 
@@ -42,6 +43,20 @@ def test_a_threads_samples_go_to_its_own_span_and_an_idle_thread_has_none():
         stop.set()
         for thread in threads:
             thread.join()
+
+
+def test_a_program_neither_sees_the_sampler_nor_loses_a_signal_to_it(tmp_path):
+    pytest.importorskip("fcntl")
+    code = """
+        import gc, os, signal, threading, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        gc.set_threshold(1)
+        time.sleep(0.3)
+        assert threading.enumerate() == [threading.main_thread()]
+        os.kill(os.getpid(), signal.SIGTERM)
+        print(signal.sigwait([signal.SIGTERM]).name)
+    """
+    assert run_code(code, env=profile_environment(tmp_path)).stdout == "SIGTERM\n"
 
 
 def test_a_tasks_samples_go_to_its_own_span():

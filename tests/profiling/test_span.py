@@ -229,6 +229,11 @@ def test_a_span_works_like_any_object(report):
     assert "device" in inspect.signature(span).parameters
 
 
+def test_span_serves_as_the_type_of_what_it_returns():
+    assert isinstance(span("step"), span) and not isinstance("step", span)
+    assert isinstance(span("step"), span | None) and isinstance(None, None | span)
+
+
 def test_spans_with_given_times_and_separate_ends_take_their_place_in_the_tree(clock, report):
     frame = recorder.open_span("outer", lane="GPU")
     start = clock()

@@ -18,10 +18,10 @@ def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
     result = run_python(
         *("-m", "mypy.stubtest", "underlay_profiling._recording.recorder"),
-        "underlay_profiling._formats.columns",
+        *("underlay_profiling._formats.columns", "underlay_profiling._libraries.torch_spans"),
         *("--mypy-config-file", write(tmp_path / "mypy.ini", CONFIG)),
         *("--allowlist", write(tmp_path / "allowed.txt", NOT_IN_STUBS)),
         cwd=tmp_path,
         env={"MYPYPATH": ROOT / "packages/profiling/src"},
     )
-    assert "no issues found in 2 modules" in result.stdout
+    assert "no issues found in 3 modules" in result.stdout

@@ -160,7 +160,7 @@ def test_perfetto_reads_a_merged_trace_whole_and_on_one_clock(tmp_path):
 
 def test_torchrun_names_the_planted_slow_rank(tmp_path):
     script = """
-        import time
+        import os, time
         import torch, torch.distributed as dist
         from underlay_profiling import span
 
@@ -174,7 +174,8 @@ def test_torchrun_names_the_planted_slow_rank(tmp_path):
                 time.sleep(0.3 * dist.get_rank())
             with span("backward"):
                 loss.backward()
-        dist.destroy_process_group()
+        dist.barrier()
+        os._exit(0)  # gloo's threads may abort a Python that is shutting down
     """
     run_python(
         *("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"),

@@ -10,9 +10,9 @@ from typing import Literal
 from .._formats.model import Recording
 from .._libraries import names
 from .._recording.layout import FREE_HEAP, GPU, RESIDENT
-from .hotspots import Path, find_hotspots, is_work
+from .hotspots import find_hotspots, is_work
 from .profile import Profile
-from .sections import NO_SPAN, title
+from .sections import NO_SPAN, Path, title
 from .stragglers import find_stragglers
 from .text import format_seconds
 from .window import OTHER, Window, kind_of
@@ -121,11 +121,11 @@ class _Run:
             return kind_of(path) == kind and steady and is_work(path)
 
         where = self._hottest(wanted, self._recordings)
-        if kind == OTHER:  # Under a trainer, the user's only line is the call of `train()`.
-            spots, total = find_hotspots(self._profile, self._recordings, wanted)
-            inner = next((spot for spot in spots if spot.library), None)
-            if inner and not spots[0].library and inner.seconds >= total / 10:
-                where += f", and of library code, {inner.seconds / total:.0%} in {inner}"
+        # Under a trainer, the user's only line is the call of `train()`.
+        spots, total = find_hotspots(self._profile, self._recordings, wanted)
+        inner = next((spot for spot in spots if spot.library), None)
+        if inner and not spots[0].library and inner.seconds >= total / 10:
+            where += f", and of library code, {inner.seconds / total:.0%} in {inner}"
         return f" {subject} {where}." if where else ""
 
     def _times(self, kind: str, *spans: str) -> str:
@@ -155,6 +155,12 @@ class _Run:
         if not workers:
             loading = self._spent("input", "The main process loads it, and spends")
             return f"{text}{loading} Try num_workers, or cache it."
+        fetching = self._profile.stats.get(names.FETCH)
+        if fetching and fetching.total * 1e9 < self._by_kind["input"] / 2:
+            return (
+                f"{text} The workers are mostly idle, so it goes to starting them and to passing "
+                "batches. Try persistent_workers=True, or num_workers=0."
+            )
         count = len({(each.rank, each.name) for each in workers})
         where = self._hottest(lambda path: names.FETCH in path, workers)
         who = "The worker spends" if count == 1 else f"The {count} workers spend"
@@ -170,7 +176,7 @@ class _Run:
     def _checkpoint(self, part: str) -> str:
         return (
             f"Checkpoints: {part} the time goes to saving, which happened "
-            f"{self._times('checkpoint', names.SAVE, names.SAVE_TENSORS)}."
+            f"{self._times('checkpoint', *names.SAVES)}."
             f"{self._spent('checkpoint')} "
             "Try saving less often, to a faster disk, or in the background."
         )
@@ -295,9 +301,18 @@ def _steady_growth(
 
 
 def _growing_span(recording: Recording, size: float) -> str:
-    """The span that gained about `size`. One that gained far more only lends it to a later one."""
+    """The span that gained about what all did together. One that gained far more only lent it."""
     gains: Counter[str] = Counter()
+    times: Counter[str] = Counter()
     for sample in recording.samples:
-        gains[(recording.names(sample.path) or (NO_SPAN,))[-1]] += sample.growth
-    del gains[names.IMPORT]
-    return min(+gains, key=lambda name: abs(log(gains[name] / size)), default="")
+        if is_work(path := recording.names(sample.path)):
+            gains[(path or (NO_SPAN,))[-1]] += sample.growth
+            times[(path or (NO_SPAN,))[-1]] += sample.time
+    if not +gains:  # Growth is measured between the edges of spans, and one span lasted throughout.
+        return next((name for name, time in times.items() if time > 0.9 * times.total()), "")
+    if names.TRAIN_STEP in gains:  # What leaked may be freed when the loop is over.
+        gains[NO_SPAN] = max(gains[NO_SPAN], 0)
+    # It is measured only now and then, so the gains are a part of `size`.
+    whole = gains.total() if gains.total() > size / 500 else size
+    near = {name: abs(log(gain / whole)) for name, gain in gains.items() if gain > whole / 3}
+    return min(near, key=near.__getitem__, default="")

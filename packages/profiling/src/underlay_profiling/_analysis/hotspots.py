@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from .._formats.model import Line, Recording
 from .._libraries.names import GC, IMPORT
 from .profile import Profile
-from .sections import NO_SPAN
-
-Path = tuple[str, ...]
+from .sections import NO_SPAN, Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +50,11 @@ def is_work(path: Path) -> bool:
     return path not in ((IMPORT,), (IMPORT, GC))
 
 
+def own_line(lines: tuple[Line, ...]) -> Line:
+    """The innermost of the user's lines, or else the innermost of all."""
+    return next((line for line in reversed(lines) if not line.library), lines[-1])
+
+
 def find_hotspots(
     profile: Profile, recordings: Iterable[Recording], wanted: Callable[[Path], bool] = is_work
 ) -> tuple[list[Hotspot], float]:
@@ -61,15 +64,11 @@ def find_hotspots(
     for _, path, lines, time in samples_of(profile, recordings):
         if wanted(path):
             total += time
-            for line in {
-                lines[-1],
-                next((own for own in reversed(lines) if not own.library), lines[-1]),
-            }:
+            for line in {lines[-1], own_line(lines)}:
                 times[line][path[-1] if path else NO_SPAN] += time
     found = [
         Hotspot(*line[:3], spans.total() / 1e9, spans.most_common(1)[0][0], line.library)
         for line, spans in times.items()
     ]
-    return sorted(
-        found, key=lambda spot: (-spot.seconds, spot.library, spot.file, spot.line)
-    ), total / 1e9
+    found.sort(key=lambda spot: (-spot.seconds, spot.library, spot.file, spot.line))
+    return found, total / 1e9

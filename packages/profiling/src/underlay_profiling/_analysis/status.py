@@ -11,6 +11,7 @@ from .._libraries.names import BACKGROUND
 from .._libraries.names import COLLECTIVE as AUTOMATIC_COLLECTIVE
 from .._recording.identity import has_ended, process_state
 from .clocks import COLLECTIVE
+from .hotspots import own_line
 from .profile import Profile
 from .sections import title
 from .text import format_seconds, printable_name
@@ -109,13 +110,9 @@ def _life(recording: Recording, silence: float) -> Life:
         return "alive" if silence < _REMOTE_DELAY else "unknown"
     if recording.birth:
         letter, birth = process_state(recording.pid)
-        return (
-            "dead"
-            if birth != recording.birth or letter in "ZX"
-            else "stopped"
-            if letter in "Tt"
-            else "alive"
-        )
+        if birth != recording.birth or letter in "ZX":
+            return "dead"
+        return "stopped" if letter in "Tt" else "alive"
     return "dead" if has_ended(recording.pid) else "alive"
 
 
@@ -194,21 +191,17 @@ def _diagnose(
     absent = [rank for rank in range(size) if rank not in ranks]
     awaited = [rank for rank in ranks if rank not in waits]
     gone = [rank for rank in awaited if not found[ranks[rank]].alive]
+    deaths = {
+        rank: _state(ranks[rank]).heartbeat + ranks[rank].epoch_offset
+        for rank in waits.keys() - failed
+        if found[ranks[rank]].state == "dead"
+    }
     age, name = max(waits.values(), default=(0, ""))
     if waits and awaited and (age >= _LONG_WAIT or gone):
         # Those that merely have not reached the collective yet are behind the one that is gone.
         awaited = gone if gone and age < _LONG_WAIT else awaited
-    elif failed and (
-        inside_dead := [
-            rank for rank in waits.keys() - failed if found[ranks[rank]].state == "dead"
-        ]
-    ):
-        awaited = [
-            min(
-                inside_dead,
-                key=lambda rank: _state(ranks[rank]).heartbeat + ranks[rank].epoch_offset,
-            )
-        ]
+    elif failed and deaths:  # The first to die within a collective made the others' fail.
+        awaited = [min(deaths, key=deaths.__getitem__)]
     elif _are_stalled(ranks, found) and len(set(counts.values())) > 1:
         # With NCCL the host waits not in the collective, but in whatever next needs the GPU.
         behind = [rank for rank in ranks if counts[rank] == min(counts.values())]
@@ -248,10 +241,7 @@ def _ranks(ranks: list[int]) -> str:
 
 
 def _whereabouts(status: ProcessStatus) -> str:
-    lines = status.stack
-    line = next(
-        (each for each in reversed(lines) if not each.library), lines[-1] if lines else None
-    )
+    line = own_line(status.stack) if status.stack else None
     state = {"exited": "has exited", "unknown": "has gone silent"}.get(
         status.state, f"is {status.state}"
     )

@@ -14,7 +14,7 @@ OTHER = "other"
 _KINDS = {
     **dict.fromkeys([names.DATA_START, names.DATA_WAIT], "input"),
     **dict.fromkeys([names.FORWARD, names.LOSS, names.BACKWARD], "compute"),
-    **dict.fromkeys([names.SAVE, names.SAVE_TENSORS], "checkpoint"),
+    **dict.fromkeys(names.SAVES, "checkpoint"),
     names.OPTIMIZER: "optimizer",
     names.CLOSURE: OTHER,
     names.GC: "gc",

@@ -37,7 +37,7 @@ class _Running:
         return _start_in_child, ()
 
     def stop(self) -> None:
-        self.probes.steps.end()
+        self.probes.spans.end_step(only_if_done=False)
         self.sampler.stop()
         self.patches.remove()
         if on_collection in gc.callbacks:
@@ -69,7 +69,7 @@ def stop() -> None:
             running, _running = _running, None
             running.stop()
         elif _running is not None:
-            _running.probes.steps.between_steps()
+            _running.probes.spans.end_step(only_if_done=True)
 
 
 def start_for_program() -> None:
@@ -96,7 +96,7 @@ def _restart_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     if _running is not None:
-        _running.probes.reset()
+        _running.probes.spans.reset()
         _running.sampler = Sampler(gpu_memory, _running.patches.notes)
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .recorder import Native
+from .recorder import Native, Span
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +26,15 @@ def native(function: F) -> F:
     class Function(Native):
         def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs)
+
+        # `span` has been a class, and programs use it as one in checks and annotations.
+        def __instancecheck__(self, value: object) -> bool:
+            return isinstance(value, Span)
+
+        def __or__(self, other: Any) -> Any:
+            return Span | other
+
+        __ror__ = __or__
 
         def __reduce__(self) -> str:
             return function.__name__

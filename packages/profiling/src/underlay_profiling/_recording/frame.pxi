@@ -128,7 +128,8 @@ cdef class Frame:
         self.parent = None if stack.thread is None else still_open(self.parent)
         if self.tracked:
             self.track(False)
-            meter(self.node, read_clock() if self.on_cut else end)
+            if metering:
+                meter(self.node, False)
         return 0
 
     cdef inline int record(
@@ -220,7 +221,8 @@ cdef inline Frame open_frame(str name, dict args):
         (<Writer>frame.writers[index]).open_spans += 1
     if tracking:
         frame.track(True)
-        meter(frame.node.parent, start)
+        if metering:
+            meter(frame.node, True)
     return frame
 
 

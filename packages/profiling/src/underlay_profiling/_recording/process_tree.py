@@ -60,6 +60,22 @@ def _tag(pid: int) -> str:
     return f"of{pid}.{zlib.crc32(os.fsencode(platform.node())):08x}"
 
 
+def _delete_oldest_children(session: SessionInfo) -> bool:
+    room, deleted = max(session.max_records * 32, LEAST_ROOM_FOR_CHILDREN), False
+    start, end = f"{session.token}-", f"-{_tag(os.getpid())}{SUFFIX}"
+    with suppress(OSError), os.scandir(session.directory) as entries:
+        files = [
+            each for each in entries if each.name.startswith(start) and each.name.endswith(end)
+        ]
+        for file in sorted(files, key=lambda file: -file.stat().st_mtime):
+            if has_ended(int(file.name.split("-")[-3])):
+                room -= file.stat().st_size
+                if room < 0:
+                    os.unlink(file)
+                    deleted = True
+    return deleted
+
+
 def _finish(writer: Writer) -> None:
     writer.set_exited()
     writer.close()
@@ -189,28 +205,13 @@ class ProcessTree:
 
     def prune_children(self, writer: Writer) -> None:
         """Hold the files of ended children to one process's limit, as each epoch may leave more."""
-        from pathlib import Path
-
         with self.lock:
             known = [(each, self._joined.get(each.token, [None])[0]) for each in self._sessions]
             known += self._own.values()
-        for session in (each for each, its_writer in known if its_writer is writer):
-            room, deleted = max(session.max_records * 32, LEAST_ROOM_FOR_CHILDREN), False
-            files = Path(session.directory).glob(f"{session.token}-*-{_tag(os.getpid())}{SUFFIX}")
-            with suppress(OSError):
-                for stat, path in sorted(
-                    ((path.stat(), path) for path in files), key=lambda pair: -pair[0].st_mtime
-                ):
-                    if (
-                        has_ended(int(path.name.split("-")[-3]))
-                        and (room := room - stat.st_size) < 0
-                    ):
-                        path.unlink()
-                        deleted = True
-            if deleted:
-                writer.write_line(
-                    ("note", "The records of the oldest workers were deleted to save disk.")
-                )
+        for session, its_writer in known:
+            if its_writer is writer and _delete_oldest_children(session):
+                note = "The records of the oldest workers were deleted to save disk."
+                writer.write_line(("note", note))
 
     def mark_exited(self) -> None:
         for writer, _ in list(self._joined.values()):

@@ -16,16 +16,20 @@ from collections import deque
 from contextvars import ContextVar
 from sys import modules
 from threading import current_thread, get_ident, local, main_thread
+from time import thread_time_ns
 from weakref import ref
 
 from .layout import OTHER_SPANS, PAUSED
-from .storage import encode_line
+from .storage import encode_line, with_checksum
 from .values import MAX_TEXT, describe
 
 cdef extern from "runtime.h":
     ctypedef struct ThreadState "PyThreadState":
         uint64_t id
         uint64_t context_ver
+
+    ctypedef struct HeapBytes:
+        int64_t used, free
 
     ThreadState* thread_state "PyThreadState_Get"()
     Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
@@ -36,7 +40,7 @@ cdef extern from "runtime.h":
     int64_t perf_counter()
     int64_t resident_bytes()
     void forget_resident()
-    int64_t free_heap_bytes()
+    HeapBytes heap_bytes()
     int PyGC_Disable()
     int PyGC_Enable()
     void call_through(object cls, Py_ssize_t offset)
@@ -182,10 +186,11 @@ def set_writers(tuple recording, list ancestors, bint paused, int64_t patience):
 
 def forget():
     """Drop the paths, the open spans and the writers, and look for sessions at the next span."""
-    global tree, writers, stale, cached_thread, cached_stack, spare, automatic, tracking, metered
+    global tree, writers, stale, cached_thread, cached_stack, spare, automatic, tracking
+    global metering, next_burst
     fresh = Tree()
     forget_resident()
-    automatic = tracking = metered = 0
+    automatic = tracking = metering = next_burst = 0
     writers, stale, cached_thread = (), True, 0
     tree = fresh
     cached_stack = spare = None

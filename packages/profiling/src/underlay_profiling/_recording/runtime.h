@@ -57,16 +57,19 @@ static int64_t resident_bytes(void) {
 #define resident_bytes() 0
 #endif
 
-/* The bytes that glibc's malloc holds and the program has freed. It walks the free lists. */
+/* The bytes that glibc's malloc has handed out, and holds free. It walks the free lists. */
+typedef struct { int64_t used, free; } HeapBytes;
 #if defined(__GLIBC__)
 #include <dlfcn.h>
-typedef struct { size_t before[8], free, after; } HeapInfo; /* mallinfo2, which came in 2.33 */
-static int64_t free_heap_bytes(void) {
-    HeapInfo (*info)(void) = (HeapInfo (*)(void))dlsym(RTLD_DEFAULT, "mallinfo2");
-    return info ? (int64_t)info().free : 0;
+typedef struct { size_t a[4], mapped, b[2], used, free, c; } HeapInfo; /* mallinfo2, from 2.33 */
+static HeapBytes heap_bytes(void) {
+    static HeapInfo (*read_info)(void);
+    if (!read_info) read_info = (HeapInfo (*)(void))dlsym(RTLD_DEFAULT, "mallinfo2");
+    HeapInfo info = read_info ? read_info() : (HeapInfo){0};
+    return (HeapBytes){info.used + info.mapped, info.free};
 }
 #else
-#define free_heap_bytes() 0
+static HeapBytes heap_bytes(void) { return (HeapBytes){0, 0}; }
 #endif
 
 /* Calling an instance of `cls` calls the function that it holds at `offset`. */

@@ -4,10 +4,12 @@ Samples are added up by span and stack as they are taken, so a run of any length
 number of records.
 """
 
+import _thread
+import json
 import os
+import signal
 import site
 import sys
-import threading
 from collections.abc import Callable
 from itertools import count
 from time import thread_time_ns
@@ -18,39 +20,39 @@ from .identity import role
 from .layout import FREE_HEAP, GPU, RESIDENT
 from .process_tree import process_tree
 from .recorder import (
+    Stacks,
     Writer,
     automatic_writers,
     free_heap,
     now,
     resident_memory,
     set_sampler,
-    snapshot,
+    start_burst,
+    take_samples,
 )
 
 MAX_STACKS = 100_000
 
 # The seconds between samples. Where they are costly, as with deep stacks, they come more rarely.
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_TIME = 0.01, 0.04, 0.005
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_TIME = 0.01, 0.04, 0.0025
 # The sampler waits this long for the GIL. With Python's 5 ms, a short stretch of pure Python would
 # be charged to whatever next lets go of it.
 _SWITCH_INTERVAL = 0.0005
-_SHORTEST_BEAT = 50_000_000  # nanoseconds between readings of memory
+_SHORTEST_BEAT = 100_000_000  # nanoseconds between readings of memory
+_RISE, _RISES_OF_WARM_UP = 2_000_000, 3  # a rise is that many bytes above the peak of memory
 _PRUNING_INTERVAL = 60_000_000_000
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen importlib"
+_STANDARD = os.path.dirname(os.__file__) + os.sep, "<frozen ", "<eval_with_key"
 _PROCESS_START = os.path.join("multiprocessing", "process.py")
-
-Frames = list[tuple[CodeType, int]]
 
 
 def _is_library(file: str) -> bool:
     if file == "<string>":  # generated code, unless the program came with -c
         return "-c" not in sys.orig_argv or "from multiprocessing." in " ".join(sys.orig_argv)
-    installed = "site-packages" in file or "dist-packages" in file
+    if "site-packages" in file or "dist-packages" in file or file.startswith(_STANDARD):
+        return True
     scripts = os.path.dirname(sys.executable or ""), os.path.join(site.USER_BASE or "", "bin")
-    standard = file.startswith(
-        (os.path.dirname(os.__file__) + os.sep, "<frozen ", "<eval_with_key")
-    )
-    return installed or standard or (os.path.isabs(file) and os.path.dirname(file) in scripts)
+    return os.path.isabs(file) and os.path.dirname(file) in scripts
 
 
 def _function(code: CodeType) -> str:
@@ -78,38 +80,23 @@ class _Target:
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self.began = self.sampled = now()
+        self.stacks = Stacks(writer, self._describe, MAX_STACKS)
+        self.began = now()
         self.next_counter = self.notes = 0
         self.next_pruning = self.began + _PRUNING_INTERVAL
         self.role: dict[str, Any] = {}
         self._files: dict[str, int] = {}
-        # By (caller, code, line). Each holds its code, so that no other takes that `id`.
-        self._stacks: dict[tuple[int, int, int], tuple[int, CodeType]] = {}
 
-    def stack_id(self, frames: Frames) -> int:
-        stack = 0
-        for code, line in reversed(frames):
-            if code.co_name == "_bootstrap" and code.co_filename.endswith(_PROCESS_START):
-                stack = 0  # the frames above it are those of the parent, as it forked
-            key = stack, id(code), line
-            if known := self._stacks.get(key):
-                stack = known[0]
-            elif len(self._stacks) >= MAX_STACKS:
-                break
-            else:
-                stack = self._define(stack, code, line)
-                self._stacks[key] = stack, code
-        return stack
-
-    def _define(self, caller: int, code: CodeType, line: int) -> int:
-        file, stack = code.co_filename, len(self._stacks) + 1
+    def _describe(self, code: CodeType) -> bytes | None:
+        file = code.co_filename
         if file.startswith(_OURS):
-            return caller
+            return None
+        if code.co_name == "_bootstrap" and file.endswith(_PROCESS_START):
+            return b""  # the frames above it are those of the parent, as it forked
         if file not in self._files:
             self._files[file] = len(self._files)
             self.writer.write_line(("file", self._files[file], file, _is_library(file)))
-        self.writer.write_line(("stack", stack, caller, _function(code), self._files[file], line))
-        return stack
+        return f"{json.dumps(_function(code))},{self._files[file]}".encode()
 
 
 class Sampler:
@@ -117,41 +104,48 @@ class Sampler:
 
     def __init__(self, gpu_memory: Callable[[], int], notes: list[str]) -> None:
         self._gpu, self._free_heap = _Rationed(gpu_memory), _Rationed(free_heap)
+        self._peak = self._rises = 0
         self._notes = notes
         self._targets: dict[Writer, _Target] = {}
-        self._places: dict[int, Frames] = {}
-        self._main = threading.main_thread().ident
         self._next_beat = 0
         self._switch_interval = sys.getswitchinterval()
         sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL))
         self._our_interval = sys.getswitchinterval()
-        self._running = threading.Lock()
+        self._running, self._alive = _thread.allocate_lock(), _thread.allocate_lock()
         self._running.acquire()
-        self._thread = threading.Thread(target=self._run, name="underlay sampler", daemon=True)
-        self._thread.start()
+        self._alive.acquire()
+        # `threading` must not know of it: programs join, count and wait for all the threads there.
+        _thread.start_new_thread(self._run, ())
 
     def stop(self) -> None:
         self._running.release()
-        self._thread.join()
+        self._alive.acquire()
         set_sampler(None)
         if sys.getswitchinterval() == self._our_interval:
             # Half a microsecond more, since Python rounds it down.
             sys.setswitchinterval(self._switch_interval + 5e-7)
 
     def _run(self) -> None:
-        set_sampler(threading.get_ident())
+        try:
+            set_sampler(_thread.get_ident())
+            if hasattr(signal, "pthread_sigmask"):  # so that it takes none that the program blocks
+                signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            self._sample_until_stopped()
+        finally:
+            self._alive.release()
+
+    def _sample_until_stopped(self) -> None:
         self._beat(self._current_targets())
         cost, spent = 0.0, thread_time_ns()
         for turn in count():
             before, spent = spent, thread_time_ns()
-            cost += ((spent - before) / 1e9 - cost) / 16
+            cost += ((spent - before) / 1e9 - cost) / 4
             interval = min(max(cost / _SHARE_OF_TIME, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
             # The golden ratio spreads the intervals, so that they never keep time with a loop.
             if self._running.acquire(timeout=interval * (0.5 + turn * 0.618034 % 1)):
                 break
-                break
             if targets := self._current_targets():
-                self._sample(targets)
+                take_samples([target.stacks for target in targets])
                 if now() >= self._next_beat:
                     self._beat(targets)
         self._beat(self._current_targets())
@@ -162,28 +156,11 @@ class Sampler:
             if writer.storage is None:
                 del self._targets[writer]
             elif writer not in writers:  # paused
-                target.sampled = now()
+                target.stacks.sampled = now()
         for writer in writers:
             if writer not in self._targets:
                 self._targets[writer] = _Target(writer)
         return [self._targets[writer] for writer in writers]
-
-    def _sample(self, targets: list[_Target]) -> None:
-        threads, time, before = snapshot(), now(), self._places
-        self._places = {ident: frames[:1] for ident, _, _, frames in threads}
-        # A thread with no span that has not moved is taken to be idle. The one whose stack stands
-        # for the process comes last.
-        busy = [
-            (in_span, ident == self._main, ident, place, frames)
-            for ident, place, in_span, frames in threads
-            if in_span or ident == self._main or before.get(ident, frames[:1]) != frames[:1]
-        ]
-        for target in targets:
-            elapsed, target.sampled = time - target.sampled, time
-            for *_, place, frames in sorted(busy):
-                stack = target.stack_id(frames)
-                target.writer.add_sample(place, stack, elapsed)
-                target.writer.set_stack(time, stack)
 
     def _beat(self, targets: list[_Target]) -> None:
         time, resident, found = now(), resident_memory(), role()
@@ -191,6 +168,10 @@ class Sampler:
         # Records that are kept in memory are no leak of the program's.
         storages = [storage for target in targets if (storage := target.writer.storage)]
         own = sum(storage.length for storage in storages if storage.path is None)
+        if resident - own - free > self._peak + _RISE:
+            self._peak, self._rises = resident - own - free, self._rises + 1
+            if self._rises > _RISES_OF_WARM_UP:
+                start_burst()
         for target in targets:
             writer = target.writer
             writer.set_memory(time, resident, gpu)

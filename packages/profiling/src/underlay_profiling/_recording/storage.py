@@ -17,7 +17,10 @@ _LARGEST_CHUNK = 256 << 10
 def encode_line(entry: object) -> bytes:
     import json
 
-    text = json.dumps(entry, separators=(",", ":")).encode()
+    return with_checksum(json.dumps(entry, separators=(",", ":")).encode())
+
+
+def with_checksum(text: bytes) -> bytes:
     return b"%08x %s\n" % (zlib.crc32(text), text)
 
 

@@ -108,10 +108,6 @@ cdef class Writer:
         if self.state != NULL:
             self.state.heartbeat, self.state.resident, self.state.gpu = time, resident, gpu
 
-    def set_stack(self, int64_t time, int64_t stack):
-        if self.state != NULL:
-            self.state.stack, self.state.stack_time = stack, time
-
     def write_line(self, tuple entry):
         return self.define(entry)
 
@@ -120,11 +116,9 @@ cdef class Writer:
         self.room += 1
         self.detail(COUNTER, time, self.own_lane(), name, value)
 
-    def add_sample(self, Node node not None, int64_t stack, int64_t time):
-        self.sample(node, stack, time, 0)
-
     def forget_growth(self):
-        self.recent = {}
+        global last_reading
+        self.recent, last_reading = {}, 0
         for address in self.samples.values():
             (<SampleRecord*><size_t>address).growth = 0
 
@@ -221,7 +215,9 @@ cdef class Writer:
         return True
 
     cdef bint define(self, tuple entry) except -1:
-        cdef bytes line = encode_line(entry)
+        return self.write(encode_line(entry))
+
+    cdef bint write(self, bytes line) except -1:
         if not self.reserve(TEXT, len(line)):
             return False
         memcpy(self.streams[TEXT].next, <char*>line, len(line))

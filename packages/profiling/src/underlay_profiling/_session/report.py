@@ -208,7 +208,6 @@ class ProfileReport:
         Returns the path. On rank 2 of a job, a session's `run.json` becomes `run.rank2.json`,
         so that no rank overwrites another. A name that already ends so is kept.
         """
-
         merge = [merge] if isinstance(merge, str | os.PathLike) else merge
         target, others = Path(path).expanduser(), [Path(trace) for trace in merge]
         kind = target.suffix.lower()
@@ -237,7 +236,6 @@ class ProfileReport:
         return str(_html().table(self._profile()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-
         return report_from_text, ("".join(_trace(self._profile(), [])),)
 
 

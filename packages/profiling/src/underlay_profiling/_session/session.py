@@ -4,7 +4,6 @@ import atexit
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .._recording.process_tree import default_max_records
 from .capture import Capture
@@ -152,10 +151,6 @@ class _LatestReport(ProfileReport):
 
 profile_report: ProfileReport = _LatestReport()
 """Whichever report is current: the innermost running session's, or else the last to end."""
-
-
-if TYPE_CHECKING:
-    from .report import ProfileReport
 
 
 def _show(report: ProfileReport) -> None:
