@@ -66,7 +66,7 @@ cdef class Spans:
     cdef Steps steps
     cdef bint has_fetched
 
-    def __init__(self):
+    def __cinit__(self):
         self.reset()
 
     def reset(self):
