@@ -189,3 +189,24 @@ def test_a_result_that_comes_from_the_folders_name_is_computed_again(name, proje
     os.rename("one", "two")
     moved = project("two", name)
     assert moved() == moved.__wrapped__()
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("name", ["inside", "by_text"])
+def test_a_path_from_the_modules_own_hits_from_any_working_folder(name, project, folder):
+    read = project("one", name)
+    os.chdir("one/data")
+    read()
+    os.chdir(folder)
+    assert not computes(read)
+
+
+@pytest.mark.parametrize("warm", [False, True], ids=["inner miss", "inner hit"])
+def test_a_path_from_the_working_folder_misses_where_there_is_no_such_file(warm, folder):
+    inner = memoize(lambda: os.path.exists(os.path.abspath("data/a.txt")))
+    outer = memoize(lambda: inner())
+    put("one/data/a.txt"), os.mkdir("two"), os.chdir("one")
+    warm and inner()
+    assert outer()
+    os.chdir("../two")
+    assert not outer()

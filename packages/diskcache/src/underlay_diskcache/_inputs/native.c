@@ -325,6 +325,10 @@ WRAP_PATH(ssize_t, readlink, (Path path, char *to, size_t size), (path, to, size
 WRAP_PATH(char *, realpath, (Path path, char *to), (path, to), LINK, HERE)
 WRAP_PATH(char *, __realpath_chk, (Path path, char *to, size_t size), (path, to, size), LINK, HERE)
 
+/* Code that never asks for the working folder has not built an absolute path from it. */
+WRAP(char *, getcwd, (char *to, size_t size), used_path(LOOK, HERE, "."); return real_getcwd(to, size))
+WRAP(char *, __getcwd_chk, (char *to, size_t size, size_t room), used_path(LOOK, HERE, "."); return real___getcwd_chk(to, size, room))
+
 WRAP_PATH(DIR *, opendir, (Path path), (path), LIST, HERE)
 WRAP_PATH(int, scandir, (Path path, void *to, void *filter, void *order), (path, to, filter, order), LIST, HERE)
 WRAP(DIR *, fdopendir, (int at), used_path(LIST, at, "."); return real_fdopendir(at))
@@ -369,7 +373,7 @@ static const struct Hook {
     HOOK(statx, ), HOOK(access, ), HOOK(faccessat, ), HOOK(readlink, ), HOOK(realpath, ),
     HOOK(__realpath_chk, ), HOOK(opendir, ), HOOK(scandir, scandir64), HOOK(fdopendir, ),
     HOOK(mkdir, ), HOOK(mkdirat, ), HOOK(link, ), HOOK(linkat, ), HOOK(symlink, ), HOOK(rename, ),
-    HOOK(renameat, ), HOOK(renameat2, ), HOOK(dlsym, ),
+    HOOK(renameat, ), HOOK(renameat2, ), HOOK(getcwd, ), HOOK(__getcwd_chk, ), HOOK(dlsym, ),
     HOOK(fstat, fstat64), HOOK(__fxstat, __fxstat64), /* last, and for the interpreter alone */
 };
 #define HOOKS_END (hooks + sizeof hooks / sizeof *hooks)

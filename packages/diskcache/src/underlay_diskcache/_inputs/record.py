@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 
 from .._tiers.store import Store
 from . import events as kinds
-from .anchors import HOME, WORKING, Anchors, Place, locate, places
+from .anchors import HOME, WORKING, Anchors, Odds, locate, places, to_check
 from .code import code_state, source_state
 from .environment import EVERY, UNSET, variable_state
 from .events import Input, Stamp, pack_stamps, stamp_of
@@ -33,7 +33,9 @@ _VERSION = b"\x01"
 _FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
 PATHS = {*_FILES, "time", "folder", "link", "source"}
 AS_GIVEN = "as given"  # The detail of a file whose absolute path is in the call's key.
-_NO_MOVES: dict[Input, list[Place]] = {}
+
+Moves = dict[Input, dict[str, Odds]]  # The places of each input that may be elsewhere today.
+_NO_MOVES: Moves = {}
 
 
 class Record:
@@ -57,7 +59,7 @@ class Record:
         self._stamps: dict[str, Stamp] | None = None  # With which files were last found right.
         # What tells whether they still have those stamps, and the other inputs.
         self._known: tuple[Callable[[], bool], Sequence[Input]] = (bool, self.inputs)
-        self._moves: tuple[Any, dict[Input, list[Place]]] = (self._folders, {})
+        self._moves: tuple[Any, Moves] = (self._folders, {})
 
     def __bool__(self) -> bool:
         return bool(self.inputs)
@@ -107,8 +109,7 @@ class Record:
             found = self._examine(self.inputs, self._places(), hasher, first_only=False)
         return list(dict.fromkeys(found))
 
-    def _places(self) -> dict[Input, list[Place]]:
-        """Return the places to check, for each input that may be somewhere else today."""
+    def _places(self) -> Moves:
         moves = self._moves
         if self.anchors and (now := tuple([locate(name) for name, _ in self.anchors])) != moves[0]:
             movable = filter(_is_movable, self.inputs) if now != self._folders else ()
@@ -118,20 +119,18 @@ class Record:
     def _examine(
         self,
         inputs: Sequence[Input],
-        moves: dict[Input, list[Place]],
+        moves: Moves,
         hasher: Hasher,
         first_only: bool,
     ) -> list[str]:
         changes: list[str] = []
         learnt: dict[str, Stamp] = {}
         for each in inputs:
-            states = {}
-            for path, required in moves.get(each) or [Place(each.name, True)]:
+            paths = to_check(moves[each]) if each in moves else [each.name]
+            if each.kind == "output" and each.name not in paths:  # The result may name it.
+                paths.append(each.name)
+            for path in paths:
                 state = self._state(each, path, hasher, learnt)
-                is_pinned = required or (each.kind == "output" and path == each.name)
-                if state != MISSING or is_pinned or os.path.isdir(os.path.dirname(path)):
-                    states[path] = state
-            for path, state in (states or {each.name: MISSING}).items():
                 if state != each.state:
                     changes.append(_change(each, path, state))
             if changes and first_only:
@@ -203,10 +202,10 @@ class Record:
 
     def _events(self) -> Iterator[tuple[Any, ...]]:
         moves = self._places()
+        if WORKING in dict(self.anchors):
+            yield kinds.LOOK, os.curdir, stamp_of(os.curdir)  # As asking where it is does.
         for each in self.inputs:
-            options = moves.get(each) or [Place(each.name, True)]
-            there = [place.path for place in options if os.path.isdir(os.path.dirname(place.path))]
-            for path in there or [options[-1].path]:
+            for path in to_check(moves[each]) if each in moves else [each.name]:
                 if each.kind in _FILES:
                     yield _FILES[each.kind], path, stamp_of(path)
                 elif each.kind == "folder":

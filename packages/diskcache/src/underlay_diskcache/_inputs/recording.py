@@ -47,6 +47,7 @@ class Recording:
         self._tokens: list[Token[Any]] = []
         self._log: Log | None = None
         self._record = NO_INPUTS
+        self._asked = True  # Whether the call may have asked where the working folder is.
         self._passed: tuple[object, int] = (None, 0)  # To whom, and how many events.
 
     def __enter__(self) -> Self:
@@ -88,7 +89,7 @@ class Recording:
 
     def anchors(self) -> Anchors:
         """Return the folders from which the call may have built its absolute paths."""
-        return anchors_now(self._working, self._coverage.modules)
+        return anchors_now(self._working, self._coverage.modules, self._asked)
 
     def _pin(self, result: Any) -> None:
         """Tie the record to the anchors that the result's own paths start from."""
@@ -156,6 +157,10 @@ class Recording:
         imported = _imported.get(log.function, set()) if log.function else set()
         if not (events or possible or self._remembering or imported):
             return events
+        # What remembers may have asked in an earlier call. Python's own events do not tell.
+        self._asked = bool(self._remembering or imported or not process.native) or any(
+            os.path.basename(each.name) == os.curdir for each in events | possible
+        )
         anchors, times, texts = self.anchors(), self._coverage.reads_times, self._texts
         call = Circumstances(log, self._policy, self._started, self._working, anchors, times, texts)
         events |= self._remembered(call, events | possible, hasher)
