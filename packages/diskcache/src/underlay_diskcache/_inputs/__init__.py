@@ -5,7 +5,8 @@ the call's key. Any other is stored under a digest of the key and the record, an
 `InputIndex`: the ids of the records that the call has had. A hit takes the first that still holds.
 
 On a miss, `hooks`, `environment`, `code` and `native` put `events` in the call's `log`; `uses` and
-`summary` turn them into inputs. On a hit, `index` finds the `record`, which checks `files`.
+`summary` turn them into inputs. On a hit, `index` finds the `record`, which checks `files`
+wherever the `anchors` now put them. `moves` serves a moved project whose keys say where it lay.
 """
 
 from importlib import import_module

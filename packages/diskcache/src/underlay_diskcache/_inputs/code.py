@@ -17,6 +17,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._keys import Transparent, digest_of, library_of_globals, symbols_of
+from .._keys.bytecode import nested
 from .events import FOUND, REFUSAL, Event, Input, Stamp, stamp_of
 from .exclusions import is_installed
 from .files import MISSING, UNREADABLE, is_settled
@@ -43,14 +44,6 @@ def is_users(frame: FrameType) -> bool:
     if file.startswith("<frozen") or is_installed(file):
         return False
     return library_of_globals(frame.f_globals) is None
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """Yield `code`, and all the code that is defined inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
 
 
 def watch_code(log: Log | None) -> None:

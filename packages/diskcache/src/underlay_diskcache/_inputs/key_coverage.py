@@ -10,8 +10,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._keys import Ignore, Key, Transparent, library_named, name_of, unwrapped
+from .._keys.bytecode import nested
 from .cached_helpers import Helper, Remembering, Variable
-from .code import monitoring, nested
+from .code import monitoring
 from .environment import variables_named_in
 from .hooks import native_library
 from .lazy import lazy_property

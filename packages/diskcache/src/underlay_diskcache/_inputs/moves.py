@@ -14,11 +14,11 @@ from itertools import islice
 from typing import Any, Self
 
 from .._keys import Key, digest, symbols_of
+from .._keys.bytecode import nested
 from .._runtime.errors import MISSING, StoreError
 from .._tiers.store import Store
 from . import index
 from .anchors import Anchors
-from .code import nested
 from .exclusions import upwards
 from .record import AS_GIVEN, Record
 from .results import folders_named_by

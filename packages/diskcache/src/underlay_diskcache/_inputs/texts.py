@@ -10,7 +10,7 @@ from pathlib import PurePath
 from types import FunctionType
 from typing import Any
 
-from .code import nested
+from .._keys.bytecode import nested
 from .events import LIST, LOOK, NAMED, Event, Stamp, stamp_of
 from .exclusions import is_installed
 
