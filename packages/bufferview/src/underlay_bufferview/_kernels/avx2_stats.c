@@ -59,10 +59,15 @@ BV_AVX2 BV_INLINE __m256 load_floats(int kind, const char *at) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
 }
 
-BV_AVX2 BV_INLINE void narrow_pass(int kind, int careful, const char *data, ptrdiff_t count,
+/* CENTRED is for finite values that lie on both sides of zero, which is then as good a shift as any
+ * of them and need not be subtracted. */
+enum { CENTRED, FINITE, CAREFUL };
+
+BV_AVX2 BV_INLINE void narrow_pass(int kind, int mode, const char *data, ptrdiff_t count,
                                    bv_moments *out) {
     const ptrdiff_t size = kind == BV_FLOAT32 ? 4 : 2;
-    const double shift = bv_first_finite(kind, data, count);
+    const int careful = mode == CAREFUL;
+    const double shift = mode == CENTRED ? 0 : bv_first_finite(kind, data, count);
     const __m256d wide_shift = _mm256_set1_pd(shift);
     const __m256 stand_in = _mm256_set1_ps((float)shift), zero = _mm256_setzero_ps();
     __m256 min = stand_in, max = stand_in;
@@ -88,7 +93,7 @@ BV_AVX2 BV_INLINE void narrow_pass(int kind, int careful, const char *data, ptrd
                 __m256d wide = kind == BV_FLOAT32 && !careful
                                    ? _mm256_cvtps_pd(_mm_loadu_ps((const float *)(at + 16 * half)))
                                    : widen(x, half);
-                add(&s, 2 * k + half, _mm256_sub_pd(wide, wide_shift));
+                add(&s, 2 * k + half, mode == CENTRED ? wide : _mm256_sub_pd(wide, wide_shift));
             }
         }
     }
@@ -98,14 +103,19 @@ BV_AVX2 BV_INLINE void narrow_pass(int kind, int careful, const char *data, ptrd
              _mm256_max_pd(widen(max, 0), widen(max, 1)), out);
 }
 
+BV_AVX2 BV_INLINE void narrow(int kind, const char *data, ptrdiff_t count, bv_moments *out) {
+    const int signs = _mm256_movemask_ps(load_floats(kind, data));
+    if (signs != 0 && signs != 0xFF) narrow_pass(kind, CENTRED, data, count, out);
+    else narrow_pass(kind, FINITE, data, count, out);
+    if (!isfinite(out->sum)) narrow_pass(kind, CAREFUL, data, count, out);
+}
+
 BV_AVX2 void bv_avx2_float32(const char *data, ptrdiff_t count, bv_moments *out) {
-    narrow_pass(BV_FLOAT32, 0, data, count, out);
-    if (!isfinite(out->sum)) narrow_pass(BV_FLOAT32, 1, data, count, out);
+    narrow(BV_FLOAT32, data, count, out);
 }
 
 BV_AVX2 void bv_avx2_float16(const char *data, ptrdiff_t count, bv_moments *out) {
-    narrow_pass(BV_FLOAT16, 0, data, count, out);
-    if (!isfinite(out->sum)) narrow_pass(BV_FLOAT16, 1, data, count, out);
+    narrow(BV_FLOAT16, data, count, out);
 }
 
 BV_AVX2 BV_INLINE uint16_t least16(__m256i x) {
@@ -155,7 +165,7 @@ BV_AVX2 void bv_avx2_bfloat16(const char *data, ptrdiff_t count, bv_moments *out
     *out = (bv_moments){.sum = total(s.sum), .squares = total(s.squares),
                         .min = bv_bfloat16((const char *)&min),
                         .max = bv_bfloat16((const char *)&max)};
-    if (!isfinite(out->sum)) narrow_pass(BV_BFLOAT16, 1, data, count, out);
+    if (!isfinite(out->sum)) narrow_pass(BV_BFLOAT16, CAREFUL, data, count, out);
     else if (!smallest) out->zeros = zeros16(data, count);
 }
 

@@ -23,8 +23,8 @@
 /* Transposition works on squares of this many elements a side. */
 #define BV_TILE 16
 
-/* `sum` and `squares` are of the finite values less `shift`. Unless both are exact, the shift is
- * one of those values, which bounds what cancellation can cost whatever their offset. */
+/* `sum` and `squares` are of the finite values less `shift`. Unless both are exact, the shift lies
+ * within their range, which bounds what cancellation can cost whatever their offset. */
 typedef struct {
     double shift, sum, squares, min, max;
     int64_t nan, posinf, neginf, zeros;
