@@ -10,7 +10,7 @@ from .._apply import install
 from .._apply.holders import reference_to
 from .._apply.install import Entry
 from .._apply.members import Member, declared, find, kind_problems, label, module_name, shadowing
-from .._apply.slots import ABSENT, Attribute, Item, Slot, atomically
+from .._apply.slots import ABSENT, Attribute, Item, Slot, atomically, lock
 from .._check import requirements
 from .._check.calls import Call, Verdict, format_call, judge, lost_keywords, names_in
 from .._check.fingerprint import fingerprint
@@ -92,7 +92,8 @@ class Plan:
 def plan_all(requests: Sequence[Request]) -> tuple[list[Plan], dict[Entry, Any]]:
     """The plans, and the holders that patches in force have gained, from one search of the heap."""
     plans = [_examine(request) for request in requests]
-    late = install.survey([plan.entry for plan in plans if plan.entry])
+    with lock():  # or two searches would each follow the other's lists, as holders
+        late = install.survey([plan.entry for plan in plans if plan.entry])
     for plan in plans:
         if plan.entry:
             report, (warnings, notes) = plan.report, _remarks(plan.entry)
@@ -283,8 +284,8 @@ def _remarks(entry: Entry) -> tuple[list[str], list[str]]:
     holders, routes = install.unreached(entry)
     if holders:
         warnings.append(
-            f"the patch cannot reach the original in {', '.join(holders)}; calls from there still "
-            "run it. Patch that too, or apply this patch before it is made"
+            f"the patch cannot reach the original in {', '.join(holders)}; any call from there "
+            "still runs it. If there is one, patch that too, or apply this patch before it is made"
         )
     if routes:
         notes.append(
