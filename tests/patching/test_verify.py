@@ -1,6 +1,7 @@
 import asyncio
 import collections
 import copy
+import functools
 import random
 import threading
 import time
@@ -352,3 +353,97 @@ def test_both_versions_draw_the_same_numbers_on_a_gpu():
     result, _ = verify(F.dropout, lambda x: F.dropout(x), x, backward=True)
     torch.manual_seed(0)
     assert torch.equal(result, F.dropout(x))
+
+
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.tables, self.log = None, {}, []
+
+    def forward(self, x):
+        return x * 2
+
+    @functools.cached_property
+    def size(self):
+        return 2
+
+
+def keeps_tables(self, x):
+    self.table = self.tables[x.shape] = torch.tensor(2)
+    self.register_buffer("two", self.table, persistent=False)
+    return x * self.two
+
+
+def tracked(*values):
+    return torch.tensor(values, requires_grad=True)
+
+
+class Forward(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+
+def shares(x):
+    return x.exp() / x.exp().sum(-1, keepdim=True)
+
+
+@pytest.mark.parametrize(
+    ("original", "replacement", "args"),
+    [
+        (lambda x: x.softmax(-1).sum(-1) - 1, lambda x: shares(x).sum(-1) - 1, [X / 7]),
+        (lambda x: x.softmax(-1).sum(-1), lambda x: shares(x).sum(-1), [tracked(0.3, -1.1, 2.0)]),
+        (lambda x: x - x, lambda x: (x + 0.1) - 0.1 - x, [X / 7]),
+        (torch.expm1, lambda x: x.exp() - 1, [X / 1000]),
+        (F.relu, lambda x: x.clamp(min=0), [tracked(-1.0, 0.0, 1.0)]),
+        (lambda x: x.max(0).values, lambda x: x.amax(0), [tracked(1.0, 1.0, 1.0)]),
+        (Forward.apply, lambda x: x + x, [tracked(1.0)]),
+        (Rotary.forward, keeps_tables, [Rotary(), X]),
+        (lambda layer: layer.size, lambda layer: 2, [Rotary()]),
+        (lambda x: dict.fromkeys(x, 0), lambda x: {int(key): 0 for key in x}, [np.arange(3)]),
+        (lambda: {1, 2}, lambda: frozenset({2, 1}), []),
+    ],
+)
+def test_a_correct_replacement_passes_on_an_example(original, replacement, args):
+    target = types.SimpleNamespace(f=original)
+    assert patch(target, "f", replacement, examples=[(args, {})], force=True).state == "active"
+
+
+def softplus(x):
+    return x.clamp(min=0) + (-x.abs()).exp().log1p()
+
+
+@pytest.mark.parametrize(
+    ("original", "replacement", "argument", "text"),
+    [
+        (F.softplus, softplus, tracked(0.0), "gradient of"),
+        (F.relu, lambda x: x + (x.relu() - x).detach(), tracked(-1.0, 0.0), "gradient of"),
+        (F.relu, lambda x: x.detach().relu(), tracked(1.0), r"under torch\.no_grad"),
+        (lambda m: m.log.append(1), lambda m: m.log.extend([1, 1]), Rotary(), r"m\.log\[1\]"),
+        (lambda m: setattr(m, "log", None), lambda m: None, Rotary(), r"m\.log differs"),
+        (lambda m: setattr(m, "table", 1), lambda m: None, Rotary(), r"m\.table differs"),
+        (lambda cache: None, lambda cache: cache.update(key=1), {}, "only the replacement"),
+    ],
+)
+def test_what_only_resembles_a_kink_or_a_cache_is_a_difference(
+    original, replacement, argument, text
+):
+    with pytest.raises(PatchError, match=text):
+        verify(original, replacement, argument)
+
+
+def test_a_lazy_module_is_initialised_by_the_real_call_alone():
+    layer = nn.LazyLinear(4)
+    result, _ = verify(lambda m, x: m(x), lambda m, x: m(x) + 0, layer, X)
+    assert type(layer) is nn.Linear and torch.equal(result, layer(X))
+
+
+def test_a_library_sees_its_own_marks_on_a_replacement_that_is_verified():
+    class Optimizer(torch.optim.SGD):
+        def step(self, closure=None): ...
+
+    Optimizer([nn.Parameter(X)])  # which wraps `step`, unless it is marked as wrapped
+    original = Optimizer.step
+    with patch(Optimizer, "step", functools.wraps(original)(lambda *a, **k: None)) as p, p.verify():
+        Optimizer([nn.Parameter(X)]).step()
+    assert Optimizer.step is original

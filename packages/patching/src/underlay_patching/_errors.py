@@ -24,9 +24,8 @@ def caller() -> tuple[FrameType, int]:
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__package__") or frame.f_globals.get("__name__")).partition(
-        "."
-    )[0]
+    name = frame.f_globals.get("__package__") or frame.f_globals.get("__name__")
+    return str(name).partition(".")[0]
 
 
 def warn(message: str) -> None:

@@ -15,14 +15,14 @@ Place = tuple[Any, str]  # a module, and one of its variables
 def is_copy(place: Place, of: Place, original: object, homes: Set[object] | None = None) -> bool:
     """Whether an attribute that holds the same object as `of` was imported from it.
 
-    Holding it is not enough. `saved = module.name` is kept on purpose, and a module that took
-    `sqrt` from `math` has no say over `math.sqrt`. With `homes`, the object is a replacement,
-    which may as well have been imported from one of those.
+    Holding it is not enough. `saved = module.name` is kept on purpose, and patching a module
+    that took `sqrt` from `math` must leave `math.sqrt`. With `homes`, the object is a
+    replacement, which may also have been imported from one of those.
     """
     late = homes is not None
     target, name = of
     home = getattr(original, "__module__", None) or ""
-    # A package speaks for what its own submodules define.
+    # A package counts as the home of what its own submodules define.
     is_home = f"{home}.".startswith(f"{target.__name__}.")
     pending, seen = [place], set()
     for module, attribute in pending:

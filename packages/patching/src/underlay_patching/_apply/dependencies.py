@@ -57,13 +57,8 @@ def dependencies(callables: Collection[object], original: object) -> set[tuple[i
             receiver = None
         elif kind is functools.partial and is_new:
             found.add((id(value), "func"))
-            further = [
-                value.func,
-                *value.args,
-                value.args,
-                *value.keywords.values(),
-                value.keywords,
-            ]
+            args, keywords = value.args, value.keywords
+            further = [value.func, *args, args, *keywords.values(), keywords]
         elif kind in (MethodType, staticmethod, classmethod):
             further, receiver = [value.__func__] * is_new, getattr(value, "__self__", receiver)
         elif issubclass(kind, _TABLES):

@@ -94,15 +94,13 @@ class Search:
     def _nearby(self) -> list[Any]:
         """The modules' namespaces and classes, and the containers in those."""
         level: list[Any] = [namespace(sys.modules.get(name)) for name in self._modules]
-        found = {id(space): space for space in level}
+        found = _by_id(level)
         for _ in range(3):
             held = gc.get_referents(*level)
             kinds = {k for k in set(map(type, held)) if issubclass(k, (*_CONTAINERS, type))}
-            fresh = {
-                id(each): each for each in held if type(each) in kinds and id(each) not in found
-            }
+            fresh = _by_id(each for each in held if type(each) in kinds and id(each) not in found)
             level = [each for each in fresh.values() if self._is_near(each)]
-            found |= {id(each): each for each in level}
+            found |= _by_id(level)
         return _Candidates(found.values())
 
     @functools.cached_property
@@ -114,10 +112,10 @@ class Search:
         kinds = {
             kind for kind in set(map(type, held)) if issubclass(kind, type) or self._owns(kind)
         }
-        owners = {id(each): each for each in held if type(each) in kinds}
+        owners = _by_id(each for each in held if type(each) in kinds)
         spaces += [each for each in gc.get_referents(*owners.values()) if type(each) is dict]
         held += gc.get_referents(*spaces[modules:])
-        tables = {id(each): each for each in held if type(each) in (dict, list)}
+        tables = _by_id(each for each in held if type(each) in (dict, list))
         tables.pop(id(sys.modules), None)
         return _Candidates([*owners.values(), *spaces, *filter(gc.is_tracked, tables.values())])
 
@@ -149,13 +147,11 @@ class Search:
         wanted = set(map(id, values))
         for tier in "_young", *(_TIERS if has_copies else _TIERS[:1]):
             if values:
-                holders |= {
-                    id(each): each for each in cpython.referrers(values, getattr(self, tier))
-                }
+                holders |= _by_id(cpython.referrers(values, getattr(self, tier)))
                 values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
         values[:] = [value for value in values if id(value) not in shallow]
         if values:
-            holders |= {id(holder): holder for holder in cpython.referrers(values)}
+            holders |= _by_id(cpython.referrers(values))
             values.clear()
         ignored = set(map(id, ours))
         return _links((h for key, h in holders.items() if key not in ignored), wanted)
@@ -175,9 +171,7 @@ class Search:
             tops = _tops(level, above)
             for tier in _TIERS:
                 if tops:
-                    likely = {
-                        id(each): each for each in cpython.referrers(tops, getattr(self, tier))
-                    }
+                    likely = _by_id(cpython.referrers(tops, getattr(self, tier)))
                     above |= _links(filter(self._is_library, likely.values()), set(map(id, tops)))
                     likely.clear()
                     tops = _tops(level, above)
@@ -202,8 +196,12 @@ class Search:
         return found
 
 
+def _by_id(values: Iterable[Any]) -> dict[int, Any]:
+    return {id(value): value for value in values}
+
+
 def _tops(level: list[tuple[Link, ...]], resolved: Collection[int]) -> list[Any]:
-    tops = {id(links[-1].holder): links[-1].holder for links in level}
+    tops = _by_id(links[-1].holder for links in level)
     return [top for key, top in tops.items() if key not in resolved]
 
 
@@ -256,7 +254,7 @@ def _references(holder: Any, wanted: set[int]) -> list[tuple[Any, int]]:
     elif parts := next((names for base, names in _PARTS.items() if issubclass(kind, base)), None):
         pairs += [(name, getattr(holder, name)) for name in parts]
     elif not issubclass(kind, type):
-        held = {id(each): each for each in gc.get_referents(holder) if each is not kind}
+        held = _by_id(each for each in gc.get_referents(holder) if each is not kind)
         # Until its `__dict__` is first asked for, an instance refers to its attributes itself.
         named = {id(value): name for name, value in space.items()}
         held.pop(id(space), None)

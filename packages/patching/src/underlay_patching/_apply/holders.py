@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import CellType, MethodType, ModuleType
 from typing import Any
 
-from .._libraries.cpython import is_installed, modules, namespace
+from .._libraries.cpython import is_installed, namespace
 from .aliases import is_copy
 from .heap import Chain, Link, Search, module_of
 from .hooks import hook_slots, library_uses
@@ -23,7 +23,7 @@ class Scope:
         self.base, self.author, self.module = base, author, module_name(base.target)
         self.package = "" if self.module == "__main__" else self.module.partition(".")[0]
         self.home = str(getattr(base.function, "__module__", None))
-        # A module that only imported the name, or a class that only inherits it, speaks for itself.
+        # A module that only imported the name, or a class that only inherits it, is patched alone.
         if isinstance(base.target, ModuleType):
             name = str(getattr(base.function, "__name__", ""))
             is_imported = Attribute.of(sys.modules.get(self.home), name).unpatched() is base.stored
@@ -178,7 +178,7 @@ def reference_to(registry: object) -> str | None:
         if not chain.is_loose
     ]
     # A module joins the end of `sys.modules` when it is complete, so its importers come later.
-    order = {name: index for index, name in enumerate(modules())}
+    order = {name: index for index, name in enumerate(list(sys.modules))}
     named = [pair for pair in named if all(map(str.isidentifier, pair[1].split(".")))]
     named.sort(key=lambda pair: (not is_installed(pair[0]), order.get(pair[0], 0), pair[1]))
     if named:

@@ -5,7 +5,7 @@ import weakref
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._libraries.cpython import namespace
@@ -141,6 +141,8 @@ def _accounted(entries: Iterable[Entry]) -> tuple[list[Any], Counter[Any]]:
     places: dict[tuple[int, Any], int] = {}
     for entry in entries:
         ours += [entry, entry.base, entry.variants, entry.handle, namespace(entry.handle)]
+        if type(own := entry.replacement) is FunctionType:  # its way to the original, which stays
+            ours += [vars(own), *(own.__closure__ or ())]
         for stored in entry.stored, entry.base.stored:
             if isinstance(stored, (staticmethod, classmethod)):
                 ours += [stored, namespace(stored)]

@@ -10,7 +10,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 _CHUNK = 128
@@ -29,15 +29,6 @@ def namespace(value: object) -> dict[str, Any]:
     if issubclass(type(value), type):
         found = gc.get_referents(found)[0]  # the dict behind the read-only proxy
     return found if isinstance(found, dict) else {}
-
-
-def modules() -> dict[str, dict[str, Any]]:
-    """The namespace of each loaded module."""
-    return {
-        name: object.__getattribute__(module, "__dict__")
-        for name, module in sys.modules.copy().items()
-        if issubclass(type(module), ModuleType)
-    }
 
 
 def is_installed(module: object) -> bool:

@@ -14,7 +14,7 @@ import functools
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -31,6 +31,10 @@ def _is(value: object, module: str, *names: str) -> bool:
 
 def is_module(value: object) -> bool:
     return _is(value, "torch.nn", "Module")
+
+
+def is_module_class(kind: type) -> bool:
+    return issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ()))
 
 
 def is_container(value: object) -> bool:
@@ -91,10 +95,15 @@ def compiled(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
         and "_torchdynamo_orig_callable" in marks
         and not marks.get("_torchdynamo_disable")
     ):
-        function = duplicate(function)
-        for name in [name for name in vars(function) if name.startswith(_MARKS)]:
-            delattr(function, name)
+        function = unmarked(duplicate(function))
     return torch.compile(function, **options)
+
+
+def unmarked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Take from a wrapper the marks of `torch.compile` that `functools.wraps` has copied to it."""
+    for name in [name for name in vars(function) if name.startswith(_MARKS)]:
+        delattr(function, name)
+    return function
 
 
 def never_traced(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -184,6 +193,19 @@ def copied(tensor: Any, widen: int) -> tuple[Any, Any]:
     if tensor.grad is not None:
         made.grad = tensor.grad.detach().to(dtype, copy=True)
     return made.requires_grad_(tensor.requires_grad), made if tensor.requires_grad else None
+
+
+def nudge(values: Iterable[Any], direction: int) -> None:
+    """Move each element of the tensors that have a gradient by a tiny random step, in place."""
+    torch = sys.modules["torch"]
+    generator = torch.Generator().manual_seed(0)
+    for tensor in values:
+        if is_array(tensor) and tensor.requires_grad and 0 not in tensor.stride():
+            # A zero must stay far below any epsilon, or a wrong one would look like a kink.
+            limits = torch.finfo(tensor.dtype)
+            step = 4 * max(limits.eps, 1e-5) * tensor.data.abs() + max(limits.tiny, 1e-18)
+            noise = torch.randn(tensor.shape, generator=generator, device="cpu")
+            tensor.data.add_(noise.to(tensor) * step.nan_to_num(0, 0), alpha=direction)
 
 
 def rewinder(value: Any) -> Callable[[], object] | None:

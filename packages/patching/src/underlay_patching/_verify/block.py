@@ -79,8 +79,9 @@ def _front(recorder: Recorder, entry: Entry) -> tuple[Entry, Entry | None]:
 def _calling(recorder: Recorder, like: Any) -> Callable[..., Any]:
     choose = torch.never_traced(recorder.choose)
 
-    @functools.wraps(like, updated=())  # libraries read the signature of `forward`
+    # Libraries read the signature of `forward`, and the marks that they have left on a function.
+    @functools.wraps(like, updated=["__dict__"] if type(like) is FunctionType else [])
     def verified(*args: Any, **kwargs: Any) -> Any:
         return choose((args, kwargs))(*args, **kwargs)
 
-    return verified
+    return torch.unmarked(verified)

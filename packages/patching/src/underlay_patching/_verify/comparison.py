@@ -2,6 +2,8 @@
 
 import cmath
 import functools
+import inspect
+import math
 import reprlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +17,7 @@ from .._check.values import equal
 from .._errors import describe
 from .._libraries import torch
 from .._libraries.arrays import library_of
+from .sandbox import Sandbox
 from .tolerance import Tolerance, judge
 from .trials import Node, Trial, run
 
@@ -40,31 +43,29 @@ def compare(
     original: Callable[..., Any], replacement: Callable[..., Any], call: Call, tolerance: Tolerance
 ) -> Outcome:
     """Run both from the present state, which is the same afterwards."""
-    trial = functools.partial(run, {"original": original, "replacement": replacement}, call=call)
+    versions = {"original": original, "replacement": replacement}
     try:
-        old = trial("original")
-        new = trial("replacement", like=old)
+        return _Comparison(versions, call, tolerance).run()
+    except Exception as error:  # the program's own call is yet to come, and must not be lost
+        return Outcome([f"the two cannot be compared: {describe(error)}"])
+
+
+class _Comparison:
+    def __init__(self, versions: dict[str, Any], call: Call, tolerance: Tolerance) -> None:
+        self.versions, self.call, self.tolerance = versions, call, tolerance
+        self.old = run(versions, "original", call)
+        self.new = self._again("replacement")
+
+    def _again(self, role: str | None, widen: int = 0) -> Trial:
+        return run(self.versions, role, self.call, self.old, widen)
+
+    def run(self, look_nearby: bool = True) -> Outcome:
+        old, new, seen = self.old, self.new, set[tuple[int, int]]()
         if old.error and type(old.error) is type(new.error):
             return Outcome(error=old.error)
         if error := old.error or new.error:
             role = "original" if old.error else "replacement"
             return Outcome([f"the {role} raises {describe(error)}"])
-        return _Comparison(
-            old, new, functools.partial(trial, "original", like=old), tolerance
-        ).run()
-    except Exception as error:  # the program's own call is yet to come, and must not be lost
-        return Outcome([f"the two cannot be compared: {describe(error)}"])
-
-
-@dataclass
-class _Comparison:
-    old: Trial
-    new: Trial
-    again: Callable[..., Trial]  # runs the original once more
-    tolerance: Tolerance
-
-    def run(self) -> Outcome:
-        old, new, seen = self.old, self.new, set[tuple[int, int]]()
         outcome = Outcome(seconds=(old.seconds, new.seconds))
         changes, problems = self._changes(new, seen), []
         for path, left, right in _pairs({"output": old.output}, {"output": new.output}, seen):
@@ -72,19 +73,62 @@ class _Comparison:
             outcome.output_error = max(outcome.output_error, size)
             problems += [f"the results differ: at {path}: {problem}"] if problem else []
         # Clocks, counters and ids differ between two runs of the original too, and prove nothing.
-        unstable = self._changes(self.again(), set()) if changes else {}
+        unstable = self._changes(self._again("original"), set()) if changes else {}
         problems += [problem for place, problem in changes.items() if place not in unstable]
-        scale = max(map(torch.largest, old.gradients.values()), default=0.0)
-        for path, left, right in _gradient_pairs(old, new):
-            name = f"the gradient of {path}"
-            size, problem = self._differs(name, left, left * 0 if right is None else right, scale)
-            outcome.gradient_error = max(outcome.gradient_error or 0.0, size)
-            if problem:
-                problems.append(f"{name} {'is missing' if right is None else 'differs'}: {problem}")
+        outcome.gradient_error, slopes = self._gradients(new)
+        if problems or not (slopes and look_nearby and self._is_kink(outcome.gradient_error or 0)):
+            problems += slopes
         if len(problems) > _MAX_PROBLEMS:
             problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more differences"]
+        if slopes and not new.gradients:
+            problems.append("if it is for inference only, compare them under torch.no_grad()")
         outcome.problems = list(map(torch.tidy, problems))
         return outcome
+
+    def _gradients(self, other: Trial) -> tuple[float | None, list[str]]:
+        """The largest difference from the original's gradients, and those that are too large."""
+        scale = max(map(torch.largest, self.old.gradients.values()), default=0.0)
+        sizes, problems = [], []
+        for path, left, right in _gradient_pairs(self.old, other):
+            name = f"the gradient of {path}"
+            size, problem = self._differs(name, left, left * 0 if right is None else right, scale)
+            sizes.append(size)
+            if problem:
+                problems.append(f"{name} {'is missing' if right is None else 'differs'}: {problem}")
+        return max(sizes, default=None), problems
+
+    def _is_kink(self, error: float) -> bool:
+        """Whether the gradient is only a convention here, as for `relu` at 0 or a tie in `max`:
+        a tiny step away, the original's jumps by as much as the error, and the two agree."""
+        is_finite = error < math.inf and bool(self.new.gradients)
+        return is_finite and any(self._jump(direction) >= error / 2 for direction in (1, -1))
+
+    def _jump(self, direction: int) -> float:
+        """How far the original's gradients move with a tiny step; 0 if the two differ there."""
+        with Sandbox() as sandbox:
+            args, kwargs = self.call
+            call = sandbox.enter(args, ""), {k: sandbox.enter(v, k) for k, v in kwargs.items()}
+            torch.nudge((made for made, _ in sandbox.copies.values()), direction)
+            nearby = _Comparison(self.versions, call, self.tolerance)
+            outcome = nearby.run(look_nearby=False)
+        return 0 if outcome.problems or outcome.error else self._gradients(nearby.old)[0] or 0
+
+    def _is_own(self, path: str) -> bool:
+        """Whether the replacement may keep something at a place where the original has nothing:
+        in `self` or a module, and in no container that the original has changed."""
+        owners = tuple(
+            f"{name}."
+            for name, value in self.old.arguments.items()
+            if name == "self" or (type(value) is Node and torch.is_module_class(value.kind))
+        )
+        place = path.rpartition("[")[0] + "[" if path.endswith("]") else path
+        return path.startswith(owners) and not any(p.startswith(place) for p in self._changed)
+
+    @functools.cached_property
+    def _changed(self) -> list[str]:
+        """The places where the original has added, removed or cleared something."""
+        pairs = _pairs(self._again(None).arguments, self.old.arguments)
+        return [path for path, *both in pairs if any(v is None or v is ABSENT for v in both)]
 
     def _changes(self, other: Trial, seen: set[tuple[int, int]]) -> dict[str, str]:
         """How a trial left the arguments otherwise than the original did, by the place."""
@@ -94,6 +138,8 @@ class _Comparison:
         ):
             is_untouched = id(left) in self.old.untouched
             if is_untouched and id(right) in other.untouched:
+                continue
+            if (left is None or left is ABSENT) and self._is_own(path):
                 continue
             size, problem = self._differs(path, left, right)
             if is_untouched and size and (problem or self.tolerance == Tolerance()):
@@ -117,7 +163,7 @@ class _Comparison:
     @functools.cached_property
     def _exact(self) -> dict[str, Any]:
         """All that the original gives in twice the precision, if it runs that way."""
-        trials = self.old, self.again(widen=16 if self.old.is_16_bit else 32)
+        trials = self.old, self._again("original", widen=16 if self.old.is_16_bit else 32)
         old, wide = (each.arguments | {"output": each.output} for each in trials)
         gradients = {f"the gradient of {path}": each for path, each in trials[1].gradients.items()}
         return {path: value for path, _, value in _pairs(old, wide)} | gradients
@@ -151,11 +197,20 @@ def _pairs(
             left, right = ours.parts.get(step, ABSENT), theirs.parts.get(step, ABSENT)
             if left is right or (left is ABSENT and step.startswith(".")):
                 continue  # a replacement may keep things of its own on an object
+            if right is ABSENT and _is_computed(ours.kind, step):
+                continue
             if not (type(left) is type(right) is Node and issubclass(right.kind, left.kind)):
                 yield path + step, left, right
             elif (id(left), id(right)) not in seen:
                 seen.add((id(left), id(right)))
                 pending.append(((path + step)[-300:], left, right))
+
+
+def _is_computed(kind: type, step: str) -> bool:
+    """Whether an attribute that is missing is made on demand, as a `cached_property` is."""
+    member = type(inspect.getattr_static(kind, step.removeprefix("."), None))
+    is_lazy = hasattr(member, "__get__") and not hasattr(member, "__set__")
+    return is_lazy and member is not FunctionType
 
 
 def _difference(left: Any, right: Any, tolerance: Tolerance) -> tuple[float, str | None]:

@@ -36,14 +36,11 @@ def treatment(kind: Any) -> Literal["enter", "copy", "leave"]:
     homes = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, (type, ModuleType, Enum)) or any(h.startswith("underlay") for h in homes):
         return "leave"
+    is_shared = homes & sys.stdlib_module_names - _DATA
     is_value = hasattr(kind, "__deepcopy__") or hasattr(kind, "__array_interface__")
     if (is_value and not hasattr(kind, "forward")) or kind is bytearray:
-        return (
-            "leave"
-            if kind.__hash__ is not None and homes & sys.stdlib_module_names - _DATA
-            else "copy"
-        )
-    return "leave" if homes & sys.stdlib_module_names - _DATA else "enter"
+        return "leave" if is_shared and kind.__hash__ is not None else "copy"
+    return "leave" if is_shared else "enter"
 
 
 def attributes(value: object) -> list[Slot]:
@@ -70,19 +67,20 @@ class Sandbox(contextlib.ExitStack[None]):
         self._widen, self._libraries = widen, arrays.loaded()
         self._seen: dict[int, tuple[Any, Any]] = {}
         self._pending: deque[tuple[Any, str, bool]] = deque()
-
-    def enter(self, value: Any, path: str) -> Any:
-        """What to use in place of a value."""
         self.callback(random.setstate, random.getstate())
         for library in self._libraries:
             for generator in library.global_generators():
                 self.callback(library.rewinder(generator))
+
+    def enter(self, value: Any, path: str) -> Any:
+        """What to use in place of a value."""
         substitute = self._substitute(value, path, far=False)
         while self._pending:
             self._enter(*self._pending.popleft())
         return substitute
 
     def _substitute(self, value: Any, path: str, far: bool) -> Any:
+        """`far` is true beyond the functions' own helpers, where no library's code is followed."""
         if type(value) in ATOMS or value is ABSENT:
             return value
         if id(value) not in self._seen:
@@ -128,6 +126,7 @@ class Sandbox(contextlib.ExitStack[None]):
     def _enter(self, value: Any, path: str, far: bool) -> None:
         kind = type(value)
         self.entered.add(id(value))
+        self.callback(_set_class, value, kind)  # a lazy module changes its own at its first call
         if kind is FunctionType:
             return self._enter_function(value, far)
         if kind is MethodType:
@@ -192,7 +191,8 @@ class Sandbox(contextlib.ExitStack[None]):
 
 def short(key: object) -> str:
     """A key as it stands in a path."""
-    return repr(key) if type(key) in ATOMS or type(key) is tuple else f"<{id(key):#x}>"
+    is_value = type(key) in ATOMS or type(key).__hash__ is not object.__hash__
+    return repr(key) if is_value else f"<{id(key):#x}>"
 
 
 def _is_store(value: object, path: str) -> bool:
@@ -211,6 +211,11 @@ def _replayed(iterator: Any) -> Iterator[Any]:
 
 def _same(left: Any, right: Any) -> bool:
     return list(map(id, left)) == list(map(id, right))
+
+
+def _set_class(value: object, kind: type) -> None:
+    if type(value) is not kind:
+        object.__setattr__(value, "__class__", kind)
 
 
 def _put(slot: Slot, value: Any) -> None:

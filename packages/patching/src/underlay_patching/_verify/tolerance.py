@@ -8,6 +8,7 @@ from typing import Any
 from .._libraries.arrays import library_of
 
 _FLOAT32 = 2**-23  # its epsilon
+_ATOL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ def judge(
         # A float32 result, as under autocast, may have been through 16 bits on its way.
         is_rounded = is_16_bit and noise.rms > 8 * _FLOAT32 * noise.typical
         step = 2**-7 if is_rounded and epsilon == _FLOAT32 else epsilon
-        is_guide = is_default and noise.rms <= max(limit)
+        # A result that is zero in theory holds nothing but noise, however large that makes it look.
+        is_guide = is_default and (noise.rms <= max(limit) or noise.max <= _ATOL)
         if is_close(found) or (
             is_guide and _is_rounding(found, noise, step, 3 if is_16_bit else 8)
         ):
@@ -110,8 +112,9 @@ def _defaults(epsilon: float, scale: float, is_gradient: bool) -> tuple[float, f
     """Those of `torch.testing.assert_close`, with `atol` following values that are far from 1."""
     if epsilon > _FLOAT32:
         return 2 * epsilon, epsilon * scale
-    rtol, atol = (1e-7, 1e-7) if epsilon < _FLOAT32 else (1.3e-6, 1e-5)
-    return rtol, max(atol * min(scale, 1), (8 if is_gradient else 2) * rtol * scale)
+    rtol, atol, least = (1e-7, 1e-7, 1e-12) if epsilon < _FLOAT32 else (1.3e-6, _ATOL, 0)
+    atol = min(atol, scale / 1000) if scale else atol
+    return rtol, max(atol, least, (8 if is_gradient else 2) * rtol * scale)
 
 
 def _is_rounding(found: Error, noise: Error, epsilon: float, times: int) -> bool:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from .._apply.slots import ABSENT
 from .._check.calls import Call, Routes
@@ -29,6 +29,23 @@ class Node:
     parts: dict[str, Any] = field(default_factory=dict)
 
 
+class _Key(str):
+    """The step to an entry, such as `[1]`, which equals another if their keys are equal."""
+
+    key: object
+
+    def __new__(cls, key: object) -> Self:
+        step = super().__new__(cls, f"[{short(key)}]")
+        step.key = key
+        return step
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and (self.key is other.key or equal(self.key, other.key))
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
 @dataclass
 class Trial:
     """Everything is named by its path from an argument, from "output" or from a version."""
@@ -45,7 +62,7 @@ class Trial:
 
 def run(
     versions: Mapping[str, Callable[..., Any]],
-    role: str,
+    role: str | None,
     call: Call,
     like: Trial | None = None,
     widen: int = 0,
@@ -53,6 +70,7 @@ def run(
     """Run one of `versions`, forwards and backwards, and leave no trace in the program.
 
     Gradients flow from the same tensors as they did in `like`. Floats of `widen` bits are doubled.
+    With no `role`, nothing runs, and the trial shows the arguments as they were.
     """
     trial = Trial()
     with Sandbox(widen) as sandbox, torch.apart(autocast=not widen):
@@ -62,8 +80,8 @@ def run(
         for name, function in versions.items():
             sandbox.enter(function, name)
         try:
-            start = _clock()
-            result = contextvars.copy_context().run(_finished, versions[role], args, kwargs)
+            start, context = _clock(), contextvars.copy_context()
+            result = context.run(_finished, versions[role], args, kwargs) if role else None
             trial.seconds = _clock() - start
             _record(trial, sandbox, result, kwargs | args, like)
         except Exception as error:
@@ -90,16 +108,19 @@ def _record(
     trial.output = _snapshot({"output": result}, sandbox.entered, nodes, kept)["output"]
     real = {id(made): array for made, array in sandbox.copies.values()}
     for path, leaf in sandbox.leaves.items():
-        if (
-            id(leaf) == id(held.get(path)) and leaf.grad is not None
-        ):  # the call itself may use or set it
+        if path in held and leaf is held[path] and leaf.grad is not None:  # the call may set it
             trial.arguments[f"{path}.grad"] = leaf.grad
     # A cache that the call has added to passes gradients on, as an output does.
     outputs |= {k: v for k, v in held.items() if id(v) not in real or not equal(v, real[id(v)])}
     trial.differentiated = (like.differentiated if like else outputs.keys()) & outputs.keys()
     start = _clock()
     sources = {path: array for path, array in outputs.items() if path in trial.differentiated}
-    trial.gradients = torch.backward(sources, sandbox.leaves)
+    try:
+        trial.gradients = torch.backward(sources, sandbox.leaves)
+    except Exception:
+        if like:
+            raise
+        trial.differentiated = frozenset()  # the original has no backward pass to compare with
     trial.seconds += _clock() - start
     trial.untouched = {
         id(array): real[id(array)]
@@ -167,7 +188,7 @@ def _snapshot(
             elif id(value) in nodes:
                 value = nodes[id(value)][1]
             elif (inner := _parts(value, id(value) in entered)) is not None:
-                nodes[id(value)] = value, Node(type(value))
+                nodes[id(value)] = value, Node(set if type(value) is frozenset else type(value))
                 value = nodes[id(value)][1]
                 pending.append((value, (path + step)[-300:], inner))
             node.parts[step] = value
@@ -180,11 +201,11 @@ def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
         is_entered or not namespace(value) or isinstance(value, dict)
     ):
         items = dict.items(value) if issubclass(kind, dict) else value.items()
-        return {f"[{i if torch.is_array(k) else short(k)}]": v for i, (k, v) in enumerate(items)}
+        return {_Key(i if torch.is_array(k) else k): v for i, (k, v) in enumerate(items)}
     if issubclass(kind, (list, tuple, deque)):
         return {f"[{index}]": item for index, item in enumerate(value)}
-    if issubclass(kind, set):
-        return {" as a set": frozenset(value)}
+    if issubclass(kind, (set, frozenset)):
+        return {_Key(item): None for item in value if not torch.is_array(item)}
     if treatment(kind) != "enter" or (callable(value) and not torch.is_module(value)):
         return None
     if dataclasses.is_dataclass(kind) and not is_entered:
