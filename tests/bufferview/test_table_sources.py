@@ -274,3 +274,45 @@ def test_forked_and_spawned_workers_read_the_mapped_file(tmp_path):
                 assert sorted(seen) == list(range(40)) != seen
     """
     run_python(write(tmp_path / "train.py", program), cwd=tmp_path)
+
+
+def test_rows_may_be_tensors_or_arrays_of_any_shape():
+    torch, pd = pytest.importorskip("torch"), pytest.importorskip("pandas")
+    rows = {
+        "ids": [torch.tensor([1, 2], dtype=torch.int32), torch.tensor([3], dtype=torch.int32)],
+        "label": [torch.tensor(0), torch.tensor(1)],
+        "frames": [np.ones((2, 2), "float32"), np.full((1, 2), 2, "float32")],
+    }
+    for source in (
+        rows,
+        pd.DataFrame({name: pd.Series(v, dtype=object) for name, v in rows.items()}),
+    ):
+        batch = view_table(source).take([1, 0])
+        assert {name: (v.dtype, v.tolist()) for name, v in batch.items()} == {
+            "ids": ("int32", [[3, 0], [1, 2]]),
+            "label": ("int64", [1, 0]),
+            "frames": ("float32", [[[2, 2], [0, 0]], [[1, 1], [1, 1]]]),
+        }
+
+
+def test_a_dict_within_a_dict_is_a_struct():
+    table = view_table({"obs": {"x": np.arange(3), "y": [4, 5, 6]}, "reward": np.ones(3)})
+    assert (len(table), table.columns) == (3, ["obs.x", "obs.y", "reward"])
+    assert [v.tolist() for v in table.take([2], "obs").values()] == [[2], [6]]
+
+
+def test_a_column_of_a_dataset_is_a_column():
+    dataset = pytest.importorskip("datasets").Dataset.from_dict({"ids": [[1], [2, 3]]})
+    table = view_table({"ids": dataset.select([1, 0])["ids"]})
+    assert table.take([0, 1])["ids"].tolist() == [[2, 3], [1, 0]]
+
+
+def test_one_pad_for_the_tokens_and_their_mask_is_warned_of():
+    table = view_table({"input_ids": [[5, 6], [7]], "attention_mask": [[1, 1], [1]]})
+    with pytest.warns(UserWarning, match="also fills the column 'attention_mask'") as caught:
+        table.take([0, 1], pad=2)
+        table.dataset(pad=2)
+        table.dataset(pad=2, masks={"attention_mask": "input_ids"})
+        batch = table.take([0, 1], pad={"input_ids": 2})
+    assert [each.filename for each in caught] == [__file__] * 2
+    assert batch["attention_mask"].tolist() == [[1, 1], [1, 0]]

@@ -50,6 +50,23 @@ def buffer_sizes(source: Any) -> dict[int, int]:
     return dict(sorted((buffer.address, buffer.size) for buffer in buffers))
 
 
+def from_objects(rows: Any, **options: Any) -> Any:
+    """An Arrow array of Python values, among which may be tensors and arrays of any shape."""
+    import pyarrow
+
+    try:
+        return pyarrow.array(rows, **options)
+    except (TypeError, ValueError):
+        return pyarrow.array(list(map(_nested, rows)), **options)
+
+
+def _nested(row: Any) -> Any:
+    """pyarrow takes only NumPy's arrays, and only flat ones."""
+    if is_instance(row, "torch", "Tensor"):
+        row = _core.view(row).numpy()[()]
+    return list(map(_nested, row)) if getattr(row, "ndim", 0) > 1 else row
+
+
 def python_values(array: Any) -> list[Any]:
     import nanoarrow
 

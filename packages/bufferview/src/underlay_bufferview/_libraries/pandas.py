@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .arrow_import import from_objects
 from .loaded import is_instance
 
 
@@ -18,9 +19,7 @@ def _is_numpy(series: Any) -> bool:
 
 
 def _as_arrow(series: Any) -> Any:
-    import pyarrow
-
-    return pyarrow.array(series)
+    return from_objects(series, from_pandas=True)
 
 
 def values_of(series: Any) -> Any:

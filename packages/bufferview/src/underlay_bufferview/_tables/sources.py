@@ -1,6 +1,6 @@
 """Finding the columns in whatever `view_table` is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -32,7 +32,8 @@ def fields_of(source: Any) -> tuple[list[Field], int]:
     else:
         raise TypeError(
             f"cannot view an object of type {type(source).__name__} as a table; pass an Arrow "
-            "table or stream, a DataFrame, a Hugging Face Dataset, or a dict of arrays"
+            "table or stream, a DataFrame, a Hugging Face Dataset, or a dict of arrays. Read a "
+            "file or a lazy query first, as with pyarrow.parquet.read_table(path) or x.collect()"
         )
     return [field(name, values) for name, values in pairs], len(source)
 
@@ -42,6 +43,9 @@ def _common_length(pairs: list[tuple[Any, Any]]) -> int:
     for name, values in pairs:
         if is_instance(values, "datasets", "Dataset"):
             raise TypeError(f"this is a dict of datasets; pass one of them, as x[{name!r}]")
+        if isinstance(values, Mapping):
+            lengths[name] = _common_length(list(values.items()))
+            continue
         try:
             lengths[name] = len(values if hasattr(values, "__len__") else _core.view(values))
         except TypeError:
@@ -67,12 +71,12 @@ def _deferred(name: str, find: Callable[[], list[ColumnView]]) -> Field:
 
 
 def _columns(name: str, values: Any, order: ColumnView | None) -> list[ColumnView]:
+    if isinstance(values, Mapping):  # a struct
+        return [c for key, part in values.items() for c in field(f"{name}.{key}", part)[1]()]
     if pandas.is_series(values):
         values = pandas.as_column(values)
     elif _holds_objects(values):
-        import pyarrow
-
-        values = pyarrow.array(values)
+        values = arrow_import.from_objects(values)
     if isinstance(values, _core.BufferView) or not arrow_import.has_arrays(values):
         return [ColumnView(name, partial(levels.of_view, _core.view(values)), order)]
     (schema, arrays), sizes = arrow_import.read(values), arrow_import.buffer_sizes(values)
@@ -85,7 +89,8 @@ def _columns(name: str, values: Any, order: ColumnView | None) -> list[ColumnVie
 def _holds_objects(values: Any) -> bool:
     if is_instance(values, "numpy", "ndarray"):
         return values.dtype.kind in "OUT" or is_instance(values, "numpy.ma", "MaskedArray")
-    return isinstance(values, list | tuple | range)
+    is_memory = _core.has_buffer(values) or arrow_import.has_arrays(values)
+    return isinstance(values, Sequence) and not (is_memory or isinstance(values, str))
 
 
 def _stream_fields(source: Any) -> tuple[list[Field], int]:

@@ -1,5 +1,6 @@
 """A table, and the dataset that a DataLoader reads batches from."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from operator import index
@@ -229,6 +230,13 @@ class TableView:
             1 if multiple_of is None else _at_least(1, multiple_of, "multiple_of"),
             side == "left",
         )
+        masks = [column.name for column in chosen if column.name.endswith("attention_mask")]
+        if masks and not isinstance(pad, Mapping) and pad != 0:
+            warnings.warn(
+                f"pad={pad!r} also fills the column {masks[0]!r}, so padding would be attended "
+                f"to; pass a dict with a pad for each column, as in pad={{'input_ids': {pad!r}}}",
+                stacklevel=3,
+            )
         each = zip(
             chosen,
             self._by_column(pad, 0, chosen),
