@@ -49,3 +49,18 @@ def test_clearing_jaxs_cache_is_enough(load):
         module.f(1)
     module.scale.clear_cache()
     assert module.f(1) == 3 and module.f.explain(1).hit
+
+
+@pytest.mark.parametrize(
+    "call", ["jax.jit(scale)(x)", "jax.lax.cond(True, scale, scale, x)", "partial(x)"]
+)
+def test_jax_keeps_its_trace_of_a_plain_function_too(load, call):
+    pytest.importorskip("jax")
+    source = PROGRAM.format(library="jax").replace("@jax.jit", "").replace("scale(x))", f"{call})")
+    source += "partial = jax.jit(jax.tree_util.Partial(scale))\n"
+    module = load("jitted", source)
+    assert module.f(1) == 2 and module.f.explain(1).hit
+    module.SCALE = 3
+    with pytest.warns(RuntimeWarning, match="may be out of date"):
+        module.f(10)
+    assert load("jitted", source + "SCALE = 3").f(10) == 30

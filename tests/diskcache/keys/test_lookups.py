@@ -33,9 +33,19 @@ def test_a_literal_name_is_followed(load, lookup):
         assert program.f() == number and program.f.explain().hit
 
 
-@pytest.mark.parametrize("lookup", ["pkgutil.resolve_name(name)", "fromimport(*name.split('.'))"])
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        "pkgutil.resolve_name(name)",
+        "fromimport(*name.split('.'))",
+        "hydra.utils.instantiate({'_target_': name, '_partial_': True})",
+    ],
+)
 def test_any_other_name_is_recorded_or_else_runs_uncached(load, lookup, recwarn):
     program = load("program", PROGRAM.format(lookup))
+    if lookup.startswith("hydra"):
+        program.hydra = pytest.importorskip("hydra")
+        recwarn.clear()
     for number in (1, 22):
         load("plugin", f"def run(): return {number}")
         assert program.f() == number

@@ -12,10 +12,12 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .._libraries.registry import loaded
 from .bytecode import Step, nested, steps
 from .definitions import LRU_CACHE, name_of, owner_of
 from .dependencies import Dependencies, Planner
 from .ignore import WHOLE, Paths, below
+from .plan import Plan
 from .symbols import symbols_of
 from .walker import Walker
 
@@ -41,12 +43,25 @@ def _helpers(dependencies: Dependencies) -> Iterator[tuple[Any, Paths, tuple[int
             yield helper, scope, (hits, misses) if size else None
     for helper, count in dependencies.walker.compiled:
         yield helper, dependencies.planner.scope, (0, count) if count else None
+    for tracers in loaded("TRACERS", "jax") if dependencies.libraries else ():
+        if any(library.top == "jax" for library in dependencies.libraries):
+            for helper in _traced(dependencies.plans, tracers):
+                yield helper, dependencies.planner.scope, (0, 1)
+
+
+def _traced(plans: list[Plan], tracers: frozenset[str]) -> Iterator[FunctionType]:
+    """Yield the user's functions that code may pass to a tracer, as in `jax.jit(step)(x)`."""
+    for plan in plans:
+        passed = {name for _, flow in plan.flows if flow.used & tracers for name in flow.passed}
+        for name, held in plan.held:
+            if name in passed and type(held) is FunctionType and id(held) in plan.identities:
+                yield held
 
 
 def watch_helpers(dependencies: Dependencies, key: bytes) -> None:
     """Note what each helper reads, the first time that it is seen to remember anything."""
     for helper, scope, counts in _helpers(dependencies):
-        is_jitted = not isinstance(helper, LRU_CACHE)
+        is_jitted = not isinstance(helper, LRU_CACHE | FunctionType)
         if counts is None:
             _memories.pop(helper, None)
             if is_jitted:
@@ -90,6 +105,11 @@ def _advice(helper: Any) -> str:
         return (
             f"`{name}` is under functools.cache, and remembers answers from before a change to "
             f"something that it reads. Make that its argument, or call `{name}.cache_clear()` first"
+        )
+    if isinstance(helper, FunctionType):
+        return (
+            f"JAX may have traced `{name}` with the values that its globals had before a change. "
+            f"Make them its arguments, or define `{name}` again"
         )
     clear = f", or call `{name}.clear_cache()` first" if hasattr(helper, "clear_cache") else ""
     return (

@@ -12,7 +12,8 @@ from weakref import WeakValueDictionary
 from .definitions import is_mutable, owner_of
 from .tokens import ATOMS, Token
 
-_KINDS = ("cached_property", "lazy_property")  # Many libraries have their own, by these names.
+# Many libraries have their own by the first two names. The last is an accessor of polars.
+_KINDS = ("cached_property", "lazy_property", "NameSpace")
 
 _watches: "WeakValueDictionary[int, Watch]" = WeakValueDictionary()
 _met: set[type] = set()

@@ -259,6 +259,9 @@ class _Trace:
         for alias in self.origins(callee) - callee if arguments else ():  # `ask = frame.query`
             if type(alias) is str and alias[0] == "." and alias[1:] in self.callees:
                 self.calls.append(Call(alias[1:], result, arguments))
+        if name.endswith("partial") and arguments:  # It may be given any text, now or later.
+            bound = {each.lstrip(".") for each in arguments[0] if type(each) is str}
+            self.calls += [Call(each, result, (result,)) for each in sorted(bound & self.callees)]
         if not callee.isdisjoint(self.comprehensions):
             self.stored[".0"] |= given
             result = callee

@@ -21,7 +21,7 @@ from .symbols import symbols_of
 
 NATIVE_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 LRU_CACHE = functools._lru_cache_wrapper
-_IMMUTABLE_TYPE = 1 << 8
+_NO_CONSTRUCTOR, _IMMUTABLE_TYPE = 1 << 7, 1 << 8  # Among a class's `__flags__`.
 # Each by its module and maker. torch puts its two around `torch.manual_seed`, `torch.jit.trace` and
 # more when its compiler loads, which making an optimizer is enough to cause.
 _INERT_WRAPPERS = {
@@ -45,6 +45,9 @@ class Transparent:
     _scope: Paths  # The variables that it ignores, and the mark of its own package.
 
 
+_CODE = (FunctionType, type, Transparent, LRU_CACHE, *NATIVE_METHODS)
+
+
 def is_definition(value: Any) -> bool:
     """Tell whether `value` is code, which a plan follows, and not data."""
     cls = type(value)  # Not `isinstance`, which a proxy can answer falsely.
@@ -54,8 +57,7 @@ def is_definition(value: Any) -> bool:
         return owner is None or isinstance(owner, ModuleType) or _starts(type(owner), unbound)
     if issubclass(cls, ModuleType):
         return not hasattr(cls, "__cache_key__")
-    kinds = (FunctionType, type, Transparent, LRU_CACHE, *NATIVE_METHODS)
-    return issubclass(cls, kinds) or _is_span(value)
+    return issubclass(cls, _CODE) or _is_span(value)
 
 
 def _starts(cls: type, prefixes: tuple[str, ...]) -> bool:
@@ -101,6 +103,8 @@ def module_name(name: object) -> str:
 
 def name_of(definition: Any) -> tuple[str, str]:
     """Return the module and the qualified name of any callable, or of a module."""
+    if type(definition) is type:  # The class of nearly every object in a key comes this way.
+        return module_name(getattr(definition, "__module__", None)), definition.__qualname__
     while isinstance(definition, functools.partial):
         definition = definition.func
     if isinstance(definition, ModuleType):
@@ -150,7 +154,12 @@ def is_native(cls: type) -> bool:
     """Tell whether a class is compiled, so that its instances hold more than their attributes."""
     new, init = vars(cls).get("__new__"), vars(cls).get("__init__")
     is_own = getattr(new, "__self__", None) is cls or getattr(init, "__objclass__", None) is cls
-    return not is_mutable(cls) or is_own or _starts(type(init), ("instancemethod", "nb_"))
+    # A class statement gives a dict or slots. A class in Rust may have neither, and no constructor.
+    is_bare = (
+        not (cls.__dictoffset__ or "__slots__" in vars(cls)) or cls.__flags__ & _NO_CONSTRUCTOR
+    )
+    is_bound = _starts(type(init), ("instancemethod", "nb_"))  # By pybind11 or nanobind.
+    return bool(not is_mutable(cls) or is_own or is_bare or is_bound)
 
 
 def owner_of(definition: Any) -> Library | None:
@@ -199,12 +208,10 @@ def is_foreign(value: Any) -> bool:
             value = value.func
         elif cls is property:
             value = value.fget
-        elif cls.__module__ == "pandas.core.accessor":  # As in `frame.mine.method()`.
-            value = getattr(value, "_accessor", None)
+        elif (held_code := offered(cls.__module__, "held_code")) and (held := held_code(value)):
+            value = held
         elif not callable(value):
             return False
-        elif cls.__module__ == "torch._ops":
-            value = getattr(offered("torch", "custom_op")(value), "_init_fn", None)
         elif not is_definition(value):
             return cls.__module__ == "unittest.mock" or _is_users(cls)
         elif (inner := see_through(value)) is not None:

@@ -8,12 +8,12 @@ from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._libraries.protocol import words
+from .._libraries.queries import NAME_LOOKUPS
 from .definitions import (
     exported_name,
     is_definition,
     is_foreign,
     module_name,
-    name_in_key,
     name_of,
     owner_of,
     unwrapped,
@@ -29,11 +29,6 @@ _SEES_GLOBALS = frozenset({"globals", "eval", "exec"})
 _NOTEBOOK_HISTORY = re.compile(r"_+|_i+|_i?\d+|_[iod]h|In|Out|exit|quit|open|get_ipython")
 # What `torch.compile` leaves in the globals of the code that it runs.
 _COMPILED = ("__compiled_", "__resume_at_", "__builtins_dict_", "__import_", "___")
-_NAME_LOOKUPS = {
-    ("pkgutil", "resolve_name"),
-    ("pydoc", "locate"),
-    ("underlay_helpers._objects", "fromimport"),
-}
 # Where a module is and how it was loaded; its warnings so far; and what `metadata.py` adds at need.
 _MODULE_NOISE = words("""
     __name__ __file__ __cached__ __path__ __package__ __spec__ __loader__ __builtins__
@@ -53,6 +48,10 @@ def variables_of(namespace: dict[str, Any]) -> list[str]:
         and not name.startswith(_COMPILED)
         and not (is_notebook and _NOTEBOOK_HISTORY.fullmatch(name))
     ]
+
+
+def _looks_up_names(function: FunctionType) -> bool:
+    return NAME_LOOKUPS.get(function.__name__) == name_of(function)[0].partition(".")[0]
 
 
 def _exists(module: str) -> bool:
@@ -222,7 +221,7 @@ class Resolver:
         if value is sys.modules or value is importlib.import_module or value is builtins.__import__:
             self._module_lookup(label.partition(" ")[2], read)
             return
-        if type(value) is FunctionType and name_in_key(value) in _NAME_LOOKUPS:
+        if type(value) is FunctionType and _looks_up_names(value):
             self._name_lookup(label.partition(" ")[2], read)
         if holder == "config" and at:
             self.draft.add_live(f"option {label.partition(' ')[2]}", value, at, skip)

@@ -9,7 +9,7 @@ from abc import ABCMeta, get_cache_token
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeVar
 
-from .._libraries.registry import loaded
+from .._libraries.registry import hook_for, loaded
 from .definitions import (
     LRU_CACHE,
     Transparent,
@@ -225,10 +225,12 @@ def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
 
 
 def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
+    if finish_class := hook_for(cls, "finish_class"):
+        finish_class(cls)
     guards, namespace, qualname = draft.guards, vars(cls), cls.__qualname__
     draft.add(f"class {qualname}", cls.__bases__, scope, f"{guards.name(cls)}.__bases__")
     draft.add(f"class {qualname}", type(cls), scope)
-    if cls.__name__ != qualname.rpartition(".")[2]:
+    if cls.__name__ not in (qualname, qualname.rpartition(".")[2]):
         draft.add(f"attribute {qualname}.__name__", cls.__name__, scope)
     if isinstance(cls, ABCMeta):
         guards.require(f"{guards.name(get_cache_token)}() == {get_cache_token()}")

@@ -7,8 +7,7 @@ from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
-from .._libraries.protocol import words
-from .._libraries.queries import QUERY_FUNCTIONS
+from .._libraries.queries import NAME_LOOKUPS, QUERY_FUNCTIONS
 from .bytecode import Step, code_digest, nested, steps
 from .dataflow import Flow, flow_of
 from .tokens import texts_in
@@ -16,7 +15,7 @@ from .tokens import texts_in
 _GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _CELL_LOADS = frozenset({"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
 _LOADS = _GLOBAL_LOADS | _CELL_LOADS | {"LOAD_FAST", "LOAD_FAST_CHECK"}
-_MODULE_LOOKUPS = words("import_module __import__ modules resolve_name locate fromimport")
+_MODULE_LOOKUPS = frozenset({"import_module", "__import__", "modules", *NAME_LOOKUPS})
 _SEES_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
 OWN_MODULE = "<own>"
@@ -28,9 +27,7 @@ class Read(NamedTuple):
 
     name: str
     attributes: tuple[str, ...] = ()
-    subject: str = (
-        ""  # In `import_module("x")` or `sys.modules["x"]`, the module that is asked for.
-    )
+    subject: str = ""  # The module that `import_module("x")` or `sys.modules["x"]` asks for.
 
 
 class Import(NamedTuple):

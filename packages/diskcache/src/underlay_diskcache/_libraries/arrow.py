@@ -7,14 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .protocol import (
-    GENERAL,
-    Array,
-    Columns,
-    Describer,
-    Fields,
-    digest_buffers,
-)
+from .protocol import GENERAL, Array, Columns, Describer, Fields, digest_buffers
 
 _ROWS = 1 << 16
 

@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from .protocol import Describer, Fields, Noise, left_out
+from .protocol import Describer, Fields, Noise, left_out, named
 
 _SECRETS = "*api*key* key *_key auth* *_auth *credential* *passw* *secret* sig *signature *token"
+_STOCK_TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport", "HTTPAdapter")
 
 
 def _is_secret(name: str) -> bool:
@@ -31,32 +32,34 @@ def _routes(routes: dict[str, Any]) -> Fields:
     """Keep the transports that are an address themselves, such as an application or a mock."""
     kept = {}
     for prefix, transport in routes.items():
-        is_stock = type(transport).__name__ in (
-            "HTTPTransport",
-            "AsyncHTTPTransport",
-            "HTTPAdapter",
-        )
         if socket := getattr(getattr(transport, "_pool", None), "_uds", None):
             kept[prefix] = socket
-        elif transport is not None and not is_stock:
+        elif transport is not None and type(transport).__name__ not in _STOCK_TRANSPORTS:
             kept[prefix] = transport
     return {"<routes>": kept}
 
 
+def _hooks(hooks: dict[str, Any]) -> Fields:
+    """Keep the functions that see each response, as they can change it."""
+    return {"<hooks>": hooks["response"]} if hooks.get("response") else {}
+
+
 def _requests(session: Any) -> Fields:
     parameters = session.params if isinstance(session.params, dict) else ()
-    return _address(None, parameters) | _routes(session.adapters)
+    return _address(None, parameters) | _routes(session.adapters) | _hooks(session.hooks)
 
 
 def _httpx(client: Any) -> Fields:
     mounts = {pattern.pattern: transport for pattern, transport in client._mounts.items()}
-    return _address(client.base_url, client.params) | _routes({"": client._transport, **mounts})
+    routes = _routes({"": client._transport, **mounts})
+    return _address(client.base_url, client.params) | routes | _hooks(client.event_hooks)
 
 
 def _service(client: Any) -> Fields:
     """Describe a client of OpenAI's or Anthropic's, which is made around one of httpx's."""
     routes = _routes({"": getattr(client._client, "_transport", None)})
-    return _address(client.base_url, client._custom_query) | routes
+    hooks = _hooks(getattr(client._client, "event_hooks", {}))
+    return _address(client.base_url, client._custom_query) | routes | hooks
 
 
 def _botocore(client: Any) -> Fields:
@@ -80,18 +83,17 @@ def _redis(client: Any) -> Fields:
     return {name: settings.get(name) for name in ("host", "port", "path", "db", "decode_responses")}
 
 
-def _host(connection: Any) -> Fields:
-    return {"host": connection.host, "port": connection.port}
-
-
 DESCRIBERS: dict[str, Describer] = {
     "aiohttp.ClientSession": lambda session: _address(session._base_url),
     "boto3.ServiceResource": _resource,
     "boto3.Session": lambda session: {"region": session.region_name},
     "botocore.BaseClient": _botocore,
+    "huggingface_hub.HfApi": named("endpoint"),
+    "huggingface_hub.InferenceClient": named("model", "provider"),
+    "huggingface_hub.AsyncInferenceClient": named("model", "provider"),
     "requests.HTTPAdapter": left_out,
     "requests.Session": _requests,
-    "urllib3.ConnectionPool": _host,
+    "urllib3.ConnectionPool": named("host", "port"),
     "urllib3.PoolManager": left_out,
     **dict.fromkeys(("httpx.BaseClient", "httpx2.BaseClient"), _httpx),
     **dict.fromkeys(("openai.BaseClient", "anthropic.BaseClient"), _service),

@@ -5,9 +5,13 @@ The private attributes are those of JAX 0.10. Without one, a jitted function has
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
-from .protocol import COMPILED, Describer, Fields, Noise
+from .protocol import COMPILED, Describer, Fields, Noise, named, words
+
+# Each keeps its trace of a function for as long as that function lives, whoever calls it next.
+TRACERS = words("jit pmap checkpoint remat scan cond switch while_loop fori_loop")
 
 _SWITCHES = {
     "jax_enable_x64": False,
@@ -27,12 +31,16 @@ def modes(_is_users: Callable[[type], bool]) -> dict[str, Any]:
 
 def _jitted(function: Any) -> Fields:
     fields = {name: getattr(function._jit_info, name) for name in _OPTIONS.split()}
-    if str(getattr(function._fun, "__module__", "")).startswith("jax."):
+    home = str(getattr(function._fun, "__module__", ""))
+    if home.startswith("jax.") and not isinstance(function._fun, partial):
         return {"__wrapped__": function._fun, **fields}  # As most of `jax.numpy` is.
     return {"__wrapped__": function._fun, **fields, COMPILED: function._cache_size()}
 
 
-DESCRIBERS: dict[str, Describer] = {"jaxlib.PjitFunction": _jitted}
+DESCRIBERS: dict[str, Describer] = {
+    "jaxlib.PjitFunction": _jitted,
+    "jaxlib.Device": named("platform", "id"),
+}
 
 NOISE: Noise = {
     "jaxlib.PjitFunction": {
@@ -47,6 +55,8 @@ def tracing(arguments: Iterable[Any]) -> str | None:
     jax: Any = sys.modules["jax"]
     if not hasattr(jax, "tree") or not hasattr(jax, "core"):  # It is still being imported.
         return None
+    if getattr(sys.modules.get("jax._src.core"), "trace_state_clean", bool)():
+        return None  # Without this name, every call's arguments are searched.
     try:
         leaves = jax.tree.leaves(arguments)
     except Exception:  # Such as a dict whose keys cannot be sorted, which JAX did not make.

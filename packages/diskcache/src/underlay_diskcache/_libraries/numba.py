@@ -5,7 +5,7 @@ The private attributes are those of numba 0.68. Without one, the function has no
 
 from typing import Any
 
-from .protocol import COMPILED, Describer, Fields
+from .protocol import COMPILED, Describer, Fields, named
 
 
 def _dispatcher(function: Any) -> Fields:
@@ -34,5 +34,9 @@ DESCRIBERS: dict[str, Describer] = {
     "numba.Dispatcher": _dispatcher,
     "numba.DUFunc": _vectorized,
     "numba.GUFunc": _vectorized,
-    "numba.Type": lambda kind: {"name": kind.name},
+    "numba.Type": named("name"),
+    # The name of a jitted class's type holds an address.
+    "numba.ClassType": named("struct", "jit_methods", "jit_props", "jit_static_methods"),
+    "numba.List": lambda items: {"<items>": list(items), "type": str(items._list_type)},
+    "numba.Dict": lambda items: {"<items>": dict(items), "type": str(items._dict_type)},
 }

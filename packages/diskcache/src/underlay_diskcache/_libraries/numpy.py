@@ -8,17 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import (
-    Array,
-    Columns,
-    Describer,
-    Fields,
-    Unkeyable,
-    digest_buffers,
-    extent,
-)
+from .protocol import Array, Columns, Describer, Fields, Unkeyable, digest_buffers, extent
 
 _PIECE = 1 << 22
+_NUMBERS = "?bhilqBHILQefdFD"
 # Only these reach `np.dtype`, whose own parser also takes object pointers and much else.
 _SIMPLE = re.compile(r"[<>|](?:[biufcSUV]\d{1,10}|[mM]8(?:\[(?:[1-9]\d{0,8})?[A-Za-z]{1,2}\])?)")
 _EXTENSION = re.compile(r"ml_dtypes\.((?:b?float|b?complex|u?int)\d\w*)")
@@ -49,6 +42,8 @@ def values_of(array: Any) -> Any:
         return array.reshape(-1).tolist()
     if dtype.char in "gG":  # A long double has padding of its own.
         return array.astype(str).reshape(-1).tolist()
+    if dtype.char in _NUMBERS and array.flags.c_contiguous:
+        return digest_buffers([array])
     return digest_buffers(_pieces(array) if array.nbytes else ())
 
 
@@ -81,7 +76,7 @@ def _masked(array: Any) -> Fields:
 
 
 def _scalar(value: Any) -> Fields:
-    is_simple = value.dtype.char in "?bhilqBHILQefdFD"
+    is_simple = value.dtype.char in _NUMBERS
     return {"<value>": value.tobytes().hex()} if is_simple else _array(value)
 
 

@@ -1,8 +1,8 @@
 """pandas objects: labels, types and values, however the blocks happen to be laid out."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timezone
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,14 @@ def _column(values: Any) -> Any:
     return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
 
 
+def _assigned(table: Any) -> Fields:
+    """What the user has assigned, as in `frame.name = "train"`. pandas keeps accessors there."""
+    cls, present = type(table), vars(table).items()
+    return {name: part for name, part in present if name[0] != "_" and not hasattr(cls, name)}
+
+
 def _shared(table: Any) -> Fields:
-    extras = {name: getattr(table, name, None) for name in table._metadata}
-    # What the user has assigned, as in `frame.name = "train"`. pandas keeps accessors there too.
-    for name, part in vars(table).items():
-        if not name.startswith("_") and not hasattr(type(table), name):
-            extras[name] = part
+    extras = {name: getattr(table, name, None) for name in table._metadata} | _assigned(table)
     duplicates = table.flags.allows_duplicate_labels
     return {"index": table.index, "attrs": table.attrs, "<duplicates>": duplicates, **extras}
 
@@ -49,11 +51,20 @@ def _index(index: Any) -> Fields:
         "<values>": values,
         "freq": getattr(index, "freqstr", None),
     }
-    if calendar := getattr(getattr(index, "freq", None), "weekmask", None):  # Its name lacks these.
-        fields["<calendar>"] = (calendar, index.freq.holidays)
+    if fields["freq"] and not isinstance(index, pd.PeriodIndex) and _has_options(index.freq):
+        fields["freq"] = index.freq
     if getattr(index, "sortorder", None) is not None:
         fields["sortorder"] = index.sortorder
     return fields
+
+
+@lru_cache(maxsize=256)
+def _has_options(offset: Any) -> bool:
+    """Tell whether an offset is more than its name says, as one with holidays or hours is."""
+    try:
+        return bool(pd.tseries.frequencies.to_offset(offset.freqstr) != offset)
+    except ValueError:  # The name of a `DateOffset` spells out the rest.
+        return bool(offset.normalize)
 
 
 def _extension(array: Any) -> Fields:
@@ -75,6 +86,12 @@ def _extension(array: Any) -> Fields:
     return {**fields, "<missing>": missing, "<values>": present}
 
 
+def held_code(value: Any) -> Any:
+    """Return the class behind an accessor, as in `frame.mine.method()`."""
+    is_accessor = type(value).__module__ == "pandas.core.accessor"
+    return getattr(value, "_accessor", None) if is_accessor else None
+
+
 DESCRIBERS: dict[str, Describer] = {
     "pandas.DataFrame": _frame,
     "pandas.Series": _series,
@@ -83,7 +100,7 @@ DESCRIBERS: dict[str, Describer] = {
 }
 NOISE: Noise = {
     f"pandas.{name}": {"_cache": "what it has worked out from the rest"}
-    for name in ("SelectionMixin", "ExtensionArray", "Index")
+    for name in ("SelectionMixin", "BaseGrouper", "Grouping", "ExtensionArray", "Index")
 }
 
 
@@ -191,20 +208,31 @@ COLUMNS = Columns(
 )
 
 
-def reduce(value: Any) -> tuple[Any, ...] | None:
-    """Pickle a table with columns of its own, if it shares them under copy-on-write.
+# Entries
 
-    pandas copies such a column before a write, but only while it knows of the sharing, and no
-    pickle holds that. `_mgr` is tested on pandas 2 and 3; without its parts, we always copy.
-    """
-    if not isinstance(value, pd.DataFrame | pd.Series):
+
+def reduce(value: Any) -> tuple[Any, ...] | None:
+    """Pickle a table with the attributes that the user gave it, and with columns of its own."""
+    if not isinstance(value, _LABELLED):
         return None
-    if int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True:
-        return None  # Its views are plain views, and come back as such.
-    with suppress(AttributeError):
-        if not any(block.refs.has_reference() for block in value._mgr.blocks):
-            return None
+    assigned, is_shared = _assigned(value), _copies_on_write(value)
+    if not (assigned or is_shared):
+        return None
     maker, arguments, state, *rest = value.__reduce_ex__(5)
-    if type(state) is not dict or "_mgr" not in state:
-        return value.copy().__reduce_ex__(5)  # type: ignore[no-any-return]
-    return maker, arguments, {**state, "_mgr": value._mgr.copy(deep=True)}, *rest
+    if type(state) is not dict or "_mgr" not in state:  # A subclass has its own kind of state.
+        return (value.copy() if is_shared else value).__reduce_ex__(5)  # type: ignore[no-any-return]
+    return maker, arguments, {**state, **assigned, "_mgr": value._mgr.copy(deep=is_shared)}, *rest
+
+
+def _copies_on_write(table: Any) -> bool:
+    """Tell whether a table shares a column that pandas would copy before a write.
+
+    It does so only while it knows of the sharing, and no pickle holds that. `_mgr` is tested on
+    pandas 2 and 3; without its parts, we take every table to be shared.
+    """
+    if int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True:
+        return False  # Its views are plain views, and come back as such.
+    try:
+        return any(block.refs.has_reference() for block in table._mgr.blocks)
+    except AttributeError:
+        return True

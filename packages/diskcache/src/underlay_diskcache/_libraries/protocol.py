@@ -1,20 +1,6 @@
 """What a library's file may offer to the engine, and all of the engine that it may use.
 
-Every part is optional. docs/diskcache/libraries.md describes each, with an example.
-
-Keys
-    `DESCRIBERS`, a table of functions by `"package.Class"`. Each returns an object's `Fields`, or
-    `None` to leave it to the general rule. `NOISE`, by the same names, gives the attributes that
-    are left out, each with the reason. `is_derived(name, value)` tells the same of the attributes
-    of a user's subclass itself. `modes()` returns the global switches that are set.
-Entries
-    `reduce(value)` returns an `Array`, or a builder's name and arguments, or `None` to leave the
-    value to pickle. `parse_dtype` and `load` make the array again, and `build_KIND` is the builder
-    `"file.KIND"`. `autograd_error(result)` says why a copy of a result would not do.
-Rows, for `each=`
-    `COLUMNS`, the `Columns` of its arrays and tables. `thread_modes()` returns `None`, or what
-    gives a worker the switches that this thread has set: a context manager's maker, which pickles.
-    `digest_finder` lets NumPy speed up the search for many items' rows.
+docs/diskcache/libraries.md describes each part, with an example. All are optional.
 """
 
 import math
@@ -64,6 +50,11 @@ def words(text: str) -> frozenset[str]:
 def left_out(_value: Any) -> Fields:
     """Describe something that has no bearing on a result."""
     return {}
+
+
+def named(*names: str) -> Callable[[Any], Fields]:
+    """Return the describer for objects of which only these attributes count."""
+    return lambda value: {name: getattr(value, name) for name in names}
 
 
 def attributes(value: Any) -> Fields:

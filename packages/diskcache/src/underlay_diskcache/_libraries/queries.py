@@ -1,6 +1,6 @@
-"""The library functions that look up the names in a text among their caller's variables.
+"""The library functions that look up the names in a text: their caller's variables, or any code.
 
-This is a table and not a hook in each library's file, since it is needed before they are imported.
+These are tables and not hooks in each library's file, as they are needed before it is imported.
 """
 
 from collections.abc import Callable
@@ -39,3 +39,11 @@ LANGUAGES = [
 ]
 
 QUERY_FUNCTIONS = frozenset(name for each in LANGUAGES for name in each.functions.split())
+
+# The functions that import whatever a dotted name leads to, each with its package.
+NAME_LOOKUPS = {
+    "fromimport": "underlay_helpers",
+    "locate": "pydoc",
+    "resolve_name": "pkgutil",
+    **dict.fromkeys(("instantiate", "get_class", "get_method", "get_object"), "hydra"),
+}

@@ -12,7 +12,8 @@ from .protocol import words
 # Each file, and the top-level packages that it knows. Stored entries hold the names of the files.
 LIBRARIES = {
     "arrow": "pyarrow",
-    "clients": "aiohttp anthropic boto3 botocore httpx httpx2 openai redis requests urllib3",
+    "clients": """aiohttp anthropic boto3 botocore httpx httpx2 huggingface_hub openai redis
+        requests urllib3""",
     "datasets": "datasets",
     "ipython": "IPython",
     "jax": "jax jaxlib",

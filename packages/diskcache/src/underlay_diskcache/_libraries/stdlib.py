@@ -15,6 +15,7 @@ from .protocol import (
     attributes,
     digest_buffers,
     left_out,
+    named,
 )
 
 _LEFT_OUT = """
@@ -23,10 +24,6 @@ _LEFT_OUT = """
     asyncio.Lock asyncio.Condition asyncio.Semaphore multiprocessing.SemLock
     multiprocessing.Condition filelock.BaseFileLock ipykernel.OutStream
 """
-
-
-def _named(*names: str) -> Callable[[Any], Fields]:
-    return lambda value: {name: getattr(value, name) for name in names}
 
 
 def _with_attributes(describer: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
@@ -45,9 +42,8 @@ def _method(method: Any) -> Fields:
 
 def _in_memory(stream: Any) -> Fields:
     """A stream's state ends in `None` or `{}`, by whether anyone has looked at its attributes."""
-    state: Any = (io.BytesIO if isinstance(stream, io.BytesIO) else io.StringIO).__getstate__(
-        stream
-    )
+    base: Any = io.BytesIO if isinstance(stream, io.BytesIO) else io.StringIO
+    state = base.__getstate__(stream)
     return {GENERAL: True, **({"<state>": (*state[:-1], None)} if state[-1] == {} else {})}
 
 
@@ -88,6 +84,12 @@ def _type_variable(variable: Any) -> Fields:
     return {"__name__": variable.__name__, **{name: part for name, part in limits.items() if part}}
 
 
+def _pool(pool: Any) -> Fields:
+    """A pool counts by how its workers start. Its queue and its threads come and go."""
+    names = ("_initializer", "_initargs", "_create_worker_context")
+    return {name: vars(pool)[name] for name in names if name in vars(pool)}
+
+
 def _items(mapping: Any) -> Fields:
     return {"<items>": dict(mapping)}
 
@@ -97,10 +99,7 @@ def _listed(values: Any) -> Fields:
 
 
 DESCRIBERS: dict[str, Describer] = {
-    **dict.fromkeys(
-        _LEFT_OUT.split(),
-        left_out,
-    ),
+    **dict.fromkeys(_LEFT_OUT.split(), left_out),
     **dict.fromkeys(
         ("builtins.method", "builtins.builtin_function_or_method", "builtins.method-wrapper"),
         _method,
@@ -110,18 +109,18 @@ DESCRIBERS: dict[str, Describer] = {
     **dict.fromkeys(("weakref.WeakKeyDictionary", "weakref.WeakValueDictionary"), _items),
     **dict.fromkeys(("builtins.memoryview", "mmap.mmap"), _buffer),
     **dict.fromkeys(("builtins.bytearray", "array.array"), _with_attributes(_buffer)),
-    **dict.fromkeys(("builtins.staticmethod", "builtins.classmethod"), _named("__func__")),
+    **dict.fromkeys(("builtins.staticmethod", "builtins.classmethod"), named("__func__")),
     **dict.fromkeys(
         ("builtins.set", "builtins.frozenset"),
         lambda members: {"<members>": set(members), **attributes(members)},
     ),
     **dict.fromkeys(
         ("functools.partial", "functools.partialmethod"),
-        _with_attributes(_named("func", "args", "keywords")),
+        _with_attributes(named("func", "args", "keywords")),
     ),
-    "builtins.property": _with_attributes(_named("fget", "fset", "fdel")),
-    "functools.cached_property": _named("func"),
-    "functools.singledispatchmethod": _named("dispatcher"),
+    "builtins.property": _with_attributes(named("fget", "fset", "fdel")),
+    "functools.cached_property": named("func"),
+    "functools.singledispatchmethod": named("dispatcher"),
     **dict.fromkeys(
         ("collections._tuplegetter", "_collections._tuplegetter"),  # Without its docstring.
         lambda getter: {"<index>": getter.__reduce__()[1][0]},
@@ -129,21 +128,22 @@ DESCRIBERS: dict[str, Describer] = {
     "unittest.NonCallableMock": lambda mock: {
         UNCACHED: f"it uses {mock!r}, and a hit would leave no record of a call on a mock"
     },
+    **dict.fromkeys(("concurrent.ThreadPoolExecutor", "concurrent.ProcessPoolExecutor"), _pool),
     "builtins.BaseException": _exception,
-    "http.HTTPConnection": _named("host", "port"),
-    **dict.fromkeys(("_ctypes.CField", "ctypes.CField"), _named("offset", "size")),
+    "http.HTTPConnection": named("host", "port"),
+    **dict.fromkeys(("_ctypes.CField", "ctypes.CField"), named("offset", "size")),
     # As a decorator, it makes a new generator for each call. Once entered, it has no `func`.
-    "contextlib._GeneratorContextManagerBase": _named("func", "args", "kwds"),
-    "tqdm.tqdm": _named("iterable"),
+    "contextlib._GeneratorContextManagerBase": named("func", "args", "kwds"),
+    "tqdm.tqdm": named("iterable"),
     "enum.Enum": _member,
-    **dict.fromkeys(("typing.ForwardRef", "annotationlib.ForwardRef"), _named("__forward_arg__")),
+    **dict.fromkeys(("typing.ForwardRef", "annotationlib.ForwardRef"), named("__forward_arg__")),
     "typing.TypeVar": _type_variable,
-    "typing.ParamSpec": _named("__name__"),
-    "re.Match": _named("re", "string", "regs", "pos", "endpos"),
-    "_json.Scanner": _named(
+    "typing.ParamSpec": named("__name__"),
+    "re.Match": named("re", "string", "regs", "pos", "endpos"),
+    "_json.Scanner": named(
         "strict", "object_hook", "object_pairs_hook", "parse_float", "parse_int", "parse_constant"
     ),
-    "_struct.Struct": _named("format"),
+    "_struct.Struct": named("format"),
     **dict.fromkeys(("_io.BytesIO", "_io.StringIO"), _in_memory),
     "_io.TextIOWrapper": _stream,
     "_thread._local": lambda local: dict(vars(local)),

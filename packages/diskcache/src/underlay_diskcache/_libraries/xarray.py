@@ -6,6 +6,7 @@ from .numpy import values_of
 from .protocol import GENERAL, Describer, Fields
 
 _PIECE = 1 << 24
+_LAZY = ("MemoryCachedArray", "CopyOnWriteArray", "LazilyIndexedArray")
 
 
 def _settled(value: Any) -> Fields:
@@ -21,11 +22,7 @@ def _settled(value: Any) -> Fields:
 
 def _variable(variable: Any) -> Fields:
     fields = _settled(variable)
-    if type(variable._data).__name__ in (
-        "MemoryCachedArray",
-        "CopyOnWriteArray",
-        "LazilyIndexedArray",
-    ):
+    if type(variable._data).__name__ in _LAZY:
         # Slices are read afresh, so the variable itself stays lazy, and memory stays bounded.
         count = len(variable) if variable.ndim else 0
         rows = max(1, _PIECE * count // max(1, variable.nbytes))
@@ -33,6 +30,11 @@ def _variable(variable: Any) -> Fields:
         digests = [values_of(piece.values) for piece in (pieces if variable.ndim else [variable])]
         fields["_data"] = (str(variable.dtype), variable.shape, digests)
     return fields
+
+
+def held_code(value: Any) -> Any:
+    """Return the class behind an accessor, as in `dataset.mine.method()`."""
+    return value._accessor if type(value).__name__ == "_CachedAccessor" else None
 
 
 DESCRIBERS: dict[str, Describer] = {

@@ -14,7 +14,7 @@ from .entries import parse_dtype as parse_dtype
 from .entries import reduce as reduce
 from .keys import DESCRIBERS as DESCRIBERS
 from .keys import NOISE as NOISE
-from .keys import custom_op as custom_op
+from .keys import held_code as held_code
 from .modes import modes as modes
 from .rows import COLUMNS as COLUMNS
 from .rows import thread_modes as thread_modes

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from ..._runtime.errors import AutogradError
+from .keys import GRADIENT_HOOKS
 
 _GRAPH_NAMES = frozenset({"grad", "backward", "grad_fn", "autograd"})
-_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _REQUIRES_GRAD = (
     "it holds a tensor that requires grad, and a hit would cut its gradient. Compute it under "
     "torch.no_grad(), or detach() it"
@@ -94,7 +94,7 @@ def copy_error(copies: list[Any], given: list[Any]) -> AutogradError | None:
     made = set(map(id, _tensors(modules))).difference(map(id, _tensors(given)))
     if not made.issuperset(map(id, leaves)):
         return AutogradError(_REQUIRES_GRAD)
-    if any(getattr(leaf, name, True) for leaf in leaves for name in _HOOKS):
+    if any(getattr(leaf, name, True) for leaf in leaves for name in GRADIENT_HOOKS):
         return AutogradError(
             "it holds a tensor with a gradient hook, which a hit would lack. Register the hook "
             "outside the function"

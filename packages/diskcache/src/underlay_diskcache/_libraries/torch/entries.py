@@ -7,10 +7,7 @@ import torch
 
 from ..._runtime.errors import AutogradError
 from ..._runtime.scope import current_scope
-from ..protocol import (
-    MOST_DIMENSIONS,
-    Array,
-)
+from ..protocol import MOST_DIMENSIONS, Array
 
 # Listed, because making a tensor of a quantized type from raw bytes can crash the process.
 _RAW = """

@@ -7,18 +7,12 @@ from typing import Any
 
 import torch
 
-from ..protocol import (
-    Describer,
-    Fields,
-    Noise,
-    digest_buffers,
-    left_out,
-)
+from ..protocol import Describer, Fields, Noise, digest_buffers, left_out, named
 
 _PIECE = 1 << 24
 _MEMBERS = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_GRADIENT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+GRADIENT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _HOOK_FLAGS = (
     "_forward_pre_hooks_with_kwargs",
     "_forward_hooks_with_kwargs",
@@ -45,7 +39,8 @@ def _pieces(tensor: Any) -> Iterator[Any]:
             tensor = tensor.resolve_conj().resolve_neg().contiguous().cpu()
         if size and not tensor.data_ptr():
             raise ValueError("the tensor has no storage")
-        if size and (tensor.storage_offset() * tensor.element_size() + size) > _capacity(tensor):
+        end = tensor.storage_offset() * tensor.element_size() + size
+        if size and end > tensor.untyped_storage().nbytes():
             raise ValueError("the tensor's storage has been freed")
         yield (ctypes.c_char * size).from_address(tensor.data_ptr()) if size else b""
     elif len(tensor) == 1:
@@ -53,10 +48,6 @@ def _pieces(tensor: Any) -> Iterator[Any]:
     else:
         for piece in tensor.split(max(1, _PIECE * len(tensor) // size)):
             yield from _pieces(piece)
-
-
-def _capacity(tensor: Any) -> int:
-    return int(tensor.untyped_storage().nbytes())
 
 
 def _values(tensor: Any) -> Any:
@@ -100,7 +91,7 @@ def _tensor(tensor: Any) -> Fields:
     }
     if (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not None:
         fields["grad"] = tensor.grad
-    for name in _GRADIENT_HOOKS if tensor.requires_grad else ():
+    for name in GRADIENT_HOOKS if tensor.requires_grad else ():
         if hooks := _hooks({name: getattr(tensor, name) or {}}, name):
             fields[name] = hooks
     if not tensor.is_nested:
@@ -139,14 +130,20 @@ def _scripted(module: Any) -> Fields:
     return {"<archive>": archive.getvalue()}
 
 
-def custom_op(operator: Any) -> Any:
+def _custom_op(operator: Any) -> Any:
     """Return the `torch.library.custom_op` behind something in `torch.ops`, or `None`."""
     packet = vars(operator).get("_overloadpacket", operator)
     return torch._library.custom_ops.OPDEFS.get(vars(packet).get("_qualified_op_name", ""))
 
 
 def _operator(operator: Any) -> Fields:
-    return {"<name>": str(operator), "<definition>": custom_op(operator)}
+    return {"<name>": str(operator), "<definition>": _custom_op(operator)}
+
+
+def held_code(value: Any) -> Any:
+    """Return the Python function behind something in `torch.ops`, if it has one."""
+    is_operator = type(value).__module__ == "torch._ops" and callable(value)
+    return getattr(_custom_op(value), "_init_fn", None) if is_operator else None
 
 
 def _compiled(module: Any) -> Fields:
@@ -162,23 +159,22 @@ def _compiled(module: Any) -> Fields:
 
 DESCRIBERS: dict[str, Describer] = {
     "torch.Tensor": _tensor,
-    "torch.UninitializedTensorMixin": lambda tensor: {"requires_grad": tensor.requires_grad},
+    "torch.UninitializedTensorMixin": named("requires_grad"),
     "torch.Module": describe_module,
     "torch.OptimizedModule": _compiled,
     "torch.ScriptModule": _scripted,
     "torch.ScriptFunction": _scripted,
-    **dict.fromkeys(("torch.finfo", "torch.iinfo"), lambda limits: {"dtype": limits.dtype}),
+    **dict.fromkeys(("torch.finfo", "torch.iinfo"), named("dtype")),
+    "torch._InverseTransform": named("_inv"),  # Its pickle drops the transform that it inverts.
     "torch.RemovableHandle": left_out,
     "torch.Generator": lambda generator: {"<state>": generator.get_state()},
     **dict.fromkeys(("torch.OpOverload", "torch.OpOverloadPacket"), _operator),
     "torch.CustomOpDef": lambda definition: dict(vars(definition)),
     # As decorators these keep the mode that they last replaced.
     "torch.no_grad": left_out,
-    "torch.inference_mode": lambda context: {"mode": context.mode},
-    "torch.set_grad_enabled": lambda context: {"mode": context.mode},
-    "torch.autocast": lambda context: {
-        name: getattr(context, name) for name in ("device", "fast_dtype", "_enabled")
-    },
+    "torch.inference_mode": named("mode"),
+    "torch.set_grad_enabled": named("mode"),
+    "torch.autocast": named("device", "fast_dtype", "_enabled"),
 }
 
 _BY_TRANSFORMERS = {

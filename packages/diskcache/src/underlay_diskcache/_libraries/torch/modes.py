@@ -82,9 +82,8 @@ def _switches() -> dict[str, Callable[[], Any]]:
     found["matmul"] = _matmul_precision
     found["mha fast path"] = torch.backends.mha.get_fastpath_enabled
     found["opt_einsum"] = _einsum
-    found["flush_denormal"] = lambda: (
-        _SMALLEST / 2 == 0
-    )  # It has no getter, and holds for Python too.
+    # It has no getter, but it holds for Python's own arithmetic too.
+    found["flush_denormal"] = lambda: _SMALLEST / 2 == 0
     return {name: getter for name, getter in found.items() if getter}
 
 
