@@ -1,5 +1,7 @@
 """The work for a key grows no faster than the code and the values in it."""
 
+import dataclasses
+
 import pytest
 
 from underlay_diskcache import memoize
@@ -56,3 +58,39 @@ def test_an_array_that_the_items_share_is_hashed_once(monkeypatch):
     assert first.explain([{"n": 2, "table": shared.copy()}]).hit
     shared[-1] = 1
     assert not first.explain([{"n": 2, "table": shared}]).hit
+
+
+@dataclasses.dataclass
+class Entry:
+    value: object
+
+
+class Holder:
+    def __init__(self, held):
+        self.held = held
+
+
+def item_keys(items):
+    key = memoize(lambda: None)._keyer.key((), {})
+    return key.of_items(items, "items", frozenset(), None)
+
+
+@pytest.mark.parametrize("hold", [list, Holder])
+def test_a_nested_container_that_the_items_share_is_not_walked_for_each(monkeypatch, hold):
+    shared = hold([{"entry": Entry([n])} for n in range(100)])
+    described = counting(monkeypatch, walker, "describe")
+    item_keys([{"n": n, "shared": shared} for n in range(100)])
+    assert len(described) < 1000
+
+
+def test_an_items_key_does_not_depend_on_what_it_shares_with_others():
+    rows, one, other = [[Entry(n)] for n in range(40)], Holder(0), Holder(0)
+    namesake = dataclasses.make_dataclass("Entry", ["value"])
+    namesake.__module__ = __name__
+    loop, chain = [*rows], None
+    loop.append(loop)
+    for _ in range(2000):
+        chain = [chain]
+    large = [rows, [*rows, one], loop, chain, Holder(rows), [*rows, item_keys]]
+    items = [(first, each, one) for each in large for first in (0, other, namesake(0), each, rows)]
+    assert item_keys(items) == [item_keys([item])[0] for item in items]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._libraries.registry import adapter
 from .._runtime.errors import MISSING
-from .._runtime.scope import current_scope
+from .._runtime.scope import current_scope, needed_scope
 
 # The builders that an unsigned entry may call, with the exact types of their arguments (None: any).
 PLAIN: dict[str, tuple[type | None, ...]] = {
@@ -62,6 +62,8 @@ def _reference(name: bytes, copy: bytes | None, arrays: list[Any]) -> Any:
     """An object that the call was given. Its `copy` is for loading the entry with no call."""
     scope = current_scope.get()
     found = scope.resolve(name) if scope else None
+    if scope is None:
+        needed_scope.set(True)
     if found is None or (found is MISSING and copy is None):
         raise LookupError("it holds an object that its call was given, so only that call has it")
     return pickle.loads(copy or b"", buffers=arrays) if found is MISSING else found

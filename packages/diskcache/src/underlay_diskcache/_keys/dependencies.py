@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._libraries.registry import WITH_MODES, loaded
 from .dataflow import Flow
 from .definitions import is_definition, look_up, name_of, owner_of
-from .global_state import bearing_on, surroundings
+from .global_state import affecting, patches_and_settings
 from .ignore import NOTHING, WHOLE, Paths, below
 from .installed import Library
 from .metadata import ASKING, Part, metadata, reads_metadata
@@ -70,6 +71,23 @@ def _is_passing(definition: Any) -> bool:
     return any(sys.getsizeof(each) > 1000 if type(each) in ATOMS else True for each in held)
 
 
+class _Facts(NamedTuple):
+    """What follows from the libraries in a key."""
+
+    versions: list[tuple[str, str]]
+    with_modes: list[str]
+    reads_metadata: bool
+
+
+@lru_cache(maxsize=256)
+def _facts(libraries: frozenset[Library]) -> _Facts:
+    return _Facts(
+        sorted({version for library in libraries for version in library.versions}),
+        [name for name in WITH_MODES if any(name in library.reaches for library in libraries)],
+        any(map(reads_metadata, libraries)),
+    )
+
+
 class Dependencies:
     """The code behind a walker's values, what that code reads, and so on until nothing is new."""
 
@@ -80,7 +98,7 @@ class Dependencies:
         self.plans: list[Plan] = []
         self.parts: list[tuple[str, Token]] = []
         self.libraries: set[Library] = set(base.libraries) if base else set()
-        self.surroundings: tuple[Any, Any] = base.surroundings if base else ((), ())
+        self.patches_and_settings: tuple[Any, Any] = base.patches_and_settings if base else ((), ())
         self.arguments: tuple[Any, dict[str, Any]] = (None, {})  # The function, and its own.
         self.is_fixed = True  # Whether the plans' guards and values would show any change.
         self._added: set[object] = set(base._added) if base else set()
@@ -118,7 +136,7 @@ class Dependencies:
         if plan.identities:
             self._repeats += len(self._read & plan.identities)
             self._read |= plan.identities
-        for (label, skip), value in zip(plan.live, values, strict=True):
+        for (label, skip), value in zip(plan.live, values, strict=True) if values else ():
             self.add(label, value, skip)
 
     def complete(self, ambient: bool = True) -> bytes:
@@ -163,29 +181,30 @@ class Dependencies:
 
     def versions(self) -> list[tuple[str, str]]:
         """Return the version of each distribution in use."""
-        return sorted({version for library in self.libraries for version in library.versions})
+        return _facts(frozenset(self.libraries)).versions
 
     def blind_spot(self) -> str | None:
         """Return why no key can cover this code, if none can."""
-        found = (plan.blind_spot for plan in self.plans if plan.blind_spot)
-        return next(found, self.walker.blind_spot)
+        for plan in self.plans:
+            if plan.blind_spot:
+                return plan.blind_spot
+        return self.walker.blind_spot
 
     def _indirect(self) -> Iterator[Part]:
         """Yield what no code names: patches, settings, modes and metadata."""
-        libraries = self.libraries
+        libraries, facts = self.libraries, _facts(frozenset(self.libraries))
         if libraries:
-            self.surroundings = surroundings()
-            if any(self.surroundings):
-                for label, value in bearing_on(libraries, *self.surroundings):
+            self.patches_and_settings = patches_and_settings()
+            if any(self.patches_and_settings):
+                for label, value in affecting(libraries, *self.patches_and_settings):
                     yield (label, id(value)), label, value
-            for package in WITH_MODES:
-                if any(package in library.reaches for library in libraries):
-                    self.is_fixed = False
-                    for modes in loaded("modes", package):
-                        for name, value in modes(lambda cls: owner_of(cls) is None).items():
-                            yield name, f"mode {name}", value
+            if facts.with_modes:
+                self.is_fixed = False
+                for modes in loaded("modes", *facts.with_modes):
+                    for name, value in modes(lambda cls: owner_of(cls) is None).items():
+                        yield name, f"mode {name}", value
         plans = self._base.plans + self.plans if self._base else self.plans
-        has_reader = any(map(reads_metadata, libraries))
+        has_reader = facts.reads_metadata
         for plan in plans:
             if has_reader or plan.lists_attributes or not plan.names.isdisjoint(ASKING):
                 asked = {name for each in plans for name in each.names & ASKING}

@@ -14,12 +14,12 @@ def _ask(package: str, question: str) -> tuple[Any, ...]:
     return answer() if answer else ()
 
 
-def surroundings() -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+def patches_and_settings() -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Return the active patches and the declared settings, the same objects until changed."""
     return _ask("underlay_patching", "active_patches"), _ask("underlay_config", "declared_settings")
 
 
-def bearing_on(
+def affecting(
     libraries: set[Library], patches: tuple[Any, ...], settings: tuple[Any, ...]
 ) -> Iterator[tuple[str, Any]]:
     """Yield the patches and settings that can change what `libraries` do, with their labels.

@@ -14,16 +14,13 @@ from .cached_helpers import outdated_helper, watch_helpers
 from .definitions import Transparent
 from .dependencies import PYTHON, Dependencies, Planner
 from .failures import is_visible
-from .global_state import surroundings
 from .ignore import NOTHING, Paths
-from .overrides import frozen
-from .plan import Plan
+from .items import ItemWalker, Shared
+from .shortcut import Shortcut
 from .tokens import ATOMS, BY_VALUE, Token, digest, flat_token, texts_in
 from .walker import Details, Unfilled, Walker
 
 _MAX_ALIASES = 4096
-
-Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bytes | None]
 
 
 class Key:
@@ -116,13 +113,12 @@ class Key:
         """Return a digest for each item, which depends on `kind` and on no other item."""
         base, label = digest((self.digest, name, kind)), f"argument {name}"
         behind: dict[tuple[int, ...], tuple[bytes, Dependencies]] = {}
-        memo: dict[int, Any] = {}
+        shared = Shared()
 
         def token(item: Any) -> Token:
             if not skip and (flat := flat_token(item)):
                 return flat
-            walker = Walker(self.dependencies.walker)
-            walker.memo = memo
+            walker = ItemWalker(self.dependencies.walker, shared)
             found = walker.token(item, label, skip)
             walker.check()
             classes = tuple(map(id, walker.definitions))
@@ -147,9 +143,9 @@ class Keyer:
         self._root, self._each = memoized, each
         source = getattr(inspect.unwrap(memoized.__wrapped__), "__code__", None)
         self._planner = Planner(memoized._scope, source and source.co_filename)
-        self._bound: tuple[Plan, Binder] | None = None
+        self._simple: Shortcut | None = None
         self._aliases: dict[bytes, bytes] = {}
-        self.shortcut: Shortcut = lambda args, kwargs: None
+        self.shortcut: Callable[[Any, Any], bytes | None] = lambda args, kwargs: None
         """Gives the digest that `key` would if that is quickly done, and otherwise `None`."""
 
     def signature(self) -> inspect.Signature:
@@ -182,10 +178,13 @@ class Keyer:
             nothing.walker.blind_spot = UNKNOWN_PYTHON
             return Key(nothing, [], code=False)
         plan, values = self._planner.current(self._root)
-        bound = self._bound
-        if bound is None or bound[0] is not plan:  # Its defaults may have changed.
-            bound = self._bound = (plan, Binder(self._root, self._root._ignore, self._each))
-        binder = bound[1]
+        simple = self._simple
+        if simple is None or simple.plan is not plan:  # Its defaults may have changed.
+            simple = self._simple = Shortcut(
+                plan, Binder(self._root, self._root._ignore, self._each)
+            )
+            self.shortcut = simple.digest
+        binder = simple.binder
         arguments = binder.arguments(args, kwargs)
         dependencies = Dependencies(self._planner, Walker(unfilled=unfilled))
         dependencies.add_plan(plan, values)
@@ -195,38 +194,9 @@ class Keyer:
         key = Key(dependencies, arguments, self._root._code)
         watch_helpers(dependencies, key.digest)
         key.digest = self._aliases.get(key.digest, key.digest)
-        is_bare = len(dependencies.plans) == 1 and not (
-            dependencies.parts or not dependencies.is_fixed or key.blind_spot
-        )
-        skips = [*binder.skips, *(skip for _, skip in plan.live)]
-        if is_bare and binder.faithful and not (any(skips) or self._each):
-            self.shortcut = _shortcut(plan, binder, key.context, dependencies.surroundings)
+        if dependencies.is_fixed and not (key.blind_spot or self._each):
+            simple.learn(dependencies, key.context)
         return key
-
-
-def _shortcut(plan: Plan, binder: Binder, context: bytes, before: tuple[Any, Any]) -> Shortcut:
-    """Key calls whose values are all flat, for as long as the plan holds."""
-    read, bind, uses_libraries = plan.read, binder.bind, bool(plan.libraries)
-    patches, settings = before
-
-    def shortcut(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes | None:
-        live = read()
-        if live is None:
-            return None
-        if uses_libraries:
-            now = surroundings()
-            if now[0] is not patches or now[1] is not settings:
-                return None
-        tokens = []
-        for value in live + bind(*args, **kwargs):
-            if type(value) not in ATOMS:
-                value = None if id(value) in frozen else flat_token(value)
-                if value is None:
-                    return None
-            tokens.append(value)
-        return xxh3_128_digest(dumps((context, tokens), BY_VALUE))
-
-    return shortcut
 
 
 _planner = lru_cache(maxsize=64)(Planner)

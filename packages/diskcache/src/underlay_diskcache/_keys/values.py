@@ -138,6 +138,13 @@ def _methods(cls: type) -> Iterator[FunctionType]:
                     pending += map(part.__globals__.get, part.__code__.co_names)
 
 
+def is_record(cls: type) -> bool:
+    """Tell whether the parts of an instance are its class and its attributes, and no others."""
+    if _rules(cls) != (None, attributes, ()):
+        return False
+    return not (_custom_key(cls) or cached_properties(cls) or issubclass(cls, Path))
+
+
 def has_custom_key(cls: type) -> bool:
     """Tell whether the user has said how instances are keyed, and so may have left parts out."""
     return _custom_key(cls) is not None and not cls.__module__.startswith("underlay_")

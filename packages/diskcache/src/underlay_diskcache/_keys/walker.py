@@ -6,10 +6,9 @@ by its distance on the stack of unfinished values; afterwards, by its distance f
 was entered. Code counts by name only, and is listed in `definitions` for the caller to follow.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from time import perf_counter
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .._libraries.protocol import COMPILED, UNCACHED, Fields, Unkeyable
 from .cached_properties import Watch, cached_properties, watch
@@ -23,8 +22,6 @@ from .values import describe, has_identity
 MAX_DEPTH = 100_000
 _FLAT = frozenset({bytes, list, tuple, dict, set, frozenset})
 _MAX_FAILURES = 20
-_MAX_REMEMBERED = 4096
-_COSTLY = 20e-6  # In seconds.
 _DETAILED = 1000  # `explain` names the members of containers up to this size.
 
 Details: TypeAlias = dict[Token, tuple[type, Sequence[Any] | None, Sequence[Token]]]
@@ -34,7 +31,18 @@ Unfilled: TypeAlias = dict[int, tuple[Watch, frozenset[str]]]
 """By id: a watch on an object, and the cached properties that it lacked when it was first met."""
 
 
-class _Visit:
+class Summary(NamedTuple):
+    """The outcome of walking one value alone. It does not keep that value alive."""
+
+    token: Token
+    definitions: list[Any]
+    names: list[Token]  # The tokens that the definitions had.
+    held: list[Any]
+    details: Details
+    blind_spot: str | None
+
+
+class Visit:
     """A value that is being digested or, once it has a token, has been."""
 
     __slots__ = (
@@ -69,7 +77,7 @@ class _Visit:
 class Walker:
     """Digests the values of one key, each of them once."""
 
-    def __init__(self, base: Self | None = None, unfilled: Unfilled | None = None) -> None:
+    def __init__(self, base: "Walker | None" = None, unfilled: Unfilled | None = None) -> None:
         """With a `base`, go on from where that walker is, and leave it as it was.
 
         What an earlier walker found `unfilled` is left out, if it has been filled in since.
@@ -80,11 +88,11 @@ class Walker:
         self.compiled: list[tuple[Any, int]] = []  # Jitted functions, and how often each has been.
         self.failures: list[Failure] = []
         self.details: Details = {}
-        self.memo: dict[int, tuple[Any, Any]] | None = None  # Shared by the walkers of items.
+        self.is_contextual = False  # Whether a token could differ among other values.
         self.blind_spot: str | None = None  # Why a value that was met forbids caching.
         self.home: str | None = None  # A folder that holds this file is not listed.
         self._base = base
-        self._seen: dict[int, _Visit] = {}
+        self._seen: dict[int, Visit] = {}
         self._counts: dict[Token, int] = {}
         self._frozen = frozen
 
@@ -92,9 +100,11 @@ class Walker:
         """Return the token of `value`, less the parts in `skip`. It is void if `check` raises."""
         if type(value) in ATOMS:
             return value
-        visit = _Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
+        visit = Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
         visit.children = iter((value,))
-        trail, unfinished, pruned = [visit], list[_Visit](), list[_Visit]()
+        trail = [visit]
+        unfinished: list[Visit] = []
+        pruned: list[Visit] = []
         failures, known = len(self.failures), len(self._seen)
         while True:
             visit = trail[-1]
@@ -126,7 +136,7 @@ class Walker:
             del self._seen[id(each.value)]
         return visit.parts[0]
 
-    def _fail(self, label: str, trail: list[_Visit], error: Unkeyable) -> None:
+    def _fail(self, label: str, trail: list[Visit], error: Unkeyable) -> None:
         way = [(visit.kind, visit.next_name(), visit.value) for visit in trail[1:]]
         self.failures.append(locate(label, way, error))
         if len(self.failures) >= _MAX_FAILURES:
@@ -153,7 +163,7 @@ class Walker:
         """Release all values. Nothing more can be walked, here or from here."""
         self._seen.clear()
 
-    def _advance(self, visit: _Visit, position: int) -> _Visit | None:
+    def _advance(self, visit: Visit, position: int) -> Visit | None:
         """Take the tokens of a value's parts, up to one that must be entered."""
         parts, seen = visit.parts, self._seen
         for child in visit.children:
@@ -162,14 +172,14 @@ class Walker:
             elif met := seen.get(id(child)) or (self._base and self._base._met(child)):
                 if met.token is None:
                     parts.append(("again", met.position - visit.position))
-                    visit.low = min(visit.low, met.position)
+                    visit.low, self.is_contextual = min(visit.low, met.position), True
                 else:
                     if met.kind is type and (parts or visit.kind is not object):
                         self.held.append(child)
                     parts.append(met.token)
             else:
                 skip = _skipped(visit, child) if visit.skip else NOTHING
-                met = seen[id(child)] = _Visit(child, position, skip)
+                met = seen[id(child)] = Visit(child, position, skip)
                 if not self._open(met):
                     return met
                 if met.kind is type and (parts or visit.kind is not object):
@@ -177,10 +187,10 @@ class Walker:
                 parts.append(met.token)
         return None
 
-    def _met(self, value: Any) -> _Visit | None:
+    def _met(self, value: Any) -> Visit | None:
         return self._seen.get(id(value)) or (self._base._met(value) if self._base else None)
 
-    def _open(self, visit: _Visit) -> bool:
+    def _open(self, visit: Visit) -> bool:
         """Give a visit its children or, if that takes no walk, its token. Tell if it has one."""
         value, skip = visit.value, visit.skip
         cls = type(value)
@@ -200,11 +210,8 @@ class Walker:
         elif cls is dict:
             visit.kind, visit.head, visit.children = tuple, "items", iter([*value, *value.values()])
         elif cls is set or cls is frozenset:
-            visit.kind, visit.head, visit.children = (
-                set,
-                cls.__name__,
-                iter(sorted(value, key=_hint)),
-            )
+            visit.kind, visit.head = set, cls.__name__
+            visit.children = iter(sorted(value, key=_hint))
         elif is_definition(value):
             visit.kind = type
             self.definitions.append(value)
@@ -217,7 +224,7 @@ class Walker:
 
     def _fields(self, value: Any) -> Fields:
         cls: Any = type(value)
-        fields = self._describe(value) if self.memo is None else self._once(self._describe, value)
+        fields = self._describe(value)
         if UNCACHED in fields:
             self.blind_spot = self.blind_spot or fields[UNCACHED]
             return {}
@@ -231,26 +238,12 @@ class Walker:
         return {name: part for name, part in fields.items() if name not in absent}
 
     def _flat(self, value: Any) -> Token:
-        return flat_token(value) if self.memo is None else self._once(flat_token, value)
+        return flat_token(value)
 
     def _describe(self, value: Any) -> Fields:
         return describe(value, self.home, self._met)
 
-    def _once(self, work: Callable[[Any], Any], value: Any) -> Any:
-        """Do costly work on a value only for the first of the items that share it."""
-        memo: Any = self.memo
-        if known := memo.pop(id(value), None):
-            memo[id(value)] = known
-            return known[1]
-        started = perf_counter()
-        result = work(value)
-        if result and perf_counter() - started > _COSTLY:
-            memo[id(value)] = (value, result)
-            if len(memo) > _MAX_REMEMBERED:
-                del memo[next(iter(memo))]
-        return result
-
-    def _finish(self, visit: _Visit, parent: _Visit, unfinished: list[_Visit]) -> None:
+    def _finish(self, visit: Visit, parent: Visit, unfinished: list[Visit]) -> None:
         parts = in_order(visit.parts) if visit.kind is set else visit.parts
         found = digest_parts(visit.head, parts)
         if visit.low < visit.position:  # It leads back to a value further out.
@@ -268,7 +261,9 @@ class Walker:
     def _numbered(self, value: Any, token: Token) -> Token:
         """Tell apart equal objects that compare by identity, such as two sentinels."""
         cls: Any = type(value)
-        twins = self._count(token) if has_identity(cls) else 0
+        if not has_identity(cls):
+            return token
+        self.is_contextual, twins = True, self._count(token)
         return (*token, "twin", twins) if twins else token
 
     def _count(self, token: Token) -> int:
@@ -280,6 +275,22 @@ class Walker:
         self._counts[token] = count + 1
         return count
 
+    def summarize(self, value: Any, skip: Paths = NOTHING) -> Summary:
+        """Walk a value for the use of other walkers. This one is of no more use."""
+        token = self.token(value, f"frozen {type(value).__name__}", skip)
+        self.check()
+        held, definitions = self.held.copy(), self.definitions
+        names = [self.token(each, "") for each in definitions]
+        return Summary(token, definitions, names, held, self.details, self.blind_spot)
+
+    def _adopt(self, summary: Summary) -> list[Token]:
+        """Take in the definitions of a value that was walked apart. Return their tokens here."""
+        self.blind_spot = self.blind_spot or summary.blind_spot
+        start = len(self.held)
+        names = [self.token(each, "") for each in summary.definitions]
+        self.held[start:] = summary.held
+        return names
+
     def _recall(self, value: Any, skip: Paths) -> Token:
         """Return the token of a frozen value, which is walked the first time only."""
         notes = self._frozen[id(value)][1]
@@ -287,20 +298,11 @@ class Walker:
         if variant not in notes:
             alone = Walker()
             alone._frozen, alone.home = {}, self.home
-            token = alone.token(value, f"frozen {type(value).__name__}", skip)
-            alone.check()
-            held = alone.held.copy()
-            names = [alone.token(each, "") for each in alone.definitions]
-            alone.let_go()
-            alone.unfilled, alone.compiled = {}, []  # They would keep the value alive.
-            notes[variant] = (token, names, held, alone)
-        token, names, held, alone = notes[variant]
-        self.details.update(alone.details)
-        self.blind_spot = self.blind_spot or alone.blind_spot
-        start = len(self.held)
-        here = [self.token(each, "") for each in alone.definitions]
-        self.held[start:] = held
-        return self._numbered(value, token if here == names else (digest((token, here)),))
+            notes[variant] = alone.summarize(value, skip)
+        summary = notes[variant]
+        self.details.update(summary.details)
+        token, names = summary.token, self._adopt(summary)
+        return self._numbered(value, token if names == summary.names else (digest((token, names)),))
 
 
 def _token_alone(value: Any, unfilled: Unfilled) -> Token:
@@ -313,7 +315,7 @@ def _token_alone(value: Any, unfilled: Unfilled) -> Token:
     return object() if walker.failures else token
 
 
-def _take(visit: _Visit, parts: dict[Any, Any]) -> None:
+def _take(visit: Visit, parts: dict[Any, Any]) -> None:
     if visit.skip:
         parts = {name: part for name, part in parts.items() if (name,) not in visit.skip}
     visit.names = list(parts)
@@ -321,7 +323,7 @@ def _take(visit: _Visit, parts: dict[Any, Any]) -> None:
     visit.children = iter(parts.values())
 
 
-def _skipped(visit: _Visit, child: Any) -> Paths:
+def _skipped(visit: Visit, child: Any) -> Paths:
     name = visit.next_name()
     if name == "<state>" and type(child) is tuple:  # A dict in it has the object's attributes.
         places = [str(index) for index, part in enumerate(child) if type(part) is dict]

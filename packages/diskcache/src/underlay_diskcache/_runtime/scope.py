@@ -30,3 +30,6 @@ class Scope:
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("underlay_scope", default=None)
+
+needed_scope = ContextVar("underlay_needed_scope", default=False)
+"""Set when an entry could not be loaded for want of a scope, which a quick hit does not make."""
