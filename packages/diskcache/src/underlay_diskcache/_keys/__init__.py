@@ -3,6 +3,7 @@
 `keyer.Keyer` binds the arguments, and has a `walker.Walker` digest them. Functions, classes and
 modules count there by name only. What they hold is the business of a `plan.Plan`, which follows the
 user's code once and keeps cheap guards, so that a later call need only check that nothing moved.
+A call whose values are simple skips the walk, and takes the `shortcut`.
 """
 
 from .arguments import signature_of

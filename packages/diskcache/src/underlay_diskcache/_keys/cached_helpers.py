@@ -32,13 +32,13 @@ class _Memory:
 
 
 _memories: WeakKeyDictionary[Any, dict[object, _Memory]] = WeakKeyDictionary()
-_cold_under: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()  # The key at the last look.
+_uncompiled_under: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()  # The key at the last look.
 
 
 def _helpers(dependencies: Dependencies) -> Iterator[tuple[Any, Paths, tuple[int, int] | None]]:
     """Yield each helper, its scope, and its hits and misses unless it remembers nothing."""
     for plan in dependencies.plans:
-        for helper, scope in plan.remembering:
+        for helper, scope in plan.cached_helpers:
             hits, misses, _, size = helper.cache_info()
             yield helper, scope, (hits, misses) if size else None
     for helper, count in dependencies.walker.compiled:
@@ -65,14 +65,16 @@ def watch_helpers(dependencies: Dependencies, key: bytes) -> None:
         if counts is None:
             _memories.pop(helper, None)
             if is_jitted:
-                _cold_under[helper] = key
+                _uncompiled_under[helper] = key
             continue
         by_view, view = _memories.setdefault(helper, {}), (scope, dependencies.planner.home)
         memory = by_view.get(view)
         if memory is None or counts[0] < memory.counts[0] or counts[1] < memory.counts[1]:
             basis, reads = _basis(helper, scope, dependencies.planner)
-            if is_jitted and not by_view and _cold_under.get(helper) != key:
-                basis = basis if _is_settled(reads) else None  # It was compiled out of our sight.
+            if is_jitted and not by_view and _uncompiled_under.get(helper) != key:
+                basis = (
+                    basis if _never_changed(reads) else None
+                )  # It was compiled out of our sight.
             elif is_jitted and by_view and memory is None:
                 basis = basis if _holds_elsewhere(helper, by_view) else None
             memory = by_view[view] = _Memory(basis, counts[1], counts)
@@ -130,25 +132,28 @@ def _basis(helper: Any, scope: Paths, planner: Planner) -> tuple[bytes | None, D
         return b"", dependencies
 
 
-def _is_settled(reads: Dependencies) -> bool:
+def _never_changed(reads: Dependencies) -> bool:
     """Tell whether all that some code reads has been as it is now since it was first defined."""
     jitted = {id(helper) for helper, _ in reads.walker.compiled}
     for plan in reads.plans:
         values = plan.read()
         if values is None or not jitted.issuperset(map(id, values)):
             return False  # Something can change in place.
-        for function in (each for each in plan.definitions if isinstance(each, FunctionType)):
-            for name, attributes, _ in symbols_of(function.__code__).globals:
-                namespace = function.__globals__
-                for each in (
-                    (name, *attributes) if WHOLE not in below(reads.planner.scope, name) else ()
-                ):
-                    if each in namespace and not _is_bound_once(namespace, each):
-                        return False
-                    value = namespace.get(each)
-                    if not isinstance(value, ModuleType) or owner_of(value):
-                        break
-                    namespace = vars(value)
+        for function, _flow in plan.flows:
+            for name, attributes, _subject in symbols_of(function.__code__).globals:
+                is_ignored = WHOLE in below(reads.planner.scope, name)
+                if not (is_ignored or _are_bound_once(function.__globals__, name, *attributes)):
+                    return False
+    return True
+
+
+def _are_bound_once(namespace: dict[str, Any], name: str, *attributes: str) -> bool:
+    """Check a global and, while they are the user's modules, the attributes that follow it."""
+    if name in namespace and not _is_bound_once(namespace, name):
+        return False
+    value = namespace.get(name)
+    if attributes and isinstance(value, ModuleType) and not owner_of(value):
+        return _are_bound_once(vars(value), *attributes)
     return True
 
 

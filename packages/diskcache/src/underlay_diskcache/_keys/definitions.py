@@ -198,7 +198,7 @@ def exported_name(function: FunctionType) -> tuple[object, ...]:
     return (*name_in_key(function), function.__name__, place)
 
 
-def is_foreign(value: Any) -> bool:
+def holds_users_code(value: Any) -> bool:
     """Tell whether something found in a library was put there by the user."""
     for _ in range(100):  # Wrappers can form a ring.
         cls = type(value)

@@ -43,7 +43,7 @@ class Planner:
         if plan is not None and (values := plan.read()) is not None:
             return plan, values
         plan, values = make_plan(root, self.scope)
-        if not any(map(_is_passing, root if type(root) is tuple else [root])):
+        if not any(map(_is_short_lived, root if type(root) is tuple else [root])):
             self._plans[identity] = plan
         return plan, values
 
@@ -59,7 +59,7 @@ class Planner:
             self._limit = 2 * len(self._plans) + _SPARE_PLANS
 
 
-def _is_passing(definition: Any) -> bool:
+def _is_short_lived(definition: Any) -> bool:
     """Tell a closure that holds data, which may be large and is seldom seen again."""
     if type(definition) is not FunctionType or "<" not in definition.__qualname__:
         return False
@@ -144,13 +144,10 @@ class Dependencies:
         definitions = self.walker.definitions
         while True:
             while self._followed < len(definitions):
-                is_joint = self._repeats > _MAX_REPEATS
-                root = (
-                    tuple(definitions[self._followed :])
-                    if is_joint
-                    else definitions[self._followed]
-                )
-                self._followed = len(definitions) if is_joint else self._followed + 1
+                if self._repeats > _MAX_REPEATS:
+                    root, self._followed = tuple(definitions[self._followed :]), len(definitions)
+                else:
+                    root, self._followed = definitions[self._followed], self._followed + 1
                 self.add_plan(*self.planner.current(root))
             for mark, label, value in list(self._indirect()) if ambient else ():
                 if mark not in self._added:

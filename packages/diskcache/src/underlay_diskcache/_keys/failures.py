@@ -68,7 +68,7 @@ def _shared(paths: list[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(names[0] for names in steps)
 
 
-def complaint(failures: list[Failure]) -> str:
+def failure_message(failures: list[Failure]) -> str:
     """Say what has no key, and how to get past all of it at once."""
     # The default of a parameter comes twice, and the parameter's name leaves out both.
     arguments = {each.ignore[0] for each in failures if each.place.startswith("argument")}

@@ -78,7 +78,7 @@ class Key:
 
     def cached_helpers(self) -> list[Any]:
         """Return the user's helpers under `functools.cache` that the key reached."""
-        return [helper for plan in self.dependencies.plans for helper, _ in plan.remembering]
+        return [helper for plan in self.dependencies.plans for helper, _ in plan.cached_helpers]
 
     def objects(self) -> list[Any]:
         """Return the objects in the arguments and variables, until `let_go`.

@@ -8,6 +8,7 @@ function or class that is *handed* to a library, which may make a prompt or a sc
 import inspect
 import re
 import sys
+import typing
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal
@@ -15,7 +16,14 @@ from typing import Any, Literal
 from .._libraries.registry import BLIND_TO_METADATA, STANDARD_READERS
 from .bytecode import nested
 from .dataflow import ANYTHING, GLOBALS
-from .definitions import annotations_of, is_definition, is_foreign, name_of, owner_of, unwrapped
+from .definitions import (
+    annotations_of,
+    holds_users_code,
+    is_definition,
+    name_of,
+    owner_of,
+    unwrapped,
+)
 from .installed import Library, library_named
 from .namespaces import variables_of
 from .plan import Plan
@@ -67,11 +75,9 @@ def reads_metadata(library: Library | None) -> bool:
     """Tell whether a library may read docstrings and annotations, as any but a known one may."""
     if library is None or library.top.startswith("underlay"):
         return False
-    return (
-        library.top in STANDARD_READERS
-        if library.standard
-        else library.top not in BLIND_TO_METADATA
-    )
+    if library.standard:
+        return library.top in STANDARD_READERS
+    return library.top not in BLIND_TO_METADATA
 
 
 def metadata(
@@ -79,55 +85,56 @@ def metadata(
 ) -> Iterator[Part]:
     """Yield what counts. `values` gives the definitions in variables that are not only called."""
     definitions = [each for plan in plans for each in plan.definitions]
-    for kind, names, look in _REFLECTION:
-        if not names.isdisjoint(asked):
-            for each in definitions:
-                yield (kind, id(each)), f"{kind} {name_of(each)[1]}", look(each)
-    has_reader = has_reader or not asked.isdisjoint(_READING)
-    lists_attributes = any(plan.lists_attributes for plan in plans)
-    passed = {HANDED}.union(*(plan.passed for plan in plans))
+    flows = [each for plan in plans for each in plan.flows]
     known = {id(each) for each in definitions}
     classes = [each for each in definitions if isinstance(each, type)]
+    has_reader = has_reader or not asked.isdisjoint(_READING)
+    asks_annotations = not asked.isdisjoint(_ANNOTATED)
+
+    for kind, names, look in _REFLECTION:
+        for each in () if names.isdisjoint(asked) else definitions:
+            yield (kind, id(each)), f"{kind} {name_of(each)[1]}", look(each)
+
     handed: list[Any] = []
-    named: list[tuple[str, Any]] = []
-    if has_reader or lists_attributes:
+    if has_reader or any(plan.lists_attributes for plan in plans):
+        passed = {HANDED}.union(*(flow.passed for _, flow in flows))
         handed += [each for plan in plans for name, each in plan.held if name in passed]
-        handed += values(set().union(*(plan.used for plan in plans)) - passed)
+        handed += values({name for _, flow in flows for name in flow.used} - passed)
         handed += definitions if ANYTHING in passed else classes if passed & _ANY_CLASS else []
-        for each in handed:
-            if isinstance(each, type | ModuleType) and id(each) in known:
-                yield from _orders(each, known)
-    for function, flow in (each for plan in plans for each in plan.flows):
+    for each in handed:
+        if isinstance(each, type | ModuleType) and id(each) in known:
+            yield from _orders(each, known)
+
+    named: list[tuple[str, Any]] = []  # The globals that annotations name in text.
+    for function, flow in flows:
+        namespace = function.__globals__
         if GLOBALS in flow.passed:
-            namespace = function.__globals__
             yield ("order", id(namespace)), "order globals", variables_of(namespace)
         if (has_reader or "__doc__" in asked or "getdoc" in asked) and (
             texts := _inner_docstrings(flow.passed_code if has_reader else [function.__code__])
         ):
             yield ("inner", id(function)), f"docstring {function.__qualname__}.<locals>", texts
-        if flow.passed_code and (has_reader or asked & _ANNOTATED):
-            named += _named_in(flow.annotations, function.__globals__)
+        if flow.passed_code and (has_reader or asks_annotations):
+            named += _named_in(flow.annotations, namespace)
+
     if has_reader:
         handed += [value for _, value in named if isinstance(value, type)]
-        handed += filter(_serves_a_library, classes)
-        handed = _with_members(handed, known)
+        handed = _with_members([*handed, *filter(_serves_a_library, classes)], known)
         yield from (part for each in handed for part in _descriptions(each))
         for each in handed:  # `inspect.signature` goes there, even if the wrapper does not.
-            if (
-                is_foreign(inner := vars(each).get("__wrapped__"))
-                and id(unwrapped(inner)) not in known
-            ):
+            inner = vars(each).get("__wrapped__")
+            if holds_users_code(inner) and id(unwrapped(inner)) not in known:
                 yield ("wrapped", id(each)), f"attribute {name_of(each)[1]}.__wrapped__", inner
-    if has_reader or not asked.isdisjoint(_ANNOTATED):
-        for each in definitions if asked & _ANNOTATED else classes + handed:
-            named += _named_in_text(each)
+
+    for each in definitions if asks_annotations else classes + handed if has_reader else ():
+        named += _named_in_text(each)
     for name, value in named:
         if id(value) not in known or name.rpartition(".")[2] != value.__name__:
             yield ("named", name, id(value)), f"global {name}", value
 
 
 def _orders(definition: Any, known: set[int]) -> Iterator[Part]:
-    if isinstance(definition, type) and any(map(_is_readers, definition.__mro__)):
+    if isinstance(definition, type) and any(map(_is_from_a_reader, definition.__mro__)):
         return  # The library took the order when the class was made, and keeps it in an attribute.
     for each in getattr(definition, "__mro__", [definition]):
         if id(each) in known:
@@ -136,7 +143,7 @@ def _orders(definition: Any, known: set[int]) -> Iterator[Part]:
                 yield ("order", id(each)), f"order {name_of(each)[1] or each.__name__}", names
 
 
-def _is_readers(cls: type) -> bool:
+def _is_from_a_reader(cls: type) -> bool:
     return reads_metadata(owner_of(cls))
 
 
@@ -145,7 +152,7 @@ def _serves_a_library(cls: type) -> bool:
     owners = [library_named(base.__module__) for base in cls.__mro__]
     if any(each and each.top in BLIND_TO_METADATA for each in owners):
         return False
-    is_tool = "__call__" in vars(cls) or _is_readers(type(cls))
+    is_tool = "__call__" in vars(cls) or _is_from_a_reader(type(cls))
     return is_tool or "__pydantic_fields__" in vars(cls) or any(map(reads_metadata, owners))
 
 
@@ -175,10 +182,8 @@ def _with_members(handed: list[Any], known: set[int]) -> list[Any]:
 def _descriptions(definition: Any) -> Iterator[Part]:
     name, text = name_of(definition)[1], definition.__doc__
     if isinstance(definition, FunctionType):
-        if (
-            "<" in definition.__code__.co_filename
-            and "__create_fn__" in definition.__code__.co_qualname
-        ):
+        code = definition.__code__
+        if "<" in code.co_filename and "__create_fn__" in code.co_qualname:
             return  # A dataclass made it from the fields.
         if annotations := annotations_of(definition):
             yield ("annotations", id(definition)), f"annotations {name}", annotations
@@ -229,17 +234,15 @@ def _named_in(texts: Iterable[Any], namespace: dict[str, Any]) -> Iterator[tuple
                 value = namespace.get(first)
                 while attributes and isinstance(value, ModuleType) and owner_of(value) is None:
                     value = vars(value).get(attributes.pop(0))
-                if is_definition(value):
-                    is_alias = (
-                        isinstance(value, type) and value.__name__ != first and "." not in name
+                is_quoted = index % 2 == 1
+                if isinstance(value, type):
+                    is_alias = value.__name__ != first and "." not in name
+                    counts = is_alias or owner_of(value) is None
+                elif is_definition(value):
+                    counts = not is_quoted and owner_of(value) is None
+                else:
+                    counts = not (
+                        is_quoted or value is None or value is getattr(typing, name, None)
                     )
-                    if (is_alias or owner_of(value) is None) and (
-                        index % 2 == 0 or isinstance(value, type)
-                    ):
-                        yield name, value
-                elif value is not None and index % 2 == 0 and not _is_typings(name, value):
+                if counts:
                     yield name, value
-
-
-def _is_typings(name: str, value: Any) -> bool:
-    return getattr(sys.modules["typing"], name, None) is value

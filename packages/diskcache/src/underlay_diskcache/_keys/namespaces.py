@@ -11,8 +11,8 @@ from .._libraries.protocol import words
 from .._libraries.queries import NAME_LOOKUPS
 from .definitions import (
     exported_name,
+    holds_users_code,
     is_definition,
-    is_foreign,
     module_name,
     name_of,
     owner_of,
@@ -66,7 +66,7 @@ def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None
     guards, entries = draft.guards, namespace.copy()
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(entries))}")
     module = module_name(entries.get("__name__")).rpartition(".")[2]
-    draft.names.add(module)
+    draft.plan.names.add(module)
     ignored = scope | below(scope, module)
     for name in sorted(variables_of(entries)):
         at = guards.item(namespace, name)
@@ -77,7 +77,7 @@ class Resolver:
     """Adds to a draft what one function reads."""
 
     def __init__(self, draft: Draft, function: FunctionType, scope: Paths) -> None:
-        self.draft, self.guards = draft, draft.guards
+        self.draft, self.plan, self.guards = draft, draft.plan, draft.guards
         self.function, self.scope = function, scope
         self.cells = dict(
             zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
@@ -121,7 +121,7 @@ class Resolver:
             self.guards.lacks(namespace, name)
             return
         at = self.guards.item(namespace, name)
-        if is_foreign(value) or not callable(value):
+        if holds_users_code(value) or not callable(value):
             self.draft.add(f"global {name}", value, self.scope, at)
         else:
             self.guards.same(at, value)
@@ -161,7 +161,7 @@ class Resolver:
             module = self._imported(label, statement)
         if module is not None and use:
             label = f"global {name_of(module)[0]}"
-            self._follow(label, module, None, use, skip, only_foreign=lazy)
+            self._follow(label, module, None, use, skip, only_users_code=lazy)
 
     def _use(self, library: Library | None) -> Library | None:
         """Put a library's version in the key. Return the library, unless it is walked as well."""
@@ -178,7 +178,7 @@ class Resolver:
         try:
             module = __import__(name, self.function.__globals__, None, names, level)
         except Exception as error:  # The function will meet the same error, and may handle it.
-            self.draft.parts.append((label, type(error).__name__))
+            self.plan.parts.append((label, type(error).__name__))
             self.guards.require("False")  # It can be installed or mended at any moment.
             return None
         self._loaded(name_of(module)[0])
@@ -191,7 +191,7 @@ class Resolver:
         at: str | None,
         read: Read,
         skip: Paths,
-        only_foreign: bool = False,
+        only_users_code: bool = False,
     ) -> None:
         """Go from a variable along its attributes, for as long as they are those of modules."""
         guards, holder = self.guards, None
@@ -211,9 +211,9 @@ class Resolver:
                 skip |= below(self.scope, name)
                 library = self._use(library_of(module))
                 holder = "library" if library else None
-                if library and not only_foreign:
-                    self.draft.parts.append((label, name_of(module)[0]))
-            value, at = self._attribute(label, module, name, holder, only_foreign)
+                if library and not only_users_code:
+                    self.plan.parts.append((label, name_of(module)[0]))
+            value, at = self._attribute(label, module, name, holder, only_users_code)
             if value is _ABSENT:
                 return
         if WHOLE in skip:
@@ -225,8 +225,8 @@ class Resolver:
             self._name_lookup(label.partition(" ")[2], read)
         if holder == "config" and at:
             self.draft.add_live(f"option {label.partition(' ')[2]}", value, at, skip)
-        elif only_foreign:
-            if is_foreign(value):
+        elif only_users_code:
+            if holds_users_code(value):
                 self.draft.add(label, value, self.scope, at, skip)
             elif at:
                 guards.same(at, value)
@@ -258,13 +258,13 @@ class Resolver:
         """Key `library.name`, unless it is an object with a life of its own, like `os.environ`."""
         cls = type(value)
         is_plain = cls in ATOMS or (cls in (list, tuple, dict, set) and value is not sys.path)
-        if is_plain or hasattr(cls, "__cache_key__") or is_foreign(value):
+        if is_plain or hasattr(cls, "__cache_key__") or holds_users_code(value):
             self.draft.add(label, value, self.scope, at, skip)
         elif cls is FunctionType:
             self.guards.same(at, value)
             function = inner if type(inner := unwrapped(value)) is FunctionType else value
             self.draft.use(owner_of(function))
-            self.draft.parts.append((label, exported_name(function)))
+            self.plan.parts.append((label, exported_name(function)))
         elif is_definition(value):
             self.draft.add(label, value, self.scope, at)
         else:
@@ -288,7 +288,7 @@ class Resolver:
         elif subject and subject != NO_MODULE and not subject.startswith("."):
             self._import(Import(subject, 0, ("__name__",), Read(subject)))
         elif subject != NO_MODULE:
-            self.draft.blind_spot = (
+            self.plan.blind_spot = (
                 f"`{self.function.__qualname__}` picks a module at run time with `{name}`, so no "
                 "key can tell which code runs. Import the module by its name or pass it as an "
                 f"argument, or accept the risk with ignore={name!r}"

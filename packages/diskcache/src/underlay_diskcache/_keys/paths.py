@@ -52,11 +52,8 @@ def _listing(top: Path) -> Iterator[tuple[str, int, int]]:
     for folder, folders, files in os.walk(top, followlinks=True):
         relative = Path(folder).relative_to(top).as_posix()
         kept = [name for name in folders if not _CACHE_FOLDER.fullmatch(name)]
-        if (
-            kept != folders
-            and ".gitignore" in files
-            and Path(folder, ".gitignore").read_bytes() == b"*\n"
-        ):
+        may_be_ours = kept != folders and ".gitignore" in files
+        if may_be_ours and Path(folder, ".gitignore").read_bytes() == b"*\n":
             files.remove(".gitignore")
         if relative == "." or files or not _only_for_a_cache(folder, folders, kept):
             yield relative, -1, 0

@@ -10,7 +10,6 @@ import sys
 import typing
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FunctionType, GenericAlias, UnionType
 from typing import Any
 
@@ -26,47 +25,35 @@ _WRAPPERS = (staticmethod, classmethod, property)
 _NESTING = 16
 
 
-@dataclass(frozen=True, slots=True)
 class Plan:
     """What a definition adds to a key. A label is a kind and a name, such as `global SCALE`."""
 
-    root: Any  # A definition, or a tuple of them.
     digest: bytes
-    parts: list[tuple[str, Token]]
-    live: list[tuple[str, Paths]]  # The label of each value that `read` gives, and what to skip.
-    read: Callable[[], tuple[Any, ...] | None]  # Gives `None` once the plan is out of date.
-    libraries: frozenset[Library]
-    names: frozenset[str]  # That the user's code mentions.
-    texts: frozenset[str]  # The constants in that code, and those that it reads.
-    definitions: list[Any]  # The user's.
-    remembering: list[tuple[Any, Paths]]  # The user's helpers under `functools.cache`, and scopes.
-    blind_spot: str | None  # Why no key can cover this code.
-    identities: frozenset[int]  # Of its definitions.
-    held: list[tuple[str, Any]]  # The definitions that are values, each with its variable's name.
-    flows: list[tuple[FunctionType, Flow]]
-    used: frozenset[str]  # These four sum up the flows.
-    passed: frozenset[str]
-    lists_attributes: bool  # Or a module's globals.
-    has_queries: bool
+    read: Callable[[], tuple[Any, ...] | None]  # Gives the live values, or `None` if out of date.
+
+    def __init__(self, root: Any) -> None:
+        self.root = root  # A definition, or a tuple of them.
+        self.parts: list[tuple[str, Token]] = []
+        self.live: list[tuple[str, Paths]] = []  # Each live value's label, and what to skip in it.
+        self.libraries: set[Library] = set()
+        self.names: set[str] = set()  # That the user's code mentions.
+        self.texts: set[str] = set()  # The constants in that code, and those that it reads.
+        self.definitions: list[Any] = []  # The user's.
+        self.identities: set[int] = set()  # Their ids.
+        self.cached_helpers: list[tuple[Any, Paths]] = []  # Under `functools.cache`, with scopes.
+        self.blind_spot: str | None = None  # Why no key can cover this code.
+        self.held: list[tuple[str, Any]] = []  # Definitions that are values, by variable.
+        self.flows: list[tuple[FunctionType, Flow]] = []
+        self.lists_attributes = self.has_queries = False  # Whether any of the flows does.
 
 
 class Draft:
-    """A plan being written. `scope` is what the memoized functions on the way here ignore."""
+    """Writes a plan. `scope` is what the memoized functions on the way here ignore."""
 
     def __init__(self, root: Any) -> None:
-        self.root = root
+        self.plan = Plan(root)
         self.guards = Guards()
-        self.parts: list[tuple[str, Token]] = []
-        self.live: list[tuple[str, Paths]] = []
-        self.values: list[Any] = []
-        self.libraries: set[Library] = set()
-        self.names: set[str] = set()
-        self.texts: set[str] = set()
-        self.definitions: list[Any] = []
-        self.remembering: list[tuple[Any, Paths]] = []
-        self.blind_spot: str | None = None
-        self.held: list[tuple[str, Any]] = []
-        self.flows: list[tuple[FunctionType, Flow]] = []
+        self.values: list[Any] = []  # The live ones, as they are now.
         self.ignored_defaults: dict[int, Paths] = {}
         self.pending: deque[tuple[Any, Paths]] = deque()
         self._references: dict[tuple[int, Paths], Token] = {}
@@ -121,49 +108,37 @@ class Draft:
         if token is VARIES:
             self.add_live(label, value, at or self.guards.name(value), skip)
         else:
-            self.parts.append((label, token))
-            self.texts.update(texts_in([value]))
+            self.plan.parts.append((label, token))
+            self.plan.texts.update(texts_in([value]))
             if not label.startswith("class "):
-                self.held += ((variable_of(label), each) for each in _definitions_in(value))
+                self.plan.held += ((variable_of(label), each) for each in _definitions_in(value))
 
     def add_live(self, label: str, value: Any, at: str, skip: Paths = NOTHING) -> None:
         """Put in the key whatever the expression `at` gives on each call."""
         self.guards.read(at)
-        self.live.append((label, skip))
+        self.plan.live.append((label, skip))
         self.values.append(value)
 
     def use(self, library: Library | None) -> None:
         """Put a library's version in the key."""
-        if library is None or library.top == "builtins" or library in self.libraries:
+        if library is None or library.top == "builtins" or library in self.plan.libraries:
             return
-        self.libraries.add(library)
+        self.plan.libraries.add(library)
         if not library.standard:
             module = f"{self.guards.name(sys.modules)}.get({library.top!r})"
             self.guards.same(f"getattr({module}, '__spec__', None)", spec_of(library.top))
 
     def finish(self) -> Plan:
         """Return the plan. The kinds in labels are only wording, and stay out of its digest."""
-        named = [(label.partition(" ")[2], token) for label, token in self.parts]
-        return Plan(
-            self.root,
-            digest((named, [label for label, _ in self.live])),
-            self.parts,
-            self.live,
-            self.guards.compile(),
-            frozenset(self.libraries),
-            frozenset(self.names),
-            frozenset(self.texts),
-            self.definitions,
-            self.remembering,
-            self.blind_spot,
-            frozenset(map(id, self.definitions)),
-            self.held,
-            self.flows,
-            frozenset().union(*(flow.used for _, flow in self.flows)),
-            frozenset().union(*(flow.passed for _, flow in self.flows)),
-            any(flow.lists_attributes or GLOBALS in flow.passed for _, flow in self.flows),
-            any(flow.calls for _, flow in self.flows),
-        )
+        plan = self.plan
+        named = [(label.partition(" ")[2], token) for label, token in plan.parts]
+        plan.digest = digest((named, [label for label, _ in plan.live]))
+        plan.read = self.guards.compile()
+        plan.identities.update(map(id, plan.definitions))
+        for _, flow in plan.flows:
+            plan.lists_attributes |= flow.lists_attributes or GLOBALS in flow.passed
+            plan.has_queries |= bool(flow.calls)
+        return plan
 
 
 def variable_of(label: str) -> str:

@@ -15,9 +15,9 @@ from .definitions import (
     Transparent,
     annotations_of,
     exported_name,
+    holds_users_code,
     is_definition,
     is_exported,
-    is_foreign,
     is_mutable,
     is_native,
     is_opaque,
@@ -76,16 +76,12 @@ def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
             _add_library_class(draft, definition, scope)
         elif isinstance(definition, FunctionType):
             draft.use(library_named(definition.__module__))
-            if is_exported(definition):
-                if exported_name(definition)[-1] == 0:  # Ours, and once a class, as `span` was.
-                    return
-                draft.parts.append(
-                    (f"wrapper {definition.__qualname__}", exported_name(definition))
-                )
-            else:
+            if not is_exported(definition):
                 _add_library_closure(draft, definition, scope)
+            elif (name := exported_name(definition))[-1] != 0:  # Else ours, and once a class.
+                draft.plan.parts.append((f"wrapper {definition.__qualname__}", name))
     else:
-        draft.definitions.append(definition)
+        draft.plan.definitions.append(definition)
         if isinstance(definition, ModuleType):
             add_namespace(draft, vars(definition), scope)
         elif isinstance(definition, type):
@@ -109,10 +105,10 @@ def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
         if wrapper._policy is not None:
             draft.add(f"policy {name}", wrapper._policy, scope)
         # An entry keeps the expiry that it was stored with, so a new `ttl` must not find it.
-        if wrapper._ttl is not None and wrapper is draft.root:
+        if wrapper._ttl is not None and wrapper is draft.plan.root:
             draft.add(f"ttl {name}", wrapper._ttl, scope)
-    elif isinstance(wrapper, LRU_CACHE) and is_foreign(inner):
-        draft.remembering.append((wrapper, scope))
+    elif isinstance(wrapper, LRU_CACHE) and holds_users_code(inner):
+        draft.plan.cached_helpers.append((wrapper, scope))
     if is_opaque(wrapper):
         _add_name(draft, wrapper, scope)
         return
@@ -129,27 +125,27 @@ def _add_name(draft: Draft, memoized: Any, scope: Paths) -> None:
     if module == "__main__":  # Any script may have a function of this name.
         script = getattr(function, "__globals__", {}).get("__file__", "")
         module += f" {os.path.basename(script)}"
-    draft.parts.append((f"name {name}", module))
+    draft.plan.parts.append((f"name {name}", module))
     if isinstance(inner, functools.partial):
         draft.add(f"function {name}", (inner.args, inner.keywords), scope)
     elif not is_definition(inner):
         draft.add(f"function {name}", getattr(inner, "__self__", inner), scope)
     if isinstance(function, FunctionType):
         # The memoized function's own defaults are among its arguments, and only need watching.
-        _add_defaults(draft, function, scope, counted=memoized is not draft.root)
+        _add_defaults(draft, function, scope, counted=memoized is not draft.plan.root)
 
 
 def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
     name, code = function.__qualname__, function.__code__
     reads = symbols_of(code)
     kind = "method" if "." in name.rpartition("<locals>.")[2] else "helper"
-    if isinstance(draft.root, Transparent) and name == name_of(draft.root)[1]:
+    if isinstance(draft.plan.root, Transparent) and name == name_of(draft.plan.root)[1]:
         kind = "function"
-    draft.parts.append((f"{kind} {name}", (reads.digest, function.__name__)))
+    draft.plan.parts.append((f"{kind} {name}", (reads.digest, function.__name__)))
     draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
-    draft.names |= reads.names
-    draft.texts |= reads.texts
-    draft.flows.append((function, with_aliases(reads, function.__globals__)))
+    draft.plan.names |= reads.names
+    draft.plan.texts |= reads.texts
+    draft.plan.flows.append((function, with_aliases(reads, function.__globals__)))
     _add_defaults(draft, function, scope)
     _add_attributes(draft, function, scope)
     Resolver(draft, function, scope).add(reads)
@@ -187,7 +183,7 @@ def _add_attributes(draft: Draft, function: Any, scope: Paths) -> None:
     for name, value in sorted(attributes.copy().items()):
         # A wrapper reaches what it wraps through its closure, unless it asks for `__wrapped__`.
         is_noise = name in _FUNCTION_NOISE or name.startswith(_COMPILER_MARKS)
-        if not is_noise and (name != "__wrapped__" or name in draft.names):
+        if not is_noise and (name != "__wrapped__" or name in draft.plan.names):
             label, at = f"attribute {qualname}.{name}", f"{current}[{name!r}]"
             draft.add(label, value, scope, at, below(ignored, name))
 
@@ -195,7 +191,7 @@ def _add_attributes(draft: Draft, function: Any, scope: Paths) -> None:
 def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
     """Key a function that a library made to order, as its decorators do around the user's."""
     name, code = function.__qualname__, function.__code__
-    draft.parts.append((f"wrapper {name}", code.co_qualname))
+    draft.plan.parts.append((f"wrapper {name}", code.co_qualname))
     if code.co_qualname.startswith("singledispatch."):
         draft.add(f"attribute {name}.registry", function.registry, scope)
     elif str(function.__globals__.get("__name__")).startswith("torch._dynamo") and (
@@ -203,12 +199,12 @@ def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
     ):
         draft.add(f"attribute {name}.__wrapped__", source, scope)
     else:
-        draft.parts.append((f"wrapper {name}", symbols_of(code).digest))
+        draft.plan.parts.append((f"wrapper {name}", symbols_of(code).digest))
         _add_defaults(draft, function, scope)
-        before = len(draft.held)
+        before = len(draft.plan.held)
         Resolver(draft, function, scope).add_closure()
         if reads_metadata(owner_of(function)):
-            draft.held += [(HANDED, each) for _, each in draft.held[before:]]
+            draft.plan.held += [(HANDED, each) for _, each in draft.plan.held[before:]]
 
 
 def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
@@ -220,7 +216,7 @@ def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
         before = draft.guards.name(tuple(attributes.values()))
         draft.guards.require(f"tuple({draft.guards.name(vars(cls))}.values()) == {before}")
         for name, value in attributes.items():
-            if is_foreign(value):
+            if holds_users_code(value):
                 draft.add(f"attribute {cls.__qualname__}.{name}", value, scope)
 
 

@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .._libraries.queries import LANGUAGES, QUERY_FUNCTIONS, Language
-from .dataflow import IMPORTED, UNKNOWN, Call, Flow, Sources, Text
+from .dataflow import IMPORTED, UNKNOWN, Call, Flow, Text
 from .definitions import is_definition, owner_of
 from .namespaces import variables_of
 from .symbols import Symbols, symbols_of
@@ -51,23 +51,21 @@ def queried_globals(
     for call in flow.calls:
         receivers = [value_of(source) for source in call.receiver]
         for language in LANGUAGES:
-            if not _speaks(language, call, receivers, libraries):
+            if not _may_call(language, call, receivers, libraries):
                 continue
-            sources: Sources = call.arguments[0].union(
-                *call.arguments[1:] * ("execute" not in call.name)
-            )
-            texts = _texts([value_of(source) for source in sources])
+            # After the text, `execute` takes only the values of its parameters.
+            given = call.arguments[:1] if "execute" in call.name else call.arguments
+            texts = _texts([value_of(source) for sources in given for source in sources])
+            is_joined = len(call.arguments[0]) > 1
             for name in sorted(set(variables_of(namespace)) - read):
                 value = namespace.get(name)
                 if _is_library(value) or (language.can_read and not language.can_read(value)):
                     continue
-                if texts is None or _is_named(
-                    name, texts, language.pattern, len(call.arguments[0]) > 1
-                ):
+                if texts is None or _is_named(name, texts, language.pattern, is_joined):
                     yield name, texts is not None or language.can_read is not None
 
 
-def _speaks(language: Language, call: Call, receivers: list[Any], libraries: set[str]) -> bool:
+def _may_call(language: Language, call: Call, receivers: list[Any], libraries: set[str]) -> bool:
     """Tell whether a call can be to this library, as many functions are named `query`."""
     library = language.library
     # A connection has no key, so it is ignored, and takes its library out of the key with it.

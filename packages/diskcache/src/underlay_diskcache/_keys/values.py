@@ -30,7 +30,7 @@ from .._libraries.protocol import (
 from .._libraries.registry import offered
 from .bytecode import assigned_attributes, nested
 from .cached_properties import cached_properties
-from .definitions import is_foreign, is_native, owner_of
+from .definitions import holds_users_code, is_native, owner_of
 from .installed import library_named
 from .overrides import registered
 from .paths import describe_path
@@ -206,7 +206,7 @@ def _whole_state(value: Any) -> Fields:
 @functools.lru_cache(maxsize=_CLASSES)
 def _native_content(cls: type) -> Callable[[Any], Fields]:
     """Read what the compiled base holds, where the user's methods could keep it from a pickle."""
-    if any(is_foreign(getattr(cls, name, None)) for name in _PICKLING):
+    if any(holds_users_code(getattr(cls, name, None)) for name in _PICKLING):
         for base in filter(is_native, cls.__mro__[:-1]):
             if read := _CONTENTS.get(base) or vars(base).get("__reduce__"):
                 return lambda value: {"<content>": read(value)}

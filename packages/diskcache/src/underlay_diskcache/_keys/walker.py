@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from .._libraries.protocol import COMPILED, UNCACHED, Fields, Unkeyable
 from .cached_properties import Watch, cached_properties, watch
 from .definitions import is_definition, name_in_key, name_of
-from .failures import Failure, complaint, locate
+from .failures import Failure, failure_message, locate
 from .ignore import NOTHING, WHOLE, Paths, below
 from .overrides import frozen
 from .tokens import ATOMS, Token, digest, digest_parts, flat_token, in_order
@@ -145,7 +145,7 @@ class Walker:
     def check(self) -> None:
         """Raise the `TypeError` for the values that had no key, if there were any."""
         if self.failures:
-            raise TypeError(complaint(self.failures)) from self.failures[0].error.__cause__
+            raise TypeError(failure_message(self.failures)) from self.failures[0].error.__cause__
 
     def can_key(self, value: Any, skip: Paths) -> bool:
         """Tell whether `value` has a key. This walker is of no more use."""

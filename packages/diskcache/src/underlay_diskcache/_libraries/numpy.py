@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import Array, Columns, Describer, Fields, Unkeyable, digest_buffers, extent
+from .protocol import Array, Columns, Describer, Fields, Unkeyable, digest_buffers, extent, named
 
 _PIECE = 1 << 22
 _NUMBERS = "?bhilqBHILQefdFD"
@@ -94,9 +94,8 @@ def _generator(generator: Any) -> Fields | None:
 
 
 def _vectorized(function: Any) -> Fields:
-    names = ("pyfunc", "otypes", "excluded", "signature")
     given = {"doc": function._doc} if getattr(function, "_doc", None) else {}
-    return {name: getattr(function, name) for name in names} | given
+    return named("pyfunc", "otypes", "excluded", "signature")(function) | given
 
 
 DESCRIBERS: dict[str, Describer] = {

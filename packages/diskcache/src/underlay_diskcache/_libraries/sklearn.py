@@ -10,7 +10,7 @@ _NOTES = frozenset(
 )
 
 
-def _settled(value: Any) -> Fields:
+def _as_if_unused(value: Any) -> Fields:
     return {name: part for name, part in sorted(attributes(value).items()) if name not in _NOTES}
 
 
@@ -20,9 +20,9 @@ def _neighbour_tree(tree: Any) -> Fields:
 
 
 DESCRIBERS: dict[str, Describer] = {
-    "sklearn.BaseEstimator": _settled,
+    "sklearn.BaseEstimator": _as_if_unused,
     **dict.fromkeys(("sklearn.BinaryTree64", "sklearn.BinaryTree32"), _neighbour_tree),
-    **dict.fromkeys(("scipy._cs_matrix", "scipy._coo_base"), _settled),
+    **dict.fromkeys(("scipy._cs_matrix", "scipy._coo_base"), _as_if_unused),
 }
 
 

@@ -9,7 +9,7 @@ _PIECE = 1 << 24
 _LAZY = ("MemoryCachedArray", "CopyOnWriteArray", "LazilyIndexedArray")
 
 
-def _settled(value: Any) -> Fields:
+def _as_if_unused(value: Any) -> Fields:
     """Reading `attrs` turns `None` into an empty dict, and `_close` holds the open file."""
     state = {name: getattr(value, name, ()) for name in ("_attrs", "_encoding", "_close")}
     kept = {
@@ -21,7 +21,7 @@ def _settled(value: Any) -> Fields:
 
 
 def _variable(variable: Any) -> Fields:
-    fields = _settled(variable)
+    fields = _as_if_unused(variable)
     if type(variable._data).__name__ in _LAZY:
         # Slices are read afresh, so the variable itself stays lazy, and memory stays bounded.
         count = len(variable) if variable.ndim else 0
@@ -39,5 +39,5 @@ def held_code(value: Any) -> Any:
 
 DESCRIBERS: dict[str, Describer] = {
     "xarray.Variable": _variable,
-    **dict.fromkeys(("xarray.Dataset", "xarray.DataArray"), _settled),
+    **dict.fromkeys(("xarray.Dataset", "xarray.DataArray"), _as_if_unused),
 }

@@ -7,7 +7,7 @@ tenth of the cost; a release that lacks one has no such switch.
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -41,9 +41,8 @@ def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
         return changed
     if not torch.is_grad_enabled():
         changed["grad mode"] = False
-    for device in ("cpu", "cuda", "mps", "xpu"):
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-            changed[f"autocast on {device}"] = str(torch.get_autocast_dtype(device))
+    for device, dtype in autocasts():
+        changed[f"autocast on {device}"] = str(dtype)
     if torch.get_default_dtype() is not torch.float32:
         changed["the default dtype"] = str(torch.get_default_dtype())
     active = torch.overrides._get_current_function_mode_stack()
@@ -61,6 +60,13 @@ def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
     if others := [m if is_users(type(m)) else type(m) for m in active if not _sets_device(m)]:
         changed["function and dispatch modes"] = others
     return changed
+
+
+def autocasts() -> Iterator[tuple[str, Any]]:
+    """Yield each kind of device on which this thread has autocast on, with its dtype."""
+    for device in ("cpu", "cuda", "mps", "xpu"):
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            yield device, torch.get_autocast_dtype(device)
 
 
 def _sets_device(mode: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..protocol import Columns
+from .modes import autocasts
 
 # Those that can be indexed in every release.
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
@@ -62,9 +63,7 @@ def thread_modes() -> Callable[[], AbstractContextManager[object]] | None:
         modes.append(torch.inference_mode)
     if modes or not torch.is_grad_enabled():
         modes.append(partial(torch.set_grad_enabled, torch.is_grad_enabled()))
-    for device in ("cpu", "cuda", "mps", "xpu"):
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-            modes.append(partial(torch.autocast, device, torch.get_autocast_dtype(device)))
+    modes += [partial(torch.autocast, device, dtype) for device, dtype in autocasts()]
     if torch.cuda.is_initialized() and (index := torch.cuda.current_device()):
         modes.append(partial(_gpu, index))
     if (default := torch.get_default_device()).type != "cpu":
