@@ -91,7 +91,7 @@ class Resolver:
             self._cell(read)
         for statement in reads.imports:
             self._import(statement)
-        if not reads.names.isdisjoint({"__globals__", "f_globals", "getmodule"}):
+        if not reads.names.isdisjoint({"__globals__", "f_globals", "getmodule", "user_ns"}):
             add_namespace(self.draft, self.function.__globals__, self.scope)
 
     def add_closure(self) -> None:

@@ -138,9 +138,9 @@ def _methods(cls: type) -> Iterator[FunctionType]:
                     pending += map(part.__globals__.get, part.__code__.co_names)
 
 
-def is_record(cls: type) -> bool:
+def is_record(cls: Any) -> bool:
     """Tell whether the parts of an instance are its class and its attributes, and no others."""
-    if _rules(cls) != (None, attributes, ()):
+    if not isinstance(cls, type) or _rules(cls) != (None, attributes, ()):
         return False
     return not (_custom_key(cls) or cached_properties(cls) or issubclass(cls, Path))
 

@@ -233,7 +233,8 @@ class Walker:
         if not (cached := cached_properties(cls)):
             return fields
         if id(value) not in self.unfilled:
-            self.unfilled[id(value)] = (watch(value, _token_alone), cached.difference(fields))
+            absent = cached.difference(fields, getattr(value, "__dict__", ()))
+            self.unfilled[id(value)] = (watch(value, _token_alone), absent)
         absent = self.unfilled[id(value)][1]
         return {name: part for name, part in fields.items() if name not in absent}
 

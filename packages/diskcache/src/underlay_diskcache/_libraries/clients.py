@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from .._runtime.errors import StoreError
 from .protocol import Describer, Fields, Noise, left_out, named
 
 _SECRETS = "*api*key* key *_key auth* *_auth *credential* *passw* *secret* sig *signature *token"
@@ -28,13 +29,17 @@ def _address(url: Any, parameters: Any = ()) -> Fields:
     }
 
 
+def _transport(transport: Any) -> Fields:
+    socket = getattr(getattr(transport, "_pool", None), "_uds", None)
+    return {"<socket>": socket} if socket else {}
+
+
 def _routes(routes: dict[str, Any]) -> Fields:
     """Keep the transports that are an address themselves, such as an application or a mock."""
     kept = {}
     for prefix, transport in routes.items():
-        if socket := getattr(getattr(transport, "_pool", None), "_uds", None):
-            kept[prefix] = socket
-        elif transport is not None and type(transport).__name__ not in _STOCK_TRANSPORTS:
+        is_stock = type(transport).__name__ in _STOCK_TRANSPORTS
+        if transport is not None and (not is_stock or _transport(transport)):
             kept[prefix] = transport
     return {"<routes>": kept}
 
@@ -91,10 +96,14 @@ DESCRIBERS: dict[str, Describer] = {
     "huggingface_hub.HfApi": named("endpoint"),
     "huggingface_hub.InferenceClient": named("model", "provider"),
     "huggingface_hub.AsyncInferenceClient": named("model", "provider"),
-    "requests.HTTPAdapter": left_out,
     "requests.Session": _requests,
     "urllib3.ConnectionPool": named("host", "port"),
     "urllib3.PoolManager": left_out,
+    **{
+        f"{package}.{name}": _transport
+        for package in ("httpx", "httpx2", "requests")
+        for name in _STOCK_TRANSPORTS
+    },
     **dict.fromkeys(("httpx.BaseClient", "httpx2.BaseClient"), _httpx),
     **dict.fromkeys(("openai.BaseClient", "anthropic.BaseClient"), _service),
     **dict.fromkeys(("redis.Redis", "redis.ConnectionPool"), _redis),
@@ -107,3 +116,13 @@ DESCRIBERS: dict[str, Describer] = {
 }
 
 NOISE: Noise = {name: {_SECRETS: "a credential that a subclass keeps"} for name in DESCRIBERS}
+
+
+def reduce(value: Any) -> None:
+    """Refuse a response that is still streaming, as httpx would pickle it without its content."""
+    is_response = type(value).__name__ == "Response" and hasattr(value, "is_stream_consumed")
+    if is_response and not hasattr(value, "_content"):
+        raise StoreError(
+            "it holds a response that has not been read whole, and a hit would have none of it. "
+            "Read it inside the function, or yield its pieces"
+        )

@@ -35,7 +35,9 @@ LANGUAGES = [
     Language("polars", "sql", can_read=_is_table, on="module"),
     Language("numexpr", "evaluate", on="module"),
     Language("patsy", "dmatrix dmatrices from_formula ols wls gls glm logit probit mixedlm"),
-    Language("ipython", "system getoutput run_line_magic run_cell_magic", on="object"),
+    Language(
+        "ipython", "system getoutput ev ex run_cell run_line_magic run_cell_magic", on="object"
+    ),
 ]
 
 QUERY_FUNCTIONS = frozenset(name for each in LANGUAGES for name in each.functions.split())
