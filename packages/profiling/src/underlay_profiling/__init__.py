@@ -39,8 +39,7 @@ if TYPE_CHECKING:
     from ._formats.validation import ProfileFileError
     from ._libraries.instrument import instrument
     from ._libraries.nonfinite import NonFiniteError, find_nonfinite
-    from ._session.compare import compare
-    from ._session.report import ProfileReport, load_report, profile_status
+    from ._session.report import ProfileReport, compare, load_report, profile_status
     from ._session.session import ProfileSession, profile_environment, profile_report
 else:
 
@@ -72,8 +71,7 @@ _MODULES = {
     "._formats.validation": "ProfileFileError",
     "._libraries.instrument": "instrument",
     "._libraries.nonfinite": "NonFiniteError find_nonfinite",
-    "._session.compare": "compare",
-    "._session.report": "ProfileReport load_report profile_status report_from_text",
+    "._session.report": "ProfileReport compare load_report profile_status report_from_text",
     "._session.session": "ProfileSession profile_environment profile_report",
     "._recording.recorder": "make_span",
 }

@@ -98,34 +98,29 @@ class _Run:
     def _hottest(self, wanted: Callable[[Path], bool], recordings: list[Recording]) -> str:
         """As in "81% in `decode` (data.py:41)". The user's own line says more than a library's."""
         spots, total = find_hotspots(self._profile, recordings, wanted)
-        spots = [spot for spot in spots if not spot.library] or spots
-        if not (spots and total):
+        if not spots:
             return ""
+        top = next((spot for spot in spots if not spot.library), spots[0])
+        seconds = top.seconds
         # The lines of a function count together, but not those of a whole module.
-        top = spots[0]
-        whole = top.function != "<module>" and not top.library
-        lines = (
-            [s for s in spots if (s.function, s.file) == (top.function, top.file)]
-            if whole
-            else [top]
-        )
-        return f"{sum(spot.seconds for spot in lines) / total:.0%} in {top}"
+        if top.function != "<module>" and not top.library:
+            seconds = sum(
+                s.seconds for s in spots if (s.function, s.file) == (top.function, top.file)
+            )
+        text = f"{seconds / total:.0%} in {top}"
+        # Under a trainer, the user's only line is the call of `train()`.
+        inner = next((spot for spot in spots if spot.library), top)
+        if inner is not top and inner.seconds >= total / 10:
+            text += f", and of library code, {inner.seconds / total:.0%} in {inner}"
+        return text
 
     def _spent(self, kind: str, subject: str = "It spends") -> str:
         def wanted(path: Path) -> bool:
-            steady = (
-                kind != OTHER
-                or not self._has_steps
-                or bool({names.TRAIN_STEP, names.EVAL_STEP} & {*path})
-            )
-            return kind_of(path) == kind and steady and is_work(path)
+            in_step = names.TRAIN_STEP in path or names.EVAL_STEP in path
+            steady = in_step or kind != OTHER or not self._has_steps
+            return steady and kind_of(path) == kind and is_work(path)
 
         where = self._hottest(wanted, self._recordings)
-        # Under a trainer, the user's only line is the call of `train()`.
-        spots, total = find_hotspots(self._profile, self._recordings, wanted)
-        inner = next((spot for spot in spots if spot.library), None)
-        if inner and not spots[0].library and inner.seconds >= total / 10:
-            where += f", and of library code, {inner.seconds / total:.0%} in {inner}"
         return f" {subject} {where}." if where else ""
 
     def _times(self, kind: str, *spans: str) -> str:

@@ -112,6 +112,10 @@ class Sampler:
         sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL))
         self._our_interval = sys.getswitchinterval()
         self._running, self._alive = _thread.allocate_lock(), _thread.allocate_lock()
+
+    def start(self, *, forked: bool = False) -> None:
+        if not forked:  # The first beat is slow, and would else fall within the program's work.
+            self._beat(self._current_targets())
         self._running.acquire()
         self._alive.acquire()
         # `threading` must not know of it: programs join, count and wait for all the threads there.
@@ -135,7 +139,8 @@ class Sampler:
             self._alive.release()
 
     def _sample_until_stopped(self) -> None:
-        self._beat(self._current_targets())
+        if not self._next_beat:
+            self._beat(self._current_targets())
         cost, spent = 0.0, thread_time_ns()
         for turn in count():
             before, spent = spent, thread_time_ns()
