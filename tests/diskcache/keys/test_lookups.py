@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.support import run_code, write
+
 pytestmark = pytest.mark.filterwarnings("error")
 
 PROGRAM = """
@@ -52,3 +54,22 @@ def test_any_other_name_is_recorded_or_else_runs_uncached(load, lookup, recwarn)
     is_recorded = sys.version_info >= (3, 12)
     assert program.f.explain().hit == is_recorded
     assert ["picks a module" in str(each.message) for each in recwarn] == [True] * (not is_recorded)
+
+
+def test_a_lookup_that_the_function_imports_itself_gives_no_stale_hit(tmp_path):
+    pytest.importorskip("hydra")
+    program = """
+        import plugin
+        from underlay_diskcache import memoize
+
+        @memoize
+        def f(name):
+            from hydra.utils import instantiate
+            return instantiate({"_target_": name})
+
+        print(f("plugin.run"))
+    """
+    env = {"UNDERLAY_CACHE_DIR": tmp_path / "cache", "PYTHONDONTWRITEBYTECODE": 1}
+    for number in (1, 22):
+        write(tmp_path / "plugin.py", f"def run(): return {number}")
+        assert run_code(program, cwd=tmp_path, env=env).stdout == f"{number}\n"

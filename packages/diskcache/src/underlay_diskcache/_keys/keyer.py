@@ -102,8 +102,11 @@ class Key:
         return found
 
     def outdated_helper(self) -> str | None:
-        """Say which helper remembers from before a change, and what to do, if any does."""
-        return outdated_helper(self.dependencies)
+        """Say which helper's answer this key may not cover, and what to do, if there is one.
+
+        It remembers from before a change, or is a blind spot that only the call's imports showed.
+        """
+        return self.blind_spot or outdated_helper(self.dependencies)
 
     def let_go(self) -> None:
         """Release the values that were walked, and the copies made of them."""
