@@ -85,16 +85,21 @@ def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
         present = attributes(value)
     elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", {}))):
         return
-    if not (others := present.keys() - fields.keys()) or not (others := others - _assigned(cls)):
+    others = {name for name in present.keys() - fields.keys() if not _is_noise(name, noise)}
+    if not others or not (others := others - _assigned(cls)):
         return
     states = [part for part in fields.values() if type(part) in (dict, tuple)]
     states += [part for state in states if type(state) is tuple for part in state]
     others.difference_update(*(state for state in states if type(state) is dict))
-    # A name such as `__module__` or `__objclass__` is a stamp of Python's, or of the library's.
-    noise = ("__*__", *noise)
     for name, part in list(present.items()):
-        if name in others and not any(fnmatchcase(str(name).lower(), each) for each in noise):
+        if name in others:
             fields[str(name)] = part
+
+
+@functools.lru_cache(maxsize=_CLASSES)
+def _is_noise(name: object, patterns: tuple[str, ...]) -> bool:
+    # A name such as `__module__` or `__objclass__` is a stamp of Python's, or of the library's.
+    return any(fnmatchcase(str(name).lower(), each) for each in ("__*__", *patterns))
 
 
 @functools.lru_cache(maxsize=_CLASSES)

@@ -100,6 +100,10 @@ class Walker:
         """Return the token of `value`, less the parts in `skip`. It is void if `check` raises."""
         if type(value) in ATOMS:
             return value
+        if (met := self._seen.get(id(value))) and met.token is not None:
+            if met.kind is type:
+                self.held.append(value)
+            return met.token
         visit = Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
         visit.children = iter((value,))
         trail = [visit]
