@@ -25,7 +25,6 @@ class _Running:
         )
         gc.callbacks.append(on_collection)
         self.sampler = Sampler(gpu_memory, self.patches.notes)
-        self.sampler.start()
 
     def _patch_pools(self, util: Any) -> None:
         # A child that is not forked unpickles its parent's settings, and so turns itself on.
@@ -98,8 +97,7 @@ def _restart_after_fork() -> None:
     _lock = threading.RLock()
     if _running is not None:
         _running.probes.spans.reset()
-        _running.sampler = Sampler(gpu_memory, _running.patches.notes)
-        _running.sampler.start(forked=True)
+        _running.sampler = Sampler(gpu_memory, _running.patches.notes, forked=True)
 
 
 def _finish() -> None:

@@ -102,7 +102,9 @@ class _Target:
 class Sampler:
     """`gpu_memory` gives the bytes in use, and `notes` may grow while it runs."""
 
-    def __init__(self, gpu_memory: Callable[[], int], notes: list[str]) -> None:
+    def __init__(
+        self, gpu_memory: Callable[[], int], notes: list[str], forked: bool = False
+    ) -> None:
         self._gpu, self._free_heap = _Rationed(gpu_memory), _Rationed(free_heap)
         self._peak = self._rises = 0
         self._notes = notes
@@ -111,15 +113,13 @@ class Sampler:
         self._switch_interval = sys.getswitchinterval()
         sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL))
         self._our_interval = sys.getswitchinterval()
-        self._running, self._alive = _thread.allocate_lock(), _thread.allocate_lock()
-
-    def start(self, *, forked: bool = False) -> None:
-        if not forked:  # The first beat is slow, and would else fall within the program's work.
-            self._beat(self._current_targets())
-        self._running.acquire()
-        self._alive.acquire()
+        self._running, self._alive, starting = (_thread.allocate_lock() for _ in range(3))
+        for lock in self._running, self._alive, starting:
+            lock.acquire()
         # `threading` must not know of it: programs join, count and wait for all the threads there.
-        _thread.start_new_thread(self._run, ())
+        _thread.start_new_thread(self._run, (starting,))
+        if not forked:  # Starting is slow, and would else fall within the program's own work.
+            starting.acquire(timeout=1)
 
     def stop(self) -> None:
         self._running.release()
@@ -129,18 +129,18 @@ class Sampler:
             # Half a microsecond more, since Python rounds it down.
             sys.setswitchinterval(self._switch_interval + 5e-7)
 
-    def _run(self) -> None:
+    def _run(self, starting: _thread.LockType) -> None:
         try:
             set_sampler(_thread.get_ident())
             if hasattr(signal, "pthread_sigmask"):  # so that it takes none that the program blocks
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            self._beat(self._current_targets())
+            starting.release()
             self._sample_until_stopped()
         finally:
             self._alive.release()
 
     def _sample_until_stopped(self) -> None:
-        if not self._next_beat:
-            self._beat(self._current_targets())
         cost, spent = 0.0, thread_time_ns()
         for turn in count():
             before, spent = spent, thread_time_ns()

@@ -66,6 +66,9 @@ cdef class Writer:
             self.state = <State*>self.streams[STATE].next
             self.state.heartbeat = read_clock()
             commit(&self.streams[STATE], sizeof(State))
+        if self.automatic:  # now, and not within the first step
+            self.reserve(SPANS, sizeof(SpanRecord))
+            self.reserve(SAMPLES, sizeof(SampleRecord))
 
     def close(self):
         """Write no more. Spans that are still open hold on to the writer, but not its memory."""
