@@ -271,3 +271,19 @@ def test_the_items_may_be_an_indexed_dataset_or_the_keys_of_a_dict(items):
     lengths = memoize(lambda texts: list(map(len, texts)), each="texts", batch_size=2)
     assert lengths(items) == lengths.peek(["", "x", "xx"]) == [0, 1, 2]
     assert list(lengths.stream(items)) == [[0, 1], [2]]
+
+
+@pytest.mark.parametrize("text", ["", "plain", "größe 語", "x" * 300, "\ud800"])
+def test_a_text_has_one_key_among_texts_and_among_other_items(text):
+    run = itemwise(lengths)
+    assert run([text]) == [len(text)]
+    assert run([text, b"ab"]) == [len(text), 2]
+    assert batches == [[text], [b"ab"]]
+
+
+def test_arrow_views_of_text_are_items_and_rows():
+    run = itemwise(lambda items: items)
+    for texts in (["a", "b", "c"], ["c", "d", "a"]):
+        found = run(pa.array(texts, pa.string_view()))
+        assert (found.type, found.to_pylist()) == (pa.string_view(), texts)
+    assert [batch.to_pylist() for batch in batches] == [["a", "b", "c"], ["d"]]

@@ -84,6 +84,7 @@ def test_workers_of_a_coroutine_function_are_so_many_tasks():
     assert max(most) == 4
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")  # From JAX, if another test has loaded it.
 @pytest.mark.parametrize("kind", ["threads", "thread pool", "fork", "spawn", "loky"])
 def test_config_patches_reach_the_workers_and_the_caller_stores(
     program, kind, tmp_path, monkeypatch

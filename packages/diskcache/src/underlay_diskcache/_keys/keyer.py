@@ -1,8 +1,9 @@
 """The key of a call: its arguments, the code that it reaches, and the state of its libraries."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, lru_cache
 from marshal import dumps
 from typing import Any
 
@@ -112,7 +113,7 @@ class Key:
         """Release the values that were walked, and the copies made of them."""
         self.dependencies.let_go()
 
-    def of_items(self, items: Iterable[Any], name: str, skip: Paths, kind: Token) -> list[bytes]:
+    def of_items(self, items: list[Any], name: str, skip: Paths, kind: Token) -> list[bytes]:
         """Return a digest for each item, which depends on `kind` and on no other item."""
         base, label = digest((self.digest, name, kind)), f"argument {name}"
         behind: dict[tuple[int, ...], tuple[bytes, Dependencies]] = {}
@@ -133,6 +134,13 @@ class Key:
                 self.blind_spot = self.blind_spot or dependencies.blind_spot()
             return (found, behind[classes][0])
 
+        # The bytes that `dumps` gives for text, in half its time: a head, a length, and UTF-8.
+        head = dumps((base, ""), BY_VALUE)[:-4]
+        head_for = cache(lambda size: head + size.to_bytes(4, "little"))
+        with suppress(UnicodeEncodeError):  # A lone surrogate.
+            if set(map(type, items)) == {str}:
+                texts = map(str.encode, items)
+                return [xxh3_128_digest(head_for(len(text)) + text) for text in texts]
         return [
             xxh3_128_digest(dumps((base, item if type(item) in ATOMS else token(item)), BY_VALUE))
             for item in items

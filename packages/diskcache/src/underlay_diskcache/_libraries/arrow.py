@@ -153,7 +153,10 @@ def _take(column: Any, positions: Sequence[int]) -> Any:
     """Within the stretch that holds them, as `take` first joins all of a column's chunks."""
     low = min(positions)
     stretch = column.slice(low, max(positions) - low + 1)
-    return stretch.take(pa.array([position - low for position in positions], pa.int64()))
+    try:
+        return stretch.take(pa.array([position - low for position in positions], pa.int64()))
+    except pa.ArrowNotImplementedError:  # Views of text, for one.
+        return _concatenate([column.slice(position, 1) for position in positions])
 
 
 def _as_table(column: Any) -> Any:
