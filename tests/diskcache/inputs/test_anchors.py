@@ -133,7 +133,7 @@ def test_a_path_built_from_the_scripts_own_follows_the_script(folder):
 
 
 MOVABLE = """
-    import os
+    import os, re
     from dataclasses import dataclass
     from pathlib import Path
 
@@ -152,6 +152,7 @@ MOVABLE = """
     def naming(): return by_text(), TEXT
     def labelling(): return by_text(), HERE.parent.name
     def splitting(): return by_text(), TEXT.split("/")[-2]
+    def matching(): return by_text(), re.search("([a-z]+)/data$", TEXT)[1]
 """
 
 
@@ -183,7 +184,7 @@ def test_a_project_whose_key_says_where_it_lies_hits_after_a_move(name, project)
     assert moved.forget() and computes(moved)
 
 
-@pytest.mark.parametrize("name", ["naming", "labelling", "splitting"])
+@pytest.mark.parametrize("name", ["naming", "labelling", "splitting", "matching"])
 def test_a_result_that_comes_from_the_folders_name_is_computed_again(name, project):
     project("one", name)()
     os.rename("one", "two")

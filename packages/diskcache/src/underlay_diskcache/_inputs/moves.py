@@ -24,6 +24,7 @@ from .record import AS_GIVEN, Record
 from .results import folders_named_by
 
 _DIGEST_SIZE = 16
+_PARSERS = {"basename", "name", "parts", "stem", "findall", "fullmatch", "match", "search"}
 
 
 @dataclass(frozen=True)
@@ -104,4 +105,4 @@ def _takes_paths_apart(definition: Any) -> bool:
     if names & {"split", "rsplit", "rpartition"} and ("sep" in names or "/" in reads.texts):
         return True
     calls_split = any(each.attributes[-2:] == ("path", "split") for each in reads.globals)
-    return calls_split or bool(names & {"basename", "name", "parts", "stem"})
+    return calls_split or bool(names & _PARSERS)
