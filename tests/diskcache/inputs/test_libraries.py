@@ -9,8 +9,9 @@ import sys
 import pytest
 
 from tests.support import write
+from underlay_diskcache import memoize
 
-from .conftest import put
+from .conftest import follows, put
 
 pytestmark = pytest.mark.native
 
@@ -128,3 +129,14 @@ def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, f
         "loaded": ["file `0.txt` changed"],
     }
     assert [name for name in first if first[name][1] == third[name][1]] == ["from_the_hub"]
+
+
+def test_a_template_is_followed_although_its_environment_keeps_it():
+    jinja2 = pytest.importorskip("jinja2")
+    put("prompts/greet.txt", "Hello {{ name }}")
+    os.utime("prompts/greet.txt", (1, 1))
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader("prompts"))
+    greet = memoize(lambda name: environment.get_template("greet.txt").render(name=name))
+    assert greet("first") == "Hello first"
+    follows(greet, "second", edit=lambda: put("prompts/greet.txt", "Howdy {{ name }}"))
+    assert greet("first") == "Howdy first"

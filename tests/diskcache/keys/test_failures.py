@@ -6,6 +6,8 @@ import functools
 import io
 import re
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -90,3 +92,9 @@ def test_a_change_inside_a_pickled_state_is_named_by_its_object():
     draw = memoize(lambda sources: sources["a"].random())
     with pytest.warns(RuntimeWarning, match=r"`sources\['a'\]` changed\."):
         draw({"a": random.Random(0)})
+
+
+def test_the_advice_for_an_open_database_comes_before_that_of_ignoring_it():
+    advice = r"open it inside the function.*ignore='database'"
+    with closing(sqlite3.connect(":memory:")) as database, pytest.raises(TypeError, match=advice):
+        memoize(lambda database: 0)(database)

@@ -94,3 +94,19 @@ def test_two_scripts_functions_of_one_name_are_apart(tmp_path):
     for number in "12":
         done = run_python(write(tmp_path / f"job{number}.py", script.format(number)), env=env)
         assert done.stdout.strip() == number
+
+
+def test_closures_of_one_factory_are_warned_of_until_a_version_tells_them_apart():
+    def asker(model, version=None):
+        return memoize(lambda text: f"{model}: {text}", code=False, version=version)
+
+    asker("small"), asker("small")
+    with pytest.warns(RuntimeWarning, match="each can get the other's results"):
+        asker("large")
+    assert [asker(model, version=model)("hi") for model in "ab"] == ["a: hi", "b: hi"]
+
+
+def test_two_lambdas_are_warned_of():
+    memoize(lambda: 1, code=False)
+    with pytest.warns(RuntimeWarning, match="two different functions are named"):
+        memoize(lambda: 2, code=False)

@@ -179,3 +179,10 @@ def test_storing_and_hitting_copy_nothing(cache, order):
         tracemalloc.stop()
     assert peak < array.nbytes / 20
     assert back.strides == array.strides
+
+
+def test_a_masked_array_keeps_the_attributes_that_it_was_given(cache):
+    weights = np.ma.masked_equal([1, 2], 2)
+    weights.unit = "kg"
+    cache["weights"] = weights
+    assert (cache["weights"].unit, cache["weights"].tolist()) == ("kg", [1, None])

@@ -72,7 +72,10 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
         raise
     except Exception as error:
         name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-        raise Unkeyable(f"it is a `{name}`, whose state cannot be read") from error
+        cause = f"it is a `{name}`, whose state cannot be read"
+        if hasattr(cls, "close") and hasattr(cls, "__enter__"):
+            cause += ". If it reads a file, open it inside the function, so that an edit is noticed"
+        raise Unkeyable(cause) from error
     for name in noise:
         fields.pop(name, None)
     return fields

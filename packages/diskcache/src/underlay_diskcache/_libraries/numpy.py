@@ -127,7 +127,9 @@ def reduce(value: Any) -> Array | tuple[Any, ...] | None:
     if cls is np.memmap:  # its attributes describe another file
         return _describe(value.view(np.ndarray), dtype)
     if cls is np.ma.MaskedArray:
-        return "numpy.masked", value.data, np.ma.getmask(value), value._fill_value, value.hardmask
+        parts = (value.data, np.ma.getmask(value), value._fill_value, value.hardmask)
+        assigned = [(name, part) for name, part in vars(value).items() if name[0] != "_"]
+        return "numpy.masked", *parts, *assigned
     if all(getattr(cls, name) is getattr(np.ndarray, name) for name in _PICKLING):
         return "numpy.subclass", cls, value.view(np.ndarray), getattr(value, "__dict__", None)
     return None
@@ -217,8 +219,10 @@ def build_scalar(dtype: str, item: bytes) -> Any:
     return np.frombuffer(item, parse_dtype(json.loads(dtype))[0], count=1)[0]
 
 
-def build_masked(data: Any, mask: Any, fill_value: Any, hard_mask: bool) -> Any:
-    return np.ma.MaskedArray(data, mask, fill_value=fill_value, hard_mask=hard_mask, shrink=False)
+def build_masked(data: Any, mask: Any, fill_value: Any, hard_mask: bool, *assigned: Any) -> Any:
+    array = np.ma.MaskedArray(data, mask, fill_value=fill_value, hard_mask=hard_mask, shrink=False)
+    vars(array).update(assigned)
+    return array
 
 
 def build_subclass(cls: type, bare: Any, attributes: dict[str, Any] | None) -> Any:
@@ -243,6 +247,9 @@ def _take(array: Any, positions: Sequence[int]) -> Any:
 
 def _scatter(whole: Any, targets: Sequence[int], array: Any) -> bool:
     if fits := type(array) is np.ndarray and array.dtype == whole.dtype:
+        if array.ndim > 1 and array.size and array.flags.c_contiguous:  # Whole rows copy quicker.
+            row = f"V{array.nbytes // len(array)}"
+            whole, array = (each.reshape(len(each), -1).view(row)[:, 0] for each in (whole, array))
         whole[np.asarray(targets)] = array
     return fits
 

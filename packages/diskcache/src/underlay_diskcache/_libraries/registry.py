@@ -17,6 +17,7 @@ LIBRARIES = {
     "datasets": "datasets",
     "ipython": "IPython",
     "jax": "jax jaxlib",
+    "jinja2": "jinja2",
     "numba": "numba",
     "numpy": "numpy",
     "omegaconf": "omegaconf",

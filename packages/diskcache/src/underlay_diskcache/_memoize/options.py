@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from types import FunctionType
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from .._inputs import Policy
 from .._keys import Ignore, name_of, signature_of, unwrapped
 from .._runtime.units import Duration, parse_duration
-from .._runtime.warnings import caller
+from .._runtime.warnings import caller, warn_caller
 from .._tiers.store import Store
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Ignored: TypeAlias = str | os.PathLike[str]
 
 _SCRIPTS = ("__main__", "__mp_main__")
+_first_of_name: dict[tuple[str, str, str], object] = {}
 
 
 class HasStore(Protocol):
@@ -124,6 +126,8 @@ def check_options(
             raise ValueError(
                 f"`{each}` is in both each= and ignore=: all items would share one key"
             )
+    if code is False:
+        _warn_of_namesake(inspect.unwrap(fn), version)
     return Options(
         cache=cache,
         ignore=ignored,
@@ -139,6 +143,24 @@ def check_options(
         code=code,
         policy=replace(policy, code=code),
     )
+
+
+def _warn_of_namesake(fn: Any, version: object) -> None:
+    """Warn of two lambdas, or two closures of one factory, since they have the same name."""
+    if not isinstance(fn, FunctionType) or "<" not in fn.__qualname__:
+        return
+    held = []
+    for cell in fn.__closure__ or ():
+        with suppress(ValueError):  # It is not assigned yet.
+            if isinstance(cell.cell_contents, str | int | float):
+                held.append(cell.cell_contents)
+    name = (fn.__code__.co_filename, fn.__qualname__, repr(version))
+    traits = (fn.__code__ if fn.__name__ == "<lambda>" else None, repr(held))
+    if _first_of_name.setdefault(name, traits) != traits:
+        warn_caller(
+            f"two different functions are named `{fn.__qualname__}`, so with code=False each can "
+            "get the other's results. Pass what differs as an argument, or as version="
+        )
 
 
 def _script_of(fn: Any) -> str | None:
