@@ -34,7 +34,7 @@ from .recorder import (
 MAX_STACKS = 100_000
 
 # The seconds between samples. Where they are costly, as with deep stacks, they come more rarely.
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_TIME = 0.01, 0.04, 0.0025
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_TIME = 0.01, 0.05, 0.0025
 # The sampler waits this long for the GIL. With Python's 5 ms, a short stretch of pure Python would
 # be charged to whatever next lets go of it.
 _SWITCH_INTERVAL = 0.0005
