@@ -47,8 +47,7 @@ def prepare(
         session.conda_install(*conda, channel="conda-forge")
     for group in groups:
         also = pins if group == groups[-1] else ()  # torch is installed first and alone
-        names = nox.project.dependency_groups(PROJECT, group)
-        session.install("--no-compile", *names, *also)  # most of it is never imported
+        session.install(*nox.project.dependency_groups(PROJECT, group), *also)
     if ours:
         session.install(*nox.project.dependency_groups(PROJECT, "compile"))
         editables = [f"--editable={folder}" for folder in PROJECT_FOLDERS]

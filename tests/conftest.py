@@ -66,4 +66,7 @@ def _private_environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("UNDERLAY_CACHE_DIR", str(tmp_path_factory.mktemp("default-cache")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config-home")))
+        # Python would reuse the bytecode of a module that a test edits within the same second.
+        patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        patch.setattr("sys.dont_write_bytecode", True)
         yield
