@@ -25,8 +25,8 @@ class ConfigSnapshot(ConfigPatch):
     it is unpickled, where an error would break a pool instead of failing one task.
     """
 
-    def __init__(self, packed: Packed, ended: Container[Name]) -> None:
-        self._packed = packed
+    def __init__(self, parcels: Packed, ended: Container[Name]) -> None:
+        self._packed = parcels
         self._ended = ended  # Overrides that are over, but live on in a worker forked meanwhile.
         self._unpacked: list[Changes] = []
         self._careful = True  # Its options read at full speed until it is first used.
