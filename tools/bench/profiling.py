@@ -197,8 +197,9 @@ def bench_training_loop(steps=30, rounds=15):
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    sizes = 2, 4, 6, 8, 12, 16, 24, 32
-    size = min(sizes, key=lambda size: abs(train(size, contextlib.nullcontext)[0] - 0.01))
+    sizes = 2, 4, 6, 8, 12, 16, 20, 24, 28, 32, 40, 48
+    plain = {n: min(train(n, contextlib.nullcontext)[0] for _ in range(3)) for n in sizes}
+    size = min(sizes, key=lambda size: abs(plain[size] - 0.01))
     with tempfile.TemporaryDirectory() as folder:
         profilers = {
             "ours": lambda: ProfileSession(folder, quiet=True, auto=True),
