@@ -179,8 +179,9 @@ def test_a_notebook_has_the_same_keys_on_a_dask_worker(notebook):
     cell = """
         from distributed import Client, LocalCluster
         cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None)
+        here = keys()  # First: on Python 3.14, cloudpickle drops annotations that are unread.
         with cluster, Client(cluster) as client:
-            print(client.submit(keys).result() == keys())
+            print(client.submit(keys).result() == here)
             client.submit(count, "a dog", Options(Mode.SAFE)).result()
         print(count.explain("a dog", Options(Mode.SAFE)))
     """

@@ -168,8 +168,9 @@ def _serialize(value: object) -> tuple[int, bytes, bytes, list[Chunk]]:
     except StoreError:
         raise
     except Exception as error:  # pickling runs the value's own code
+        cause = "it is nested past the recursion limit" if type(error) is RecursionError else error
         raise StoreError(
-            f"cannot store a value of type {type(value).__qualname__}: {error}"
+            f"cannot store a value of type {type(value).__qualname__}: {cause}"
         ) from error
     if plain and arrays and hasattr(value, "shape"):  # the value is its one array
         return ARRAY, b"", table, data

@@ -143,6 +143,7 @@ def _attempt(session: Session, request: Request, partial: Partial, bar: "tqdm[Ne
             with partial.open(start) as file:
                 while chunk := response.raw.read1(_CHUNK, decode_content=False):
                     file.write(chunk)
+                    file.flush()  # So that a kill loses nothing that has arrived.
                     bar.update(len(chunk))
     except requests.TooManyRedirects:
         raise FetchError(
