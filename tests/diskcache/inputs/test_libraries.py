@@ -112,14 +112,14 @@ def test_models_datasets_and_compiled_code_hit_until_an_input_changes(backend, f
         return json.loads((folder / "report.json").read_text())
 
     put("table.csv", "a\n1\n"), put("0.txt", "one")
-    first = run("first", 1)
+    first = run("first", "1")
     put("notes.txt"), put("beside.py")
     assert run("edited\n", RANK=3, LANG="C") == {
         k: [[], result] for k, (_, result) in first.items()
     }
 
     put("table.csv", "a\n2\n"), put("0.txt", "two")
-    third = run("edited", 2, DOUBLE=1)
+    third = run("edited", "2", DOUBLE=1)
     top = f"{folder}/project/"  # Some releases of a library make a path absolute before opening it.
     assert {k: [r.replace(top, "") for r in reasons] for k, (reasons, _) in third.items()} == {
         "embed": ["file `runs/best/model.safetensors` changed"],
