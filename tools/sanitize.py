@@ -75,6 +75,9 @@ def check(package: str, scratch: Path, pytest_arguments: list[str]) -> bool:
         "--capture=sys",
         f"tests/{package}" + "/inputs" * (package == "diskcache"),  # all that its C code does
         "--ignore=tests/profiling/test_html.py",  # Chromium does not start under a preloaded ASan
+        "--ignore=tests/profiling/test_findings.py",  # ASan changes where time and memory go
+        # A child can inherit the lock of ASan's own allocator from another thread, and hang.
+        "-k=not forked_while_kernels_run",
         # These spend minutes in Python, or on a build that is not the instrumented one.
         *(f"--ignore=tests/diskcache/inputs/test_{n}.py" for n in ("libraries", "without_native")),
         *pytest_arguments,
