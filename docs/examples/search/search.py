@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import corpus
+import torch  # First: conda's build needs a newer C++ runtime than pip's pyarrow would load.
+
+# isort: split
 import pyarrow as pa
 import settings
 import speedups
-import torch
 import transformers
 
 from underlay import ProfileSession, freeze, memoize, pluralize, span, view
