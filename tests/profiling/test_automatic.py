@@ -256,6 +256,7 @@ def test_everything_is_removed_at_the_end():
         owners = torch, torch.autograd, torch.Tensor, nn.Module, DataLoader, torch.distributed
         owners += (
             torch._dynamo.callback_handler,
+            torch._dynamo.convert_frame,
             sys.modules["_frozen_importlib"],
             torch._dynamo.utils,
         )

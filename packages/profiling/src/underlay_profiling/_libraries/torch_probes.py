@@ -96,6 +96,8 @@ class TorchProbes:
         if self._module_call is None:
             return
         with self._patches.needed_for("compiling"):
+            # The callbacks cover backward graphs too, but not the checks before a recompilation.
+            self._wrap(dynamo.convert_frame, "_compile", self._named(names.COMPILE))
             self._wrap(dynamo.callback_handler, "run_start_callbacks", self.spans.start_compiling)
             self._wrap(dynamo.callback_handler, "run_end_callbacks", self.spans.end_compiling)
         # Dynamo has a short way through the `__call__` that it found as it was imported.
