@@ -110,7 +110,8 @@ def attention_kernel(
     sees_any = scores.isfinite().any(-1, keepdim=True)  # a padding token may see nothing
     weights = F.dropout(scores.where(sees_any, 0).softmax(-1) * sees_any, dropout)
     output = (weights.unflatten(1, (-1, groups)) @ value.float().unsqueeze(2)).flatten(1, 2)
-    return output.transpose(1, 2).to(value.dtype), None
+    dtype = output.dtype if torch.is_autocast_enabled(value.device.type) else value.dtype
+    return output.transpose(1, 2).to(dtype), None
 
 
 def causal_loss(
@@ -136,7 +137,7 @@ patches.add(llama.LlamaMLP, "forward", mlp, pin="d71d807ca864d239")
 # Or have the two compared whenever the set is applied.
 patches.add(llama.LlamaRMSNorm, "forward", norm, examples=norm_examples)
 # Models call these two through registries: one entry of the first, and every entry of the second.
-patches.add_item(llama.ALL_ATTENTION_FUNCTIONS, "sdpa", attention_kernel)
+patches.add_item("transformers.modeling_utils:ALL_ATTENTION_FUNCTIONS", "sdpa", attention_kernel)
 patches.add(loss_utils, "ForCausalLMLoss", causal_loss)
 
 
