@@ -16,6 +16,7 @@ from typing import Any, Self
 from .._keys import Key, digest, symbols_of
 from .._keys.bytecode import nested
 from .._runtime.errors import MISSING, StoreError
+from .._tiers.local.catalog import DIGEST_SIZE
 from .._tiers.store import Store
 from . import index
 from .anchors import Anchors
@@ -23,7 +24,6 @@ from .exclusions import upwards
 from .record import AS_GIVEN, Record
 from .results import folders_named_by
 
-_DIGEST_SIZE = 16
 _PARSERS = {"basename", "name", "parts", "stem", "findall", "fullmatch", "match", "search"}
 
 
@@ -73,9 +73,9 @@ class PortableKey:
 
     def _origin(self, pointer: object) -> bytes | None:
         """A result from this very folder is for the exact key to find."""
-        if type(pointer) is not bytes or pointer[_DIGEST_SIZE:] == os.fsencode(self.folder):
+        if type(pointer) is not bytes or pointer[DIGEST_SIZE:] == os.fsencode(self.folder):
             return None
-        return pointer[:_DIGEST_SIZE]
+        return pointer[:DIGEST_SIZE]
 
     def point_to(
         self, store: Store, origin: bytes, result: Any, record: Record, anchors: Anchors

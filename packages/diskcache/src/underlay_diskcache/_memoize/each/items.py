@@ -40,11 +40,10 @@ class Argument:
         is_indexed = isinstance(given, Sized) and hasattr(given, "__getitem__")  # torch's `Dataset`
         is_refused = is_table or is_unordered or isinstance(given, str | bytes)
         if is_refused or not (is_iterable or is_indexed):
+            advice = ". Pass one of its columns, or a list of its rows" if is_table else ""
             raise TypeError(
                 f"`{call.function.qualname}` caches each item of `{name}`, which must be a list or "
-                f"an array of them, not a {type(given).__name__}"
-                + ". Pass one of its columns, or a list of its rows"
-                * is_table
+                f"an array of them, not a {type(given).__name__}{advice}"
             )
         self.given: Any = given if is_iterable else map(given.__getitem__, range(len(given)))
 

@@ -157,9 +157,8 @@ class Part:
     def _take(self, targets: Sequence[int], result: Any, state: int) -> int:
         """Put the rows of `result` that are lacking at their targets, and count them."""
         states = self._states
-        before = bytes(
-            itemgetter(*targets, -1)(states)
-        )  # The last makes a tuple of one target too.
+        # With a single index, `itemgetter` would give no tuple, so the last state is added.
+        before = bytes(itemgetter(*targets, -1)(states))
         if before.count(_LACKING) < len(targets):
             wanted = [found.start() for found in re.finditer(bytes([_LACKING]), before)]
             targets = [targets[at] for at in wanted]
