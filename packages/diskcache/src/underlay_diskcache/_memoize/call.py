@@ -1,15 +1,18 @@
-"""One call of a memoized function: what whole calls and calls with `each` both need."""
+"""One call of a memoized function: the steps that whole calls and calls with `each` share."""
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from inspect import Signature, unwrap
 from operator import is_
 from typing import Any, TypeVar
 
-from .._keys import Key, Keyer
+from .. import _inputs as inputs
+from .._keys import Key, Keyer, signature_of
 from .._libraries.registry import loaded
 from .._runtime import threads
 from .._runtime.errors import AutogradError, StoreError
@@ -18,53 +21,41 @@ from .._runtime.mode import Mode
 from .._runtime.warnings import warn_caller
 from .._tiers.statistics import split_name
 from .._tiers.store import Store
-from .claims import off_loop
-from .explain import CacheExplanation, CacheMissError, differences, nearest
-from .manifest import manifest_of
+from .explain import CacheMissError
+from .manifest import differences, manifest_of, nearest
 from .options import Options
-from .scope import CallScope
 from .summary import summarize_call
 
 T = TypeVar("T")
 Step = TypeVar("Step", bound=Callable[..., Any])
 
+PROFILER = "underlay_profiling"
 _MANIFESTS = 16
 _SUMMARY_LENGTH = 1000
 _SIGNATURE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
-_NO_SPAN = nullcontext()
+_NOTHING = nullcontext()
 
 
 @dataclass
 class Function:
-    """What all the calls of one memoized function share."""
+    """What all the calls of one memoized function share, whatever `with_options` has changed."""
 
     memoized: Any  # As `memoize` returned it, and so pickled as the user's name for it is.
     name: str  # Under which its entries are counted.
     qualname: str
     keyer: Keyer
+    is_async: bool
     warned: set[str] = field(default_factory=set)
     settled: set[object] = field(default_factory=set)  # The steps that have been taken before.
-    _signature: tuple[object, Any] = (None, None)
-
-    @property
-    def plain(self) -> Any:
-        """The function that was decorated."""
-        return self.memoized.__wrapped__
+    _signature: tuple[list[Any], Signature] | None = None
 
     def signature(self) -> Signature:
         """Return the signature. It is read again only if the code or the defaults are replaced."""
-        inner = unwrap(self.plain)
+        inner = unwrap(self.memoized)
         parts = [getattr(inner, name, None) for name in _SIGNATURE_PARTS]
-        before, signature = self._signature
-        if not (parts[0] and isinstance(before, list) and all(map(is_, parts, before))):
-            self._signature = (parts, signature := self.keyer.signature())
-        return signature  # type: ignore[no-any-return]
-
-    def warn(self, topic: str, message: str) -> None:
-        """Warn once for each topic, from the caller's line."""
-        if topic not in self.warned:
-            self.warned.add(topic)
-            warn_caller(message)
+        if not (parts[0] and self._signature and all(map(is_, parts, self._signature[0]))):
+            self._signature = parts, signature_of(self.memoized)
+        return self._signature[1]
 
 
 def settling(step: Step) -> Step:
@@ -82,9 +73,23 @@ def settling(step: Step) -> Step:
     return wrapper  # type: ignore[return-value]
 
 
+def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run, with no event loop, a coroutine of a plain function's call. Those never suspend."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+    raise RuntimeError("a plain function's call tried to await")
+
+
+def is_profiled() -> bool:
+    """Tell whether a profile is being recorded. The profiler may still be being imported."""
+    return getattr(sys.modules.get(PROFILER), "is_recording", bool)()
+
+
 @dataclass
 class Call:
-    """One call."""
+    """One call. With `each`, each batch has a copy of it, with that batch's items."""
 
     function: Function
     options: Options
@@ -93,11 +98,9 @@ class Call:
     kwargs: dict[str, Any]
     mode: Mode
     unpatched: set[str] = field(default_factory=set)  # Options that its threads saw unpatched.
-    _summaries: dict[str, str] | None = field(default=None, init=False)
-
-    async def off_loop(self, work: Callable[..., T], *args: Any) -> T:
-        """Do something with the store, without making the event loop wait for a remote tier."""
-        return await off_loop(self.store, work, *args)
+    seconds: float = 0.0  # For which the function has run.
+    recording: "inputs.Recording | None" = None
+    _summaries: dict[str, str] | None = None
 
     def is_traced(self) -> bool:
         """Tell whether a library is following operations, and warn that nothing is then cached."""
@@ -108,70 +111,30 @@ class Call:
         return False
 
     @settling
-    def key(self) -> Key:
+    def make_key(self) -> Key:
         """Return the call's key as things stand now."""
-        function = self.function
-        key = function.keyer.key(self.args, self.kwargs)
-        if "ignore" not in function.settled:
+        key = self.function.keyer.key(self.args, self.kwargs)
+        if self.options.ignore.variables and "ignore" not in self.function.settled:
             self._check_ignore(key)
-            function.settled.add("ignore")
+            self.function.settled.add("ignore")
         for blind_spot in loaded("graph_blind_spot", "torch"):
             key.blind_spot = key.blind_spot or blind_spot(key.objects(), key.names)
         return key
 
-    def scope(self, key: Key) -> CallScope:
-        """Return the context in which to load and store results. Ask before `key.let_go()`."""
-        return CallScope(key, [*self.args, *self.kwargs.values()])
-
-    @contextmanager
-    def running(self, **args: object) -> Iterator[None]:
-        """Surround the function, to time it and to see whether its threads lack a config patch."""
-        config: Any = sys.modules.get("underlay_config")
-        watch = config._watch_patches(self.unpatched) if hasattr(config, "_watch_patches") else None
-        outer = threads.around.get()
-        if watch:
-            threads.follow_threads()
-            threads.around.set((*(outer or ()), watch))
-        try:
-            with self.span("compute", **args):
-                yield
-        finally:
-            threads.around.set(outer)
-
-    def wanted(self, result: Any) -> bool:
-        """Tell whether `cache_if` lets a result or a row be stored."""
-        return self.options.cache_if is None or bool(self.options.cache_if(result))
-
-    def unfaithful(self, result: Any) -> StoreError | None:
-        """Return the error for rows whose gradient a hit would cut."""
-        return next((check(result) for check in loaded("autograd_error", "torch")), None)
-
     def _check_ignore(self, key: Key) -> None:
-        parameters = self.function.keyer.signature().parameters.values()
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        if takes_any or not self.options.ignore.variables:
+        parameters = self.function.signature().parameters.values()
+        if any(each.kind is each.VAR_KEYWORD for each in parameters):
             return
-        import difflib
+        from difflib import get_close_matches
 
         known = key.names()
-        for name in sorted({path[0] for path in self.options.ignore.variables}):
-            if name not in known:
-                guess = "".join(
-                    f" Did you mean `{n}`?" for n in difflib.get_close_matches(name, known, 1)
-                )
-                self.function.warn(
-                    f"ignore {name}",
-                    f"ignore= names `{name}`, which is not a parameter of "
-                    f"`{self.function.qualname}` nor a variable in the code that it reaches."
-                    + guess,
-                )
-
-    def span(self, event: str, **args: object) -> AbstractContextManager[object]:
-        """Return a span for the profile, if one is being recorded."""
-        profiling: Any = sys.modules.get("underlay_profiling")
-        if not getattr(profiling, "is_recording", bool)():
-            return _NO_SPAN
-        return profiling.span(f"cache.{event} {self.function.qualname}", **args)  # type: ignore[no-any-return]
+        for name in sorted({path[0] for path in self.options.ignore.variables} - known):
+            guess = "".join(f" Did you mean `{n}`?" for n in get_close_matches(name, known, 1))
+            self._warn(
+                f"ignore {name}",
+                f"ignore= names `{name}`, which is not a parameter of `{self.function.qualname}` "
+                f"nor a variable in the code that it reaches.{guess}",
+            )
 
     def changes(self, key: Key) -> list[str] | None:
         """Tell how `key` differs from the nearest stored one; `None` if there is none."""
@@ -180,26 +143,61 @@ class Call:
         manifests = stored(name, _MANIFESTS) or stored(split_name(name)[0], _MANIFESTS)
         return nearest(manifest_of(key), manifests)
 
-    def refuse(self, explanation: CacheExplanation) -> CacheMissError:
-        """Return the error for a miss under `UNDERLAY_CACHE=require`."""
-        return CacheMissError(self.function.qualname, explanation.reasons)
+    def record(self, key: Key) -> None:
+        """Have `running` record the inputs that `key` does not cover."""
+        self.recording = inputs.Recording(self.options.policy, key, self.args, self.kwargs)
 
-    def warn_blind(self, reason: str) -> None:
-        """Warn that the function runs with no cache, as no key covers it."""
-        if self.mode == "require":
-            raise self.refuse(CacheExplanation(False, [reason]))
-        self.function.warn("blind", f"`{self.function.qualname}` is not cached: {reason}.")
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Surround the function, or one step of a generator, to time it and see what it uses."""
+        config: Any = sys.modules.get("underlay_config")
+        watch = config._watch_patches(self.unpatched) if hasattr(config, "_watch_patches") else None
+        outer, started = threads.around.get(), time.perf_counter()
+        if watch:
+            threads.follow_threads()
+            threads.around.set((*(outer or ()), watch))
+        try:
+            with self.span("compute"), self.recording or _NOTHING:
+                yield
+        finally:
+            threads.around.set(outer)
+        self.seconds += time.perf_counter() - started
+
+    async def invoke(self) -> Any:
+        """Run the plain function."""
+        result = self.function.memoized.__wrapped__(*self.args, **self.kwargs)
+        return await result if self.function.is_async else result
+
+    async def off_loop(self, work: Callable[..., T], *args: Any, may_abandon: bool = False) -> T:
+        """Do `work`, in a thread if an event loop would otherwise wait for a shared tier.
+
+        A thread goes on when its task is cancelled, and must not outlast a claim. So the task waits
+        for it, unless it `may_abandon` the work.
+        """
+        if not (self.function.is_async and self.store.shared):
+            return work(*args)
+        import asyncio
+
+        job = functools.partial(copy_context().run, work, *args)
+        thread = asyncio.get_running_loop().run_in_executor(None, job)
+        try:
+            return await (thread if may_abandon else asyncio.shield(thread))
+        except asyncio.CancelledError:
+            while not thread.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([thread])
+            raise
 
     @settling
     def still_holds(self, key: Key) -> bool:
         """Tell whether the key still stands for what the function did, and warn if it does not."""
         if self.unpatched:
-            self.function.warn(
-                "unpatched",
-                f"the result of `{self.function.qualname}` is not cached: one of its threads read "
-                f"`{min(self.unpatched)}` without the caller's patch, as new threads start with "
-                "none. Give the thread `underlay_config.snapshot().wrap(task)`, or read the option "
-                "first and pass its value.",
+            self.warn_unstored(
+                f"one of its threads read `{min(self.unpatched)}` without the caller's patch, as "
+                "new threads start with none. Give the thread "
+                "`underlay_config.snapshot().wrap(task)`, or read the option first and pass its "
+                "value.",
+                topic="unpatched",
             )
             return False
         keyer = self.function.keyer
@@ -211,7 +209,7 @@ class Call:
             after = keyer.key(self.args, self.kwargs)
             if after.digest == key.digest or keyer.only_filled(key, after, self.args, self.kwargs):
                 if helper := after.outdated_helper():
-                    self.function.warn(
+                    self._warn(
                         "outdated",
                         f"the result of `{self.function.qualname}` is not cached, and may be out "
                         f"of date: {helper}.",
@@ -224,16 +222,6 @@ class Call:
         self.warn_changed(reasons)
         return False
 
-    def warn_changed(self, reasons: list[str]) -> None:
-        """Warn that a call changed its own key."""
-        self.function.warn(
-            "changed",
-            f"`{self.function.qualname}` changed its own key as it ran: {'; '.join(reasons)}. "
-            "A hit would skip that change, so the result was not stored. If it is a counter, or is "
-            "only loaded on first use, name it in ignore=; otherwise change it outside the "
-            "function, or on a copy.",
-        )
-
     def summary(self, rows: int = 0) -> str:
         """Describe the arguments in a line. With `each`, the items count as `rows` of them."""
         if self._summaries is None:
@@ -245,9 +233,35 @@ class Call:
         line = ", ".join(f"{name}={text}" for name, text in named.items())
         return line[:_SUMMARY_LENGTH].encode(errors="backslashreplace").decode()
 
-    def warn_unstored(self, error: StoreError) -> None:
-        """Warn that a result is returned uncached."""
-        topic = "autograd" if isinstance(error, AutogradError) else "store"
-        self.function.warn(
-            topic, f"the result of `{self.function.qualname}` is not cached: {error}"
+    def span(self, event: str, **args: object) -> AbstractContextManager[object]:
+        """Return a span for the profile, if one is being recorded."""
+        if PROFILER in sys.modules and is_profiled():
+            return sys.modules[PROFILER].span(f"cache.{event} {self.function.qualname}", **args)  # type: ignore[no-any-return]
+        return _NOTHING
+
+    def warn_blind(self, reason: str) -> None:
+        """Warn that the function runs with no cache, as no key covers it."""
+        if self.mode == "require":
+            raise CacheMissError(self.function.qualname, [reason])
+        self._warn("blind", f"`{self.function.qualname}` is not cached: {reason}.")
+
+    def warn_changed(self, reasons: list[str]) -> None:
+        """Warn that a call changed its own key."""
+        self._warn(
+            "changed",
+            f"`{self.function.qualname}` changed its own key as it ran: {'; '.join(reasons)}. "
+            "A hit would skip that change, so the result was not stored. If it is a counter, or is "
+            "only loaded on first use, name it in ignore=; otherwise change it outside the "
+            "function, or on a copy.",
         )
+
+    def warn_unstored(self, cause: StoreError | str, topic: str = "store") -> None:
+        """Warn that a result is returned uncached."""
+        topic = "autograd" if isinstance(cause, AutogradError) else topic
+        self._warn(topic, f"the result of `{self.function.qualname}` is not cached: {cause}")
+
+    def _warn(self, topic: str, message: str) -> None:
+        """Warn once for each function and topic, from the caller's line."""
+        if topic not in self.function.warned:
+            self.function.warned.add(topic)
+            warn_caller(message)

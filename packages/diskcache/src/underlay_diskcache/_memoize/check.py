@@ -13,25 +13,25 @@ from .._entry.pickling import dump
 from .._keys import digest_of
 from .._libraries.protocol import attributes
 from .._runtime.errors import StoreError
-from .call import Call
 from .explain import CacheCheckError
 from .summary import summarize
 
 _MOST_STEPS = 50  # A value may lead back to itself.
 
 
-def compare(call: Call, stored: Any, fresh: Any, name: str = "result") -> None:
+def compare(function: str, stored: Any, fresh: Any) -> None:
     """Raise `CacheCheckError` unless the two are the same."""
     with suppress(StoreError):
         fresh = snapshot(fresh)[0]  # What storing changes, such as a memmap's class, is no fault.
     if _is_same(stored, fresh):
         return
+    name = "result"
     for _ in range(_MOST_STEPS):
         part = next((p for p in _parts(stored, fresh) if not _is_same(p[1], p[2])), None)
         if part is None:
             break
         name, stored, fresh = name + part[0], part[1], part[2]
-    raise CacheCheckError(call.function.qualname, f"`{name}` {_contrast(stored, fresh)}")
+    raise CacheCheckError(function, f"`{name}` {_contrast(stored, fresh)}")
 
 
 def _is_same(first: Any, second: Any) -> bool:

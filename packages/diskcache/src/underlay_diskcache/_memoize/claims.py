@@ -6,15 +6,11 @@ A claim only saves work. Where waiting might never end, the caller goes ahead wi
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .._runtime import threads
 from .._tiers.claim import Claim
-from .._tiers.store import Store
-
-T = TypeVar("T")
 
 PATIENCE = 10.0  # Seconds for which a holder may do nothing but wait for other threads.
 
@@ -63,38 +59,3 @@ def _only_waits(holder: int) -> bool:
     del frames[threading.get_ident()]
     working = [top for thread, top in frames.items() if thread == holder or threads.is_carried(top)]
     return holder in frames and all(f.f_globals is vars(threading) for f in working)
-
-
-@asynccontextmanager
-async def claimed_async(store: Store, digest: bytes) -> AsyncIterator[None]:
-    """Hold the claim on `digest`, and let other tasks run while waiting for it."""
-    import asyncio
-
-    claim, in_turn, is_over = store.lock(digest), threading.Lock(), False
-
-    def poll() -> bool:
-        # A poll goes on in its thread when the task is cancelled, and must not outlast the release.
-        with in_turn:
-            return is_over or claim.poll()
-
-    def release() -> None:
-        with in_turn:
-            claim.release()
-
-    try:
-        while not (is_held(digest) or await off_loop(store, poll)):
-            await asyncio.sleep(claim.pause())
-        with holding(digest):
-            yield
-    finally:
-        is_over = True
-        await asyncio.shield(off_loop(store, release)) if store.shared else release()
-
-
-async def off_loop(store: Store, work: Callable[..., T], *args: Any) -> T:
-    """Run `work` in a thread if it may wait for a shared tier, and otherwise at once."""
-    if not store.shared:
-        return work(*args)
-    import asyncio
-
-    return await asyncio.to_thread(work, *args)

@@ -1,29 +1,9 @@
-"""Why a call misses, in words."""
+"""What a user is told of a miss, or of a stored result that is wrong."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._inputs import WITHOUT_NATIVE, recorder
-from .manifest import Manifest, decode
-
-_LISTED = 5
-_PHRASES = {
-    "function": "the code of `{}`",
-    "closure": "closure variable `{}`",
-    "version": "the version= of `{}`",
-    "ttl": "the ttl= of `{}`",
-    "policy": "the inputs= or ignore= of `{}`",
-    "wrapper": "the decorator of `{}`",
-    "import": "the import of `{}`",
-    "patch": "the patch to `{}`",
-    "settings": "the settings of `{}`",
-    "docstring": "the docstring of `{}`",
-    "annotations": "the annotations of `{}`",
-    "subclasses": "the subclasses of `{}`",
-    "mode": "{}",
-    "call": "the way that the arguments are passed",
-}
 
 
 @dataclass(frozen=True)
@@ -89,75 +69,3 @@ class CacheCheckError(RuntimeError):
             "on something that the cache cannot see, such as a clock, randomness or the network. "
             "Make that an argument, or change its version="
         )
-
-
-def nearest(manifest: Manifest, stored: Iterable[bytes]) -> list[str] | None:
-    """Return the differences from the most similar stored manifest; `None` if there is none."""
-
-    def distance(other: Manifest) -> tuple[int, int]:
-        # Someone who asks why a call misses has most likely made that same call before.
-        labels = [
-            label for label in manifest if _digest(manifest[label]) != _digest(other.get(label))
-        ]
-        return len(differences(manifest, other)), sum(n.startswith("argument") for n in labels)
-
-    others = [other for other in map(decode, stored) if other is not None]
-    return differences(manifest, min(others, key=distance)) if others else None
-
-
-def _digest(node: Any) -> Any:
-    return node[0] if isinstance(node, list) else node and node.partition("=")[0]
-
-
-def _change(now: Any, before: Any) -> str:
-    new, old = (node.partition("=")[2] if isinstance(node, str) else "" for node in (now, before))
-    return f"changed from {old} to {new}" if old and new else "changed"
-
-
-def differences(new: Manifest, old: Manifest) -> list[str]:
-    """Say what changed, as exactly as the manifests allow."""
-    changed, appeared = [], []
-    for label in {**new, **old}:
-        kind, _, name = label.partition(" ")
-        phrase = _PHRASES.get(kind, "{1} `{0}`")
-        now, before = new.get(label), old.get(label)
-        if _digest(now) == _digest(before):
-            continue
-        if kind == "library" and now and before:
-            changed.append(f"library `{name}` changed from {before} to {now}")
-        elif kind == "patch" and not (now and before):
-            changed.append(f"{phrase.format(name)} {'is new' if now else 'was undone'}")
-        elif kind in ("mode", "version", "ttl", "policy") or (now and before):
-            lines = [
-                f"`{name}{path}` {change}"
-                if path and kind == "argument"
-                else f"{phrase.format(name + path, kind)} {change}"
-                for path, change in dict.fromkeys(_paths(now, before))
-            ]
-            if len(lines) > _LISTED:
-                lines[_LISTED - 1 :] = [
-                    f"{len(lines) - _LISTED + 1} more parts of `{name}` changed"
-                ]
-            changed += lines
-        else:
-            appeared.append(
-                f"{phrase.format(name, kind)} {'is new' if now else 'is no longer used'}"
-            )
-    # Whatever came or went with another change is most likely its consequence.
-    return changed or appeared
-
-
-def _paths(now: Any, before: Any) -> Iterator[tuple[str, str]]:
-    """Yield the paths to the innermost parts that differ, and how they do."""
-    if not (isinstance(now, list) and isinstance(before, list)):
-        yield "", _change(now, before)
-        return
-    ways = [
-        w for w in {**now[1], **before[1]} if _digest(now[1].get(w)) != _digest(before[1].get(w))
-    ]
-    if not ways or "<class>" in ways:
-        yield "", "changed"
-        return
-    for way in ways:
-        for rest, change in _paths(now[1].get(way), before[1].get(way)):
-            yield ("" if way.startswith("<") else way) + rest, change

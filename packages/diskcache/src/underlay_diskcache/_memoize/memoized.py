@@ -5,19 +5,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Generic,
-    ParamSpec,
-    Protocol,
-    Self,
-    TypeVar,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
 from .._entry._builders import Replay
-from .._inputs import InputIndex, load, recent, resolve
+from .._inputs import load
 from .._keys import Keyer, Transparent, name_of, walking
 from .._libraries.registry import loaded
 from .._runtime.errors import MISSING
@@ -25,17 +16,19 @@ from .._runtime.forks import forks_held_off, watch
 from .._runtime.mode import Mode, mode
 from .._tiers import management
 from .._tiers.statistics import CacheEntry, FunctionStats, join_name
-from . import generators, whole
-from .call import Call, Function
+from .call import PROFILER, Function, is_profiled, run_now
 from .claims import holding, wait_for
 from .compiled import COMPILER, compiling, outside_graph
 from .explain import CacheExplanation
+from .generators import GeneratorCall
 from .options import HasStore, Options, check_options, kind_of
 from .pickling import Portable
+from .whole import WholeCall
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from .each.call import EachCall
     from .method_types import ClassMethod, Method, TakesCls, TakesSelf
 
 P = ParamSpec("P")
@@ -63,7 +56,6 @@ class Memoized(Portable, Transparent, Generic[P, R]):
     # In slots, so that `functools.wraps` does not copy them to an outer decorator's function.
     __slots__ = (
         "__dict__",
-        "_cache",
         "_code",
         "_function",
         "_ignore",
@@ -77,20 +69,22 @@ class Memoized(Portable, Transparent, Generic[P, R]):
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
+    _call_type = WholeCall
+    _is_async = False
 
     def _set_up(self, fn: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, fn, updated=())
         module, qualname = name_of(fn)
         vars(self).setdefault("__qualname__", qualname)
         vars(self).setdefault("__name__", qualname.rpartition(".")[2])
-        self._cache, self._ignore, self._version = options.cache, options.ignore, options.version
+        self._ignore, self._version = options.ignore, options.version
         self._options, self._code, self._policy = options, options.code, options.policy.token
         self._ttl, self._scope = options.ttl, options.ignore.variables
         if module.partition(".")[0] == options.package:  # Installed or not, this is its own code.
             self._scope |= {walking(options.package)}
         self._keyer = Keyer(self, options.each)
         name = join_name(f"{module}.{qualname}", options.script)
-        self._function = Function(self, name, qualname, self._keyer)
+        self._function = Function(self, name, qualname, self._keyer, self._is_async)
         super()._set_up(fn, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -102,54 +96,43 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if now == "off":
             return self.__wrapped__(*args, **kwargs)
         digest = self._keyer.shortcut(args, kwargs)
-        if digest is not None and now != "check":
-            profiling = _modules.get("underlay_profiling")
-            if profiling is None or not _is_recording(profiling):
-                store = self._cache._store
-                found: Any = load(store, digest) if digest in recent else store.load(digest)
-                if type(found) is InputIndex:
-                    found = resolve(store, digest, found)
-                if found is not MISSING and type(found) is not Replay:
-                    return found  # type: ignore[no-any-return]
+        if digest is not None and now != "check" and not (PROFILER in _modules and is_profiled()):
+            result: R = load(self._options.cache._store, digest)
+            if result is not MISSING and type(result) is not Replay:
+                return result
         call = self._call(args, kwargs, now)
         if call.is_traced():
             return self.__wrapped__(*args, **kwargs)
-        if call.options.each:
-            return self._handler().run(call)  # type: ignore[no-any-return]
+        if not isinstance(call, WholeCall):
+            return run_now(call.run())  # type: ignore[no-any-return]
         # The function is called from this frame, so that recursion can go as deep as it may.
         with call.span("lookup"):
-            steps = whole.WholeCall(call).check_key()
-            is_hit = steps.load()
+            call.begin()
+            is_hit = call.load()
         if is_hit:
-            return steps.hit()  # type: ignore[no-any-return]
-        if steps.key.blind_spot:
+            return call.hit()  # type: ignore[no-any-return]
+        if call.key.blind_spot:
             return self.__wrapped__(*args, **kwargs)
-        claim = call.store.lock(steps.key.digest)
+        claim = call.store.lock(call.key.digest)
         try:
-            wait_for(claim, steps.key.digest)
-            if steps.load():
-                result: R = steps.hit()
+            wait_for(claim, call.key.digest)
+            if call.load():
+                result = call.hit()
             else:
-                with holding(steps.key.digest), call.span("miss"):
-                    steps.prepare()
-                    with steps.computing():
+                with holding(call.key.digest), call.span("miss"):
+                    call.prepare()
+                    with call.running():
                         result = self.__wrapped__(*args, **kwargs)
-                    steps.save(steps.outcome(result))
+                    call.save(call.outcome(result))
             claim.release()
         finally:
             claim.release()  # Again, in case Ctrl-C came during the first.
         return result
 
-    def _call(self, args: Any, kwargs: Any, now: Mode | None = None) -> Call:
-        return Call(self._function, self._options, self._cache._store, args, kwargs, now or mode())
-
-    def _handler(self) -> Any:
-        """Return the module that knows this function's entries: one a call, or one an item."""
-        if not self._options.each:
-            return whole
-        with forks_held_off():
-            from . import each
-        return each
+    def _call(self, args: Any, kwargs: Any, now: Mode | None = None) -> "WholeCall | EachCall":
+        options = self._options
+        kind = _each_call() if options.each else self._call_type
+        return kind(self._function, options, options.cache._store, args, kwargs, now or mode())
 
     def with_options(
         self,
@@ -184,18 +167,17 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         The items may be any iterable, and are read only as far as needed, so memory stays bounded.
         For a coroutine function, use `async for`.
         """
-        if not self._options.each:
+        call = self._call(args, kwargs)
+        if isinstance(call, WholeCall):
             raise TypeError('stream() needs each=, as in memoize(each="texts", batch_size=64)')
-        each, call = self._handler(), self._call(args, kwargs)
-        is_async = isinstance(self, _MemoizedCoroutine)
-        return each.stream_async(call) if is_async else each.stream(call)
+        return call.stream()
 
     def peek(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         """Return the stored result of this call, or raise `KeyError`. The function does not run."""
         call = self._call(args, kwargs)
         if call.mode == "off":
             raise KeyError("caching is turned off")
-        return self._handler().peek(call)
+        return call.peek()
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> CacheExplanation:
         """Tell whether this call would hit and, if not, how it differs from the nearest that ran.
@@ -205,27 +187,27 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         call = self._call(args, kwargs)
         if call.mode == "off":
             return CacheExplanation(False, ["caching is turned off"])
-        return self._handler().explain(call)  # type: ignore[no-any-return]
+        return call.explain()
 
     def key(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Return the key of this call, as 32 hex digits. With `each`, it covers all the items."""
-        return bytes.hex(self._handler().digest(self._call(args, kwargs)))
+        return self._call(args, kwargs).digest().hex()
 
     def forget(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Delete the result of this call, or of each of its items. Tell whether there was any."""
-        return bool(self._handler().forget(self._call(args, kwargs)))
+        return self._call(args, kwargs).forget()
 
     def clear(self) -> int:
         """Delete this function's results from the local cache, for all its versions; count them."""
-        return management.clear(self._cache._store, self._function.name, exact=True)
+        return management.clear(self._options.cache._store, self._function.name, exact=True)
 
     def entries(self) -> list[CacheEntry]:
         """Return this function's local entries, newest first. Each has `arguments` and `load()`."""
-        return management.entries(self._cache._store, self._function.name, exact=True)
+        return management.entries(self._options.cache._store, self._function.name, exact=True)
 
     def cache_info(self) -> FunctionStats:
         """Return this function's hits, misses, entries, size and time saved, in all processes."""
-        return management.function_stats(self._cache._store, self._function.name)
+        return management.function_stats(self._options.cache._store, self._function.name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         binds = hasattr(type(self.__wrapped__), "__get__")
@@ -235,23 +217,24 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         return f"<memoized function {'.'.join(name_of(self.__wrapped__))}>"
 
 
-def _is_recording(profiling: Any) -> bool:
-    try:
-        return bool(profiling.is_recording())
-    except AttributeError:  # It is still being imported.
-        return False
+@functools.cache
+def _each_call() -> "type[EachCall]":
+    with forks_held_off():
+        from .each.call import EachCall  # It is slow to import.
+    return EachCall
 
 
 class _MemoizedCoroutine(Memoized[..., Any]):
     """A memoized coroutine function, which waits for a lock without holding up its event loop."""
 
     __slots__ = ()
+    _is_async = True
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         call = self._call(args, kwargs)
         if call.mode == "off" or call.is_traced():
             return await self.__wrapped__(*args, **kwargs)
-        return await self._handler().run_async(call)
+        return await call.run()
 
     # With these, `inspect.iscoroutinefunction` takes this object for the function that it is.
     __code__ = __call__.__code__
@@ -260,23 +243,25 @@ class _MemoizedCoroutine(Memoized[..., Any]):
 
 class _MemoizedGenerator(Memoized[..., Any]):
     __slots__ = ()
-    _relay: Any = staticmethod(generators.relay)
+    _call_type = GeneratorCall
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         live = self.__wrapped__(*args, **kwargs)  # This checks the arguments, and runs nothing.
         if COMPILER in _modules and compiling():  # Each step would be traced.
             return live
-        call = self._call(args, kwargs)
-        return live if call.mode == "off" else self._relay(call, live)
+        call: Any = self._call(args, kwargs)
+        if call.mode == "off":
+            return live
+        return call.relay_async(live) if self._is_async else call.relay(live)
 
-    __code__ = generators.relay.__code__
+    __code__ = GeneratorCall.relay.__code__
     __defaults__ = __kwdefaults__ = None
 
 
 class _MemoizedAsyncGenerator(_MemoizedGenerator):
     __slots__ = ()
-    _relay = staticmethod(generators.relay_async)
-    __code__ = generators.relay_async.__code__
+    _is_async = True
+    __code__ = GeneratorCall.relay_async.__code__
 
 
 _KINDS: dict[str, type[Memoized[..., Any]]] = {
@@ -330,19 +315,15 @@ def decorate(fn: Any, cache: HasStore, **given: Any) -> Any:
     """Memoize `fn` with the options given; with no `fn`, return the decorator that will."""
 
     def decorator(function: Any) -> Memoized[..., Any]:
-        return memoized(function, check_options(function, cache, **given))
+        options = check_options(function, cache, **given)
+        watch()  # Now, as a fork that began before it is hooked cannot be held off.
+        for on_reload in loaded("on_reload", "IPython"):
+            on_reload(Memoized, _renew)
+        wrapper = _KINDS[kind_of(function)]()
+        wrapper._set_up(function, options)
+        return wrapper
 
     return decorator if fn is None else decorator(fn)
-
-
-def memoized(fn: Any, options: Options) -> Memoized[..., Any]:
-    """Wrap a function whose options have been checked."""
-    watch()  # Now, as a fork that began before it is hooked cannot be held off.
-    for on_reload in loaded("on_reload", "IPython"):
-        on_reload(Memoized, _renew)
-    wrapper = _KINDS[kind_of(fn)]()
-    wrapper._set_up(fn, options)
-    return wrapper
 
 
 def _renew(old: Memoized[..., Any], new: Memoized[..., Any]) -> None:

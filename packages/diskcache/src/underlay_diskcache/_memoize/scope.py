@@ -3,9 +3,10 @@
 import io
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextvars import Token
 from functools import lru_cache
+from threading import get_ident
 from types import ModuleType
 from typing import Any
 
@@ -24,25 +25,40 @@ class CallScope(Scope):
     An object is named by its token, which every call with this key shares.
     """
 
-    def __init__(self, key: Key, arguments: Iterable[Any]) -> None:
-        self._key = key
-        self._entered: list[Token[Scope | None]] = []
-        self._names: dict[int, bytes] = {}
-        self._definitions: dict[tuple[str, str], Any] | None = None
-        objects = key.objects()
-        self._by_name: dict[bytes, Any] | None = None if objects else {}
+    starts: tuple[int | None, ...] = ()  # The positions at which the call found its streams.
+    _streams: Sequence[Stream] = ()
+    _by_name: dict[bytes, Any] | None = None
+    _names: dict[int, bytes]
+    _definitions: dict[tuple[str, str], Any] | None = None
+
+    def __init__(self, key: Key, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._key, objects = key, key.objects()
+        self._entered: dict[int, Token[Scope | None]] = {}  # By thread.
         streams, watched = _streams_and_watched(frozenset(map(type, objects)))
-        self.streams: list[Stream] = [s for s in _among(objects, streams) if not s.closed]
         # The arguments too, as the key passes over those that are ignored.
-        self._given = [*arguments, *_among(objects, watched)]
+        self._given = [*args, *kwargs.values(), *(watched and _among(objects, watched))]
+        if streams:
+            self._streams = [each for each in _among(objects, streams) if not each.closed]
+            self.starts = self.positions()
+        if not objects:
+            self._by_name, self._names = {}, {}
         for home_device in loaded("home_device", "torch"):
             self.device = home_device(self._given)
 
     def __enter__(self) -> None:
-        self._entered.append(current_scope.set(self))
+        self._entered[get_ident()] = current_scope.set(self)
 
     def __exit__(self, *exception: object) -> None:
-        current_scope.reset(self._entered.pop())
+        current_scope.reset(self._entered.pop(get_ident()))
+
+    def positions(self) -> tuple[int | None, ...]:
+        """Return the positions of the in-memory streams in the key."""
+        return tuple([None if stream.closed else stream.tell() for stream in self._streams])
+
+    def seek(self, positions: Iterable[Any]) -> None:
+        for stream, position in zip(self._streams, positions, strict=True):
+            if not stream.closed:
+                stream.seek(position)
 
     def keep(self) -> dict[bytes, Any]:
         """Name the objects, before the key lets go of them. Two that are equal have no name."""
@@ -55,8 +71,9 @@ class CallScope(Scope):
                 named = [each for each in named if not _holds_objects(each)]
             names = [digest(self._key.token_of(each)) for each in named]
             counts = Counter(names)
-            self._by_name = {n: it for n, it in zip(names, named, strict=True) if counts[n] == 1}
-            self._names = {id(each): name for name, each in self._by_name.items()}
+            by_name = {n: it for n, it in zip(names, named, strict=True) if counts[n] == 1}
+            self._names = {id(each): name for name, each in by_name.items()}
+            self._by_name = by_name
         return self._by_name
 
     def reference(self, value: Any) -> bytes | None:
@@ -88,7 +105,7 @@ def _streams_and_watched(classes: frozenset[type]) -> tuple[set[type], set[type]
 
 
 def _among(objects: list[Any], classes: set[type]) -> list[Any]:
-    return [each for each in objects if type(each) in classes] if classes else []
+    return [each for each in objects if type(each) in classes]
 
 
 @lru_cache(maxsize=1024)
@@ -109,8 +126,6 @@ def _holds_objects(value: Any) -> bool:
     if type(value) is object:
         return False
     state = getattr(value, "__dict__", None)
-    return state is None or has_custom_key(type(value)) or not _is_flat(state.values())
-
-
-def _is_flat(values: Iterable[Any]) -> bool:
-    return all(isinstance(each, str | bytes | int | float | None) for each in values)
+    if state is None or has_custom_key(type(value)):
+        return True
+    return not all(isinstance(each, str | bytes | int | float | None) for each in state.values())

@@ -1,146 +1,110 @@
 """A call that has one entry, as against one with `each`: finding it, computing it, storing it."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any, Self
+from typing import Any
 
 from .. import _inputs as inputs
 from .._entry._builders import Replay
 from .._runtime.errors import MISSING, StoreError
 from .call import Call, settling
 from .check import compare
-from .claims import claimed_async
-from .explain import CacheExplanation
+from .claims import holding, is_held
+from .explain import CacheExplanation, CacheMissError
 from .manifest import encode, manifest_of
+from .scope import CallScope
 
 _NOT_YET_RUN = (AsyncGeneratorType, CoroutineType, GeneratorType)
 
 
-class WholeCall:
-    """The steps of one call, which functions, coroutines and generators each take in their way.
+class WholeCall(Call):
+    """Its steps are `begin` and `load`, and then either `hit` or `prepare`, `outcome` and `save`.
 
     `load` and `save` may wait for a shared tier, and can run in any thread. The others read the
     caller's modes and patches, and must run in its own.
     """
 
-    def __init__(self, call: Call, yields: bool = False) -> None:
-        self.call, self.function, self.yields = call, call.function, yields
-        self.key = call.key()
-        self.scope = call.scope(self.key)
-        self.seconds = 0.0
-        self.stored: Replay | None = None
-        self._starts = [stream.tell() for stream in self.scope.streams]
+    yields = False
+    stored: Replay | None = None
+
+    def begin(self, warns: bool = True) -> None:
+        """Make the key. If it does not cover the call, the function must run with no cache."""
+        self.key = self.make_key()
+        self.scope = CallScope(self.key, self.args, self.kwargs)
+        if self.key.blind_spot and warns:
+            self.warn_blind(self.key.blind_spot)
 
     @inputs.lazy_property
-    def portable(self) -> inputs.PortableKey | None:
+    def _portable(self) -> inputs.PortableKey | None:
         """The key under which a moved copy of the project finds the same result."""
-        if not self.call.options.policy.enabled:
+        if not self.options.policy.enabled:
             return None
-        return inputs.PortableKey.of(self.key, self.function.plain)
+        return inputs.PortableKey.of(self.key, self.function.memoized.__wrapped__)
 
-    def find(self) -> Any:
+    def _find(self) -> Any:
         """Return what is stored for the call and today's inputs, or `MISSING`."""
-        store = self.call.store
-        with self.scope:
-            found = MISSING if self.key.blind_spot else inputs.load(store, self.key.digest)
-            if found is MISSING and not self.key.blind_spot and self.portable:
-                return self.portable.load(store)
-        return found
-
-    def explain(self) -> CacheExplanation:
-        """Tell whether the call would hit, and why not."""
-        call, key = self.call, self.key
-        if key.blind_spot:
-            return CacheExplanation(False, [key.blind_spot])
-        found = inputs.look_up(call.store, key.digest)
-        if not found.digest and self.portable:
-            moved = self.portable.look_up(call.store)
-            found = moved if moved.digest or (moved.changes and not found.changes) else found
-        reasons = [] if found.digest else found.changes or self._why_absent()
-        return CacheExplanation(not reasons, reasons, found.inputs, found.note)
-
-    def _why_absent(self) -> list[str]:
-        changes = self.call.changes(self.key)
-        if changes is None:
-            return [f"no call of `{self.function.qualname}` is in the cache"]
-        return changes or ["its entry expired, or was evicted or deleted"]
-
-    def check_key(self) -> Self:
-        """Warn if no key covers the call, which then runs with no cache."""
         if self.key.blind_spot:
-            self.call.warn_blind(self.key.blind_spot)
-        return self
+            return MISSING
+        with self.scope:
+            found = inputs.load(self.store, self.key.digest)
+            return self._portable.load(self.store) if found is MISSING and self._portable else found
 
     @settling
     def load(self) -> bool:
         """Look for the stored result, and tell whether it is to be served."""
-        if self.key.blind_spot or self.stored:
+        if self.stored:
             return False
-        found = self.find()
+        found = self._find()
         if found is MISSING:
-            if self.call.mode == "require":
-                raise self.call.refuse(self.explain())
-            return False
-        if type(found) is not Replay:
-            self.stored = None if self.yields else Replay(found, None, tuple(self._starts))
-        elif found.fits(self.yields, len(self._starts)):
+            if self.mode == "require":
+                raise CacheMissError(self.function.qualname, self._explain().reasons)
+        elif type(found) is not Replay:
+            self.stored = None if self.yields else Replay(found, None, self.scope.starts)
+        elif found.fits(self.yields, len(self.scope.starts)):
             self.stored = found
-        return self.stored is not None and self.call.mode != "check"
+        return self.stored is not None and self.mode != "check"
 
     def hit(self) -> Any:
         """Leave things as the call would, and return its result."""
         assert self.stored
-        with self.call.span("hit"):
-            if self._starts:
-                self._seek(self.stored.positions)
+        with self.span("hit"):
+            if self.scope.starts:
+                self.scope.seek(self.stored.positions)
             return self.stored.result
 
     @settling
     def prepare(self) -> None:
         """Get ready to run the function."""
-        call = self.call
-        self.recording = inputs.Recording(call.options.policy, self.key, call.args, call.kwargs)
+        self.record(self.key)
         self.scope.keep()
         self.key.let_go()
-
-    @contextmanager
-    def computing(self) -> Iterator[None]:
-        """Surround the running of the function, or of one step of a generator."""
-        started = time.perf_counter()
-        with self.call.running(), self.recording:
-            yield
-        self.seconds += time.perf_counter() - started
 
     @settling
     def outcome(self, result: Any, items: list[Any] | None = None) -> Replay | None:
         """Return what to save; `None`, after any warning, if a hit could not stand for the call."""
-        call = self.call
-        if not call.wanted(items if self.yields else result):
+        wanted, scope = self.options.cache_if, self.scope
+        if wanted is not None and not wanted(items if self.yields else result):
             return None
-        ends = [None if stream.closed else stream.tell() for stream in self.scope.streams]
-        self._seek(self._starts)  # Reading a stream is no change: a hit can do as much.
+        outcome = Replay(result, items, scope.positions())
+        scope.seek(scope.starts)  # Reading a stream is no change: a hit can do as much.
         try:
-            if not call.still_holds(self.key):
+            if not self.still_holds(self.key):
                 return None
         finally:
-            self._seek(ends)
-        outcome = Replay(result, items, tuple(ends))
+            scope.seek(outcome.positions)
         if self.stored is None:
             return outcome
-        with self.scope:
-            compare(call, self.stored.visible, outcome.visible)
+        with scope:
+            compare(self.function.qualname, self.stored.visible, outcome.visible)
         return None
 
     @settling
     def save(self, outcome: Replay | None) -> None:
         """Store the outcome with the record of its inputs, or warn that it cannot be."""
-        call = self.call
-        record = self.recording.finish(call.store, outcome and outcome.visible)
+        assert self.recording
+        record = self.recording.finish(self.store, outcome and outcome.visible)
         if outcome is None:
             return
-        is_bare = not self.yields and list(outcome.positions) == self._starts
+        is_bare = not self.yields and outcome.positions == self.scope.starts
         try:
             if record.refusal:
                 raise StoreError(record.refusal)
@@ -151,69 +115,79 @@ class WholeCall:
                     "decorator"
                 )
             with self.scope:
-                call.store.save_many(
-                    [digest := inputs.place(call.store, self.key.digest, record)],
+                self.store.save_many(
+                    [digest := inputs.place(self.store, self.key.digest, record)],
                     [outcome.result if is_bare else outcome],
                     function=self.function.name,
                     seconds=self.seconds,
-                    ttl=call.options.ttl,
+                    ttl=self.options.ttl,
                     manifest=encode(manifest_of(self.key)),
-                    summary=(self.key.digest, call.summary()),
+                    summary=(self.key.digest, self.summary()),
                 )
-            if record and self.portable:
+            if record and self._portable:
                 anchors = self.recording.anchors()
-                self.portable.point_to(call.store, digest, outcome.visible, record, anchors)
+                self._portable.point_to(self.store, digest, outcome.visible, record, anchors)
         except StoreError as error:
-            call.warn_unstored(error)
+            self.warn_unstored(error)
 
-    def _seek(self, positions: Any) -> None:
-        for stream, position in zip(self.scope.streams, positions, strict=True):
-            if not stream.closed:
-                stream.seek(position)
+    async def run(self) -> Any:
+        """Take the steps for a coroutine function, as `Memoized.__call__` does for a plain one."""
+        with self.span("lookup"):
+            self.begin()
+            is_hit = await self.off_loop(self.load, may_abandon=True)
+        if is_hit:
+            return self.hit()
+        if self.key.blind_spot:
+            return await self.invoke()
+        import asyncio
 
+        claim = self.store.lock(digest := self.key.digest)
+        try:
+            while not (is_held(digest) or await self.off_loop(claim.poll)):
+                await asyncio.sleep(claim.pause())
+            if await self.off_loop(self.load, may_abandon=True):
+                return self.hit()
+            with holding(digest), self.span("miss"):
+                self.prepare()
+                with self.running():
+                    result = await self.function.memoized.__wrapped__(*self.args, **self.kwargs)
+                await self.off_loop(self.save, self.outcome(result), may_abandon=True)
+                return result
+        finally:
+            await self.off_loop(claim.release)
 
-async def run_async(call: Call) -> Any:
-    """Return the stored result of a coroutine function, or compute and store it."""
-    with call.span("lookup"):
-        whole = WholeCall(call).check_key()
-        is_hit = await call.off_loop(whole.load)
-    if is_hit:
-        return whole.hit()
-    if whole.key.blind_spot:
-        return await call.function.plain(*call.args, **call.kwargs)
-    async with claimed_async(call.store, whole.key.digest):
-        if await call.off_loop(whole.load):
-            return whole.hit()
-        with call.span("miss"):
-            whole.prepare()
-            with whole.computing():
-                result = await call.function.plain(*call.args, **call.kwargs)
-            await call.off_loop(whole.save, whole.outcome(result))
-            return result
+    def peek(self) -> Any:
+        self.begin(warns=False)
+        found = self._find()
+        if found is MISSING:
+            reasons = self._explain().reasons or ["its entry cannot be loaded here"]
+            raise KeyError(f"`{self.function.qualname}` has no such result: {'; '.join(reasons)}")
+        return found.visible if type(found) is Replay else found
 
+    def explain(self) -> CacheExplanation:
+        self.begin(warns=False)
+        return self._explain()
 
-def peek(call: Call) -> Any:
-    """Return the stored result, or a generator's items as a list, or raise `KeyError`."""
-    whole = WholeCall(call)
-    found = whole.find()
-    if found is MISSING:
-        reasons = whole.explain().reasons or ["its entry cannot be loaded here"]
-        raise KeyError(f"`{call.function.qualname}` has no such result: {'; '.join(reasons)}")
-    return found.visible if type(found) is Replay else found
+    def _explain(self) -> CacheExplanation:
+        if self.key.blind_spot:
+            return CacheExplanation(False, [self.key.blind_spot])
+        found = inputs.look_up(self.store, self.key.digest)
+        if not found.digest and self._portable:
+            moved = self._portable.look_up(self.store)
+            found = moved if moved.digest or (moved.changes and not found.changes) else found
+        reasons = [] if found.digest else found.changes or self._why_absent()
+        return CacheExplanation(not reasons, reasons, found.inputs, found.note)
 
+    def _why_absent(self) -> list[str]:
+        changes = self.changes(self.key)
+        if changes is None:
+            return [f"no call of `{self.function.qualname}` is in the cache"]
+        return changes or ["its entry expired, or was evicted or deleted"]
 
-def explain(call: Call) -> CacheExplanation:
-    """Tell whether the call would hit, and why not."""
-    return WholeCall(call).explain()
+    def digest(self) -> bytes:
+        return self.make_key().digest
 
-
-def digest(call: Call) -> bytes:
-    """Return the digest that names the call's entry."""
-    return call.key().digest
-
-
-def forget(call: Call) -> bool:
-    """Delete the call's entry, and tell whether there was one."""
-    whole = WholeCall(call)
-    was_moved = whole.portable is not None and inputs.forget(call.store, whole.portable.digest)
-    return inputs.forget(call.store, whole.key.digest) or was_moved
+    def forget(self) -> bool:
+        self.begin(warns=False)
+        was_moved = self._portable is not None and inputs.forget(self.store, self._portable.digest)
+        return inputs.forget(self.store, self.key.digest) or was_moved

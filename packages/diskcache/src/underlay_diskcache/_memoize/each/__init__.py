@@ -1,16 +1,13 @@
 """`each=`: a function of many items, whose result has a row for each and is stored by rows.
 
-The files, in the order of a call:
+The files, in the order of a `call`:
 
 - `items` takes the argument apart, and keys each item.
 - `part` gathers the rows of those items, first from the tiers. `legacy` reads those of version 0.1.
 - `schedule` cuts the missing items into batches, and decides which runs next.
 - `batch` claims one and computes it, in one of the `workers`.
-- `scope` stores its rows, with the others of their key.
+- `stored` adds its rows to the others of their key.
 
-`rows` cuts results up and joins them, for all of these.
+`rows` cuts results up and joins them, for all of these. The flow is written once, as coroutines.
+For a plain function they block where they would await, and so need no event loop.
 """
-
-from .calls import digest, explain, forget, peek, run, run_async, stream, stream_async
-
-__all__ = ["digest", "explain", "forget", "peek", "run", "run_async", "stream", "stream_async"]

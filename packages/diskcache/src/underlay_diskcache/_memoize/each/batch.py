@@ -2,134 +2,119 @@
 
 import reprlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from ..._runtime.errors import StoreError
+from ..._libraries.registry import loaded
 from ..._tiers.claim import Claim
 from ..check import compare
 from ..claims import holding, is_held
 from . import rows
 from .items import Items
 from .part import Part
-from .workers import Outcome, Workers
+from .workers import Outcome, compute
 
 
 class Batch:
     """The items at some positions of a part. `attempt` may run in any thread, but one at a time."""
 
-    def __init__(self, part: Part, positions: list[int], workers: Workers) -> None:
-        self.part, self.positions = part, positions
-        self.due = 0.0
-        """When to try again, if another process had the claim."""
-        self._workers = workers
-        self._claim: Claim | None = None
+    due = 0.0  # When to try again, if another process had the claim.
+    _claim: Claim | None = None
+
+    def __init__(self, part: Part, positions: list[int]) -> None:
+        self.part, self.positions, self._call = part, positions, part.stored.call
+
+    def __lt__(self, other: "Batch") -> bool:
+        return self.due < other.due
 
     def is_needed(self) -> bool:
         return bool(self.part.absent(self.positions))
 
-    async def attempt(self, recheck: Callable[[], bool] | None) -> bool:
-        """Get the rows and return True, or return False if someone else has claimed them.
-
-        A stream passes `recheck`, which tells whether its key is due for another check.
-        """
-        part, off_loop = self.part, self._workers.off_loop
-        if part.scope.blind_spot:
-            await self._compute(self.positions, None, recheck)
+    async def attempt(self) -> bool:
+        """Get the rows and return True, or return False if someone else has claimed them."""
+        part, off_loop = self.part, self._call.off_loop
+        if part.stored.blind_spot:
+            await self._compute(self.positions, None)
             return True
-        name = part.scope.packs.name_of(part.digests_at(self.positions))
-        claim = self._claim = self._claim or part.scope.call.store.lock(name)
+        name = part.stored.packs.name_of(part.digests_at(self.positions))
+        claim = self._claim = self._claim or self._call.store.lock(name)
         try:
-            if not is_held(name) and not await off_loop(claim.poll):
+            if not (is_held(name) or await off_loop(claim.poll)):
                 self.due = time.monotonic() + claim.pause()
                 return False
             with holding(name):
                 positions, listing = await off_loop(part.refresh, self.positions)
                 if positions:
-                    await self._compute(positions, listing, recheck)
+                    await self._compute(positions, listing)
             return True
         finally:
             await off_loop(claim.release)
 
     async def _run(self, items: Items, positions: Sequence[int]) -> Outcome:
-        scope = self.part.scope
-        try:
-            key = None if scope.blind_spot else scope.key
-            outcome = await self._workers.compute(items.call(), key)
-            rows.check(outcome.result, len(positions), scope.call.function.qualname)
-        except Exception as error:
-            error.add_note(self._describe(positions))
-            raise
+        stored = self.part.stored
+        with self._naming(positions):
+            outcome = await compute(items.call(), None if stored.blind_spot else stored.key)
+            rows.check(outcome.result, len(positions), self._call.function.qualname)
         return outcome
 
-    def _describe(self, positions: Sequence[int]) -> str:
-        part = self.part
-        runs: list[list[int]] = []
-        for position in (part.start + at for at in positions):
-            if runs and runs[-1][1] == position - 1:
-                runs[-1][1] = position
-            else:
-                runs.append([position, position])
-        spans = [str(first) if first == last else f"{first} to {last}" for first, last in runs]
-        brief = reprlib.Repr()
-        brief.maxlist, brief.maxstring, brief.maxother = 8, 60, 60
-        values = brief.repr(list(part.items.pick(positions[:9]).values))
-        return (
-            f"`{part.scope.call.function.qualname}` was computing the items of "
-            f"`{part.items.argument.name}` at {', '.join(spans[:8])}{', ...' * (len(spans) > 8)}: "
-            f"{values}"
-        )
+    @contextmanager
+    def _naming(self, positions: Sequence[int]) -> Iterator[None]:
+        """Add a note to an error, which names these items."""
+        try:
+            yield
+        except Exception as error:
+            brief = reprlib.Repr()
+            brief.maxlist, brief.maxstring, brief.maxother = 8, 60, 60
+            values = brief.repr(list(self.part.items.pick(positions[:9]).values))
+            error.add_note(
+                f"`{self._call.function.qualname}` was computing the items of "
+                f"`{self._call.options.each}` at {_ranges(positions, self.part.start)}: {values}"
+            )
+            raise
 
-    async def _compute(
-        self, positions: list[int], listing: bytes | None, recheck: Callable[[], bool] | None
-    ) -> None:
+    async def _compute(self, positions: list[int], listing: bytes | None) -> None:
         part = self.part
-        items, scope = part.items.pick(positions), part.scope
+        items, stored = part.items.pick(positions), part.stored
         outcome = await self._run(items, positions)
         result = rows.unlabelled(outcome.result, items.values)
-        may_store = self._may_store(items, part.digests_at(positions), outcome, recheck)
+        may_store = self._may_store(items, part.digests_at(positions), outcome)
         kept = self._wanted(outcome.result, len(positions)) if may_store else []
 
         def finish() -> None:
             saved = []
-            if not scope.blind_spot:
-                scope.packs.count_misses(len(positions))
+            if not stored.blind_spot:
+                stored.packs.count_misses(len(positions))
             if kept:
                 some = result if len(kept) == len(positions) else rows.take(result, kept)
                 seconds = outcome.seconds / len(positions)
                 digests = part.digests_at([positions[at] for at in kept])
-                saved = scope.save(digests, some, seconds, outcome.record, listing)
+                saved = stored.save(digests, some, seconds, outcome.record, listing)
             # Not in a stream, where the function may use its buffer again for the next result.
-            if len(positions) == len(part.items) and not recheck:
+            if len(positions) == len(part.items) and not stored.is_due:
                 part.adopt(outcome.result)
             else:
                 part.put(positions, result, saved)
 
-        await self._workers.off_loop(finish)
+        await self._call.off_loop(finish)
 
-    def _may_store(
-        self, items: Items, digests: bytes, outcome: Outcome, recheck: Callable[[], bool] | None
-    ) -> bool:
+    def _may_store(self, items: Items, digests: bytes, outcome: Outcome) -> bool:
         """Tell whether a hit could stand for what the function did, and warn if it could not."""
-        scope = self.part.scope
-        call, key = scope.call, scope.key
-        if key is None or key.blind_spot:
+        stored, key = self.part.stored, self.part.stored.key
+        if key is None or key.blind_spot or not (outcome.is_elsewhere or stored.confirm()):
             return False
-        is_due = bool(call.unpatched or (recheck and recheck()))
-        if not (outcome.elsewhere or scope.confirm(again=is_due)):
-            return False
-        refusal = outcome.doubt(key) or outcome.record.refusal
-        if error := StoreError(refusal) if refusal else call.unfaithful(outcome.result):
-            call.warn_unstored(error)
+        errors = (check(outcome.result) for check in loaded("autograd_error", "torch"))
+        if cause := outcome.refusal or next(errors, None):
+            self._call.warn_unstored(cause)
             return False
         if items.digests(key) != digests:
-            call.warn_changed([f"an item of `{items.argument.name}` changed"])
+            self._call.warn_changed([f"an item of `{self._call.options.each}` changed"])
             return False
         return True
 
     def _wanted(self, result: Any, count: int) -> Sequence[int]:
         """Return the positions of the rows that are no exceptions, and that `cache_if` accepts."""
-        failed, wanted = dict(rows.failures(result)), self.part.scope.call.options.cache_if
+        failed, wanted = dict(rows.failures(result)), self._call.options.cache_if
         if not (failed or wanted):
             return range(count)
         sound = (at for at in range(count) if at not in failed)
@@ -142,17 +127,24 @@ class Audit(Batch):
     def is_needed(self) -> bool:
         return True
 
-    async def attempt(self, recheck: Callable[[], bool] | None) -> bool:
-        part, positions = self.part, self.positions
-        items = part.items.pick(positions)
-        fresh = rows.unlabelled((await self._run(items, positions)).result, items.values)
+    async def attempt(self) -> bool:
+        part, items = self.part, self.part.items.pick(self.positions)
+        fresh = rows.unlabelled((await self._run(items, self.positions)).result, items.values)
         # What would not have been stored says nothing against what was.
-        if kept := self._wanted(fresh, len(positions)):
-            stored = rows.take(part.joined(), [positions[at] for at in kept])
-            try:
-                with part.scope.objects():
-                    compare(part.scope.call, stored, rows.take(fresh, kept))
-            except Exception as error:
-                error.add_note(self._describe([positions[at] for at in kept]))
-                raise
+        if kept := self._wanted(fresh, len(items)):
+            positions = [self.positions[at] for at in kept]
+            hits = rows.take(part.joined(), positions)
+            with self._naming(positions), part.stored.scope:
+                compare(self._call.function.qualname, hits, rows.take(fresh, kept))
         return True
+
+
+def _ranges(positions: Sequence[int], start: int) -> str:
+    runs: list[list[int]] = []
+    for position in (start + at for at in positions):
+        if runs and runs[-1][1] == position - 1:
+            runs[-1][1] = position
+        else:
+            runs.append([position, position])
+    texts = [str(first) if first == last else f"{first} to {last}" for first, last in runs]
+    return ", ".join(texts[:8]) + ", ..." * (len(texts) > 8)

@@ -1,20 +1,12 @@
 """The argument that `each=` names, and its items."""
 
-from collections.abc import (
-    AsyncIterable,
-    Iterable,
-    Iterator,
-    KeysView,
-    Mapping,
-    Sequence,
-    Set,
-    Sized,
-)
+from collections import abc
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any
 
-from ..._keys import Key, below, digest_of
+from ..._keys import Key, below, digest_of, signature_of
+from ..._runtime.errors import MISSING
 from ..call import Call
 from .rows import columns_for
 
@@ -28,16 +20,17 @@ class Argument:
         self.name = name = call.options.each or ""
         self.skip = below(call.options.ignore.arguments, name)
         self._call = call
-        bound = call.function.keyer.signature().bind(*call.args, **call.kwargs)
+        bound = signature_of(call.function.memoized).bind(*call.args, **call.kwargs)
         parameter = bound.signature.parameters[name]
         position = list(bound.signature.parameters).index(name)
         by_position = parameter.kind is not parameter.KEYWORD_ONLY and position < len(call.args)
         self._position = position if by_position else None
         given = bound.arguments.get(name, parameter.default)
-        is_table = isinstance(given, Mapping) or hasattr(given, "columns")  # It yields their names.
-        is_unordered = isinstance(given, Set) and not isinstance(given, KeysView)
-        is_iterable = isinstance(given, Iterable | AsyncIterable if may_be_async else Iterable)
-        is_indexed = isinstance(given, Sized) and hasattr(given, "__getitem__")  # torch's `Dataset`
+        is_table = isinstance(given, abc.Mapping) or hasattr(given, "columns")  # It yields names.
+        is_unordered = isinstance(given, abc.Set) and not isinstance(given, abc.KeysView)
+        iterable = abc.Iterable | abc.AsyncIterable if may_be_async else abc.Iterable
+        is_iterable = isinstance(given, iterable)
+        is_indexed = isinstance(given, abc.Sized) and hasattr(given, "__getitem__")  # A `Dataset`.
         is_refused = is_table or is_unordered or isinstance(given, str | bytes)
         if is_refused or not (is_iterable or is_indexed):
             advice = ". Pass one of its columns, or a list of its rows" if is_table else ""
@@ -53,15 +46,25 @@ class Argument:
             return replace(call, kwargs={**call.kwargs, self.name: values})
         return replace(call, args=(*call.args[:at], values, *call.args[at + 1 :]))
 
-    def chunks(self, size: int) -> Iterator["Items"]:
-        """Yield the items `size` at a time, reading no further."""
-        if _is_kept(self.given):
-            whole = Items(self, self.given)
-            for start in range(0, len(whole), size):
-                yield whole.pick(range(start, min(start + size, len(whole))))
-        else:
-            for values in _pages(self.given, size):
-                yield Items(self, values)
+    def reader(self, size: int) -> abc.Callable[[], abc.Awaitable["Items"]]:
+        """Return what gives the next `size` items, or none at the end, and reads no further."""
+        given, starts = self.given, count(0, size)
+        if not _is_kept(given):
+            given = chain(given) if isinstance(given, abc.Iterable) else aiter(given)
+
+        async def read() -> Items:
+            if _is_kept(given):
+                start = next(starts)
+                positions = range(start, min(start + size, len(given)))
+                return Items(self, given).pick(positions) if positions else Items(self, ())
+            if isinstance(given, abc.Iterator):
+                return Items(self, islice(given, size))
+            values: list[Any] = []
+            while len(values) < size and (value := await anext(given, MISSING)) is not MISSING:
+                values.append(value)
+            return Items(self, values)
+
+        return read
 
 
 class Items:
@@ -78,34 +81,25 @@ class Items:
         """Return the call of the function with just these."""
         return self.argument.call_with(self.values)
 
-    def digests(self, key: Key) -> bytes:
-        """Return the keys of the items' rows, joined."""
-        columns = columns_for(self.values)
-        if columns and (simple := columns.item_values(self.values)):
-            return self._digests(key, *simple)
-        return self.digests_as_objects(key)
+    def digests(self, key: Key, as_objects: bool = False) -> bytes:
+        """Return the keys of the items' rows, joined.
 
-    def digests_as_objects(self, key: Key) -> bytes:
-        """Do so without the quicker way for some libraries' columns, which version 0.1 lacked."""
-        columns = columns_for(self.values)
-        kind = columns and columns.item_kind(self.values)
-        return self._digests(key, None if kind is None else digest_of(kind), self.values)
-
-    def _digests(self, key: Key, kind: Any, values: Iterable[Any]) -> bytes:
-        name, skip = self.argument.name, self.argument.skip
-        pages = _pages(values, _KEYED_AT_ONCE)
+        `as_objects` leaves out the quicker way for some libraries' columns, as version 0.1 did.
+        """
+        columns, values = columns_for(self.values), self.values
+        kind: Any = None
+        if columns and not as_objects and (simple := columns.item_values(values)):
+            kind, values = simple
+        elif columns and (traits := columns.item_kind(values)) is not None:
+            kind = digest_of(traits)
+        name, skip, rest = self.argument.name, self.argument.skip, iter(values)
+        pages = iter(lambda: list(islice(rest, _KEYED_AT_ONCE)), [])
         return b"".join(b"".join(key.of_items(page, name, skip, kind)) for page in pages)
 
-    def pick(self, positions: Sequence[int]) -> "Items":
+    def pick(self, positions: abc.Sequence[int]) -> "Items":
         if columns := columns_for(self.values):
             return Items(self.argument, columns.take(self.values, positions))
         return Items(self.argument, tuple(map(self.values.__getitem__, positions)))
-
-
-def _pages(values: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    rest = iter(values)
-    while page := list(islice(rest, size)):
-        yield page
 
 
 def _is_kept(values: Any) -> bool:

@@ -25,7 +25,7 @@ def digests_of(items: Items, key: Key, positions: Sequence[int], current: bytes)
     """Return the keys that the items at some positions had, given their `current` ones."""
     columns = columns_for(items.values)
     if positions and columns and columns.item_values(items.pick(positions[:1]).values):
-        current = items.pick(positions).digests_as_objects(key)
+        current = items.pick(positions).digests(key, as_objects=True)
     return split_digests(current)
 
 

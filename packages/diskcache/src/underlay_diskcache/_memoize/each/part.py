@@ -14,7 +14,7 @@ from ..._tiers.local.catalog import DIGEST_SIZE, NO_RECORD, Pack, split_digests
 from ..explain import CacheExplanation
 from . import legacy, rows
 from .items import Items
-from .scope import Scope
+from .stored import StoredRows
 
 Finder = Callable[[bytes], Sequence[int]]
 """Gives the first position of each of some joined digests, or one past the last if it has none."""
@@ -39,13 +39,15 @@ class Part:
     Unless it `builds` that result, it only finds out which rows are stored. Threads can share it.
     """
 
-    def __init__(self, scope: Scope, items: Items, builds: bool = True, start: int = 0) -> None:
-        self.scope, self.items = scope, items
+    def __init__(
+        self, items: Items, stored: StoredRows, builds: bool = True, start: int = 0
+    ) -> None:
+        self.items, self.stored = items, stored
         self.start = start
         """The position of its first item in a stream."""
         count = len(items)
-        self.digests = items.digests(scope.key) if scope.key else b""
-        if scope.blind_spot:  # Then digests may not tell the items apart.
+        self.digests = items.digests(stored.key) if stored.key else b""
+        if stored.blind_spot:  # Then digests may not tell the items apart.
             self.digests = b"".join(position.to_bytes(DIGEST_SIZE) for position in range(count))
         self._find, self.distinct = _finder(self.digests)
         self.missing = self.distinct
@@ -59,7 +61,7 @@ class Part:
         """The positions of the rows that were found, if they are to be checked."""
         self.collided = False
         """Whether another process has stored rows that this one computed too."""
-        self._output = rows.Output(count, scope.call.function.qualname) if builds else None
+        self._output = rows.Output(count, stored.call.function.qualname) if builds else None
         self._joined: Any = MISSING
         self._as_returned: Any = MISSING
         self._since = 0
@@ -80,16 +82,16 @@ class Part:
 
     def look_up(self, at_once: bool = True) -> None:
         """Take the rows that any tier has. `at_once` is as in `Packs.search`."""
-        if self.scope.blind_spot:
+        if self.stored.blind_spot:
             return
         self._take_local()
         self._take_shared(at_once)
-        if self.missing and (key := self.scope.key):
-            absent, store = self.absent(), self.scope.call.store
+        if self.missing and (key := self.stored.key):
+            absent, store = self.absent(), self.stored.call.store
             digests = legacy.digests_of(self.items, key, absent, self.digests_at(absent))
-            with self.scope.objects():
-                stored = store.load_many(digests, count=self._output is not None)
-            for found, result in legacy.results(stored):
+            with self.stored.scope:
+                old = store.load_many(digests, count=self._output is not None)
+            for found, result in legacy.results(old):
                 self._found_legacy = True
                 self._take([absent[at] for at in found], result, _FOUND)
 
@@ -98,7 +100,7 @@ class Part:
         self._take_local()
         if not self.absent(positions):
             return [], None
-        packs, listing = self.scope.packs.ask(self.digests_at(positions))
+        packs, listing = self.stored.packs.ask(self.digests_at(positions))
         with self._lock:
             self._take_packs(packs)
         self._take_shared(at_once=False)
@@ -107,12 +109,12 @@ class Part:
     def _take_local(self) -> None:
         with self._lock:
             while self.missing:  # Again if a pack has gone, as it may have been merged meanwhile.
-                packs, self._since = self.scope.packs.find(self.digests, self._since)
+                packs, self._since = self.stored.packs.find(self.digests, self._since)
                 if self._take_packs([pack for pack in packs if pack.items not in self._saved]):
                     break
 
     def _take_shared(self, at_once: bool) -> None:
-        for packs in self.scope.packs.search(at_once) if self.missing else ():
+        for packs in self.stored.packs.search(at_once) if self.missing else ():
             with self._lock:
                 self._take_packs(packs)
 
@@ -132,13 +134,13 @@ class Part:
                 unread.add(id(pack))
             return is_lacking
 
-        builds, scope = self._output is not None, self.scope
-        with scope.objects():
-            for pack, entry, downloaded in scope.packs.load(packs, is_useful, builds):
+        builds, stored = self._output is not None, self.stored
+        with stored.scope:
+            for pack, entry, downloaded in stored.packs.load(packs, is_useful, builds):
                 unread.discard(id(pack))
                 if (count := self._take(places[id(pack)], entry[0], _FOUND)) and builds:
-                    scope.packs.count_hits(pack, entry, count, downloaded)
-                    scope.packs_used += 1
+                    stored.packs.count_hits(pack, entry, count, downloaded)
+                    stored.packs_used += 1
         return not unread
 
     def _holds(self, record_id: bytes) -> bool:
@@ -146,7 +148,7 @@ class Part:
         if record_id == NO_RECORD:
             return True
         if record_id not in self._records:
-            store = self.scope.call.store
+            store = self.stored.call.store
             record = load_record(store, record_id)
             holds = record is not None and record.holds(store)
             self._records[record_id] = record, holds
@@ -165,7 +167,7 @@ class Part:
             result = rows.take(result, wanted) if wanted and self._output else None
         if targets and self._output:
             self._output.put(result, targets)
-            if state == _FOUND and self.scope.call.mode == "check":
+            if state == _FOUND and self.stored.call.mode == "check":
                 self.hits += targets
         for target in targets:
             states[target] = state
@@ -182,12 +184,12 @@ class Part:
         """Take the function's result for all the items as it is, with no copy."""
         self._as_returned, self.missing = result, 0
 
-    def rekey(self, scope: Scope) -> None:
+    def rekey(self, stored: StoredRows) -> None:
         """Look for the missing rows under another key from now on."""
-        digests = self.items.digests(scope.key) if scope.key else b""
+        digests = self.items.digests(stored.key) if stored.key else b""
         find, distinct = _finder(digests)
-        if not scope.blind_spot and distinct == self.distinct:
-            self.scope, self.digests, self._find, self._since = scope, digests, find, 0
+        if not stored.blind_spot and distinct == self.distinct:
+            self.stored, self.digests, self._find, self._since = stored, digests, find, 0
 
     def joined(self) -> Any:
         """Return all the rows, as they are stored."""
@@ -203,9 +205,9 @@ class Part:
 
     def explain(self) -> CacheExplanation:
         """Say why the missing rows were not found."""
-        call, key = self.scope.call, self.scope.key
+        call, key = self.stored.call, self.stored.key
         if key is None or key.blind_spot:
-            return CacheExplanation(False, [self.scope.blind_spot or ""])
+            return CacheExplanation(False, [self.stored.blind_spot or ""])
         records = [(record, holds) for record, holds in self._records.values() if record]
         inputs = list(dict.fromkeys(line for record, _ in records for line in record.describe()))
         is_old = self._found_legacy

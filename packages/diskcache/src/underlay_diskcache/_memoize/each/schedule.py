@@ -9,17 +9,18 @@ import os
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterable, Callable, Iterable, Sized
-from itertools import count
+from collections.abc import Iterable, Sized
+from contextlib import suppress
 from typing import Any
 
 from ..._runtime.errors import MISSING
 from ..._runtime.forks import forks_held_off
 from ..call import Call
+from ..explain import CacheMissError
 from .batch import Audit, Batch
-from .items import Argument, Items
+from .items import Argument
 from .part import Part
-from .scope import Scope
+from .stored import StoredRows
 from .workers import Workers
 
 _STREAM_BATCH = 1024
@@ -30,42 +31,44 @@ _CHEAP_KEY = 0.002  # seconds
 class Schedule:
     """Runs the batches of one call. All its methods are for the caller's thread or task."""
 
-    _recheck: Callable[[], bool] | None = None
+    _may_rekey = True
+    _has_more = False  # Items that are in no part yet.
 
-    def __init__(self, call: Call, workers: Workers) -> None:
-        self._call, self._workers, self._size = call, workers, call.options.batch_size
+    def __init__(self, call: Call, total: int | None) -> None:
+        self._call, self._workers, self._size = call, Workers(call), call.options.batch_size
+        self._stored: StoredRows | None = None  # Of the latest key.
         self._parts: deque[Part] = deque()
-        self._unsettled: Counter[Part] = Counter()
+        self._unsettled: Counter[Part] = Counter()  # Batches, in any of the three states below.
         self._pending: deque[Batch] = deque()
-        self._claimed: list[tuple[float, int, Batch]] = []  # by others: a heap, soonest due first
-        self._order = count()
+        self._claimed: list[Batch] = []  # By others: a heap, soonest due first.
         self._flying: dict[Any, Batch] = {}
         self._failure: BaseException | None = None
-        self._scopes: list[Scope] = []
-        self._may_rekey = True
         self._bar: Any = None
-        self._returned = 0  # items
+        self._returned, self._total = 0, total  # Items.
 
     def add(self, part: Part) -> None:
         """Queue what a part lacks after its look-up."""
         call = self._call
         if part.missing and call.mode == "require":
-            raise call.refuse(part.explain())
+            raise CacheMissError(call.function.qualname, part.explain().reasons)
         if hits := part.distinct - part.missing:
             with call.span("hit", items=hits):
                 pass
-        if part.scope not in self._scopes:
-            self._scopes.append(part.scope)
+        self._stored = part.stored
         self._parts.append(part)
         self._queue(Batch, part, part.absent())
-        if call.options.progress and self._bar is None and len(self._pending) > 1:
-            self._bar = _bar(call.function.qualname, hits, part.distinct)
+        is_long = part.missing and (self._has_more or len(self._pending) > 1)
+        if call.options.progress and self._bar is None and is_long:
+            self._bar = _bar(call.function.qualname, self._done(), self._total)
+
+    def _done(self) -> int:
+        return self._returned + sum(part.distinct - part.missing for part in self._parts)
 
     def _queue(self, kind: type[Batch], part: Part, unordered: Iterable[int]) -> None:
         positions = sorted(unordered)
         size = self._size or -(-len(positions) // (self._workers.width or 1))
         for start in range(0, len(positions), size or 1):
-            self._pending.append(kind(part, positions[start : start + size], self._workers))
+            self._pending.append(kind(part, positions[start : start + size]))
             self._unsettled[part] += 1
 
     async def next_result(self) -> Any:
@@ -74,25 +77,23 @@ class Schedule:
             for future in [future for future in self._flying if future.done()]:
                 self._collect(future)
             if self._bar is not None:
-                done = sum(part.distinct - part.missing for part in self._parts)
-                self._bar.update(self._returned + done - self._bar.n)
-            if self._parts and not self._unsettled[self._parts[0]]:
-                if (part := self._parts[0]).hits:
-                    part.joined()
-                    self._queue(Audit, part, part.hits)
-                    part.hits = []
-                    continue
-                del self._unsettled[self._parts.popleft()]
-                self._returned += len(part.items)
-                return part.result()
-            if not await self._advance():
+                self._bar.update(self._done() - self._bar.n)
+            if self._parts and not self._unsettled[part := self._parts[0]]:
+                if not part.hits:
+                    del self._unsettled[self._parts.popleft()]
+                    self._returned += len(part.items)
+                    return part.result()
+                part.joined()  # Now, and not in each audit's thread.
+                self._queue(Audit, part, part.hits)
+                part.hits = []
+            elif not await self._advance():
                 if self._failure is not None:
                     raise self._failure
                 return MISSING
 
     async def _advance(self) -> bool:
         """Start a batch, or wait for one. Tell whether there was anything to do."""
-        must_rekey = self._may_rekey and self._pending and self._scopes[-1].holds is False
+        must_rekey = self._may_rekey and self._pending and self._parts[0].stored.holds is False
         seconds = None
         if self._failure is not None or must_rekey:
             if not self._flying:
@@ -104,7 +105,7 @@ class Schedule:
             if await self._read_on():
                 return True
             if self._claimed:
-                seconds = max(0.0, self._claimed[0][0] - time.monotonic())
+                seconds = max(0.0, self._claimed[0].due - time.monotonic())
             elif not self._flying:
                 return False
         await self._workers.wait(self._flying, seconds)
@@ -117,10 +118,9 @@ class Schedule:
                 part.collided = False
                 self._pending.rotate(int.from_bytes(os.urandom(4)) % len(self._pending))
             return self._pending.popleft()
-        if self._claimed:
-            due, _, batch = self._claimed[0]
-            if due <= time.monotonic() or not batch.is_needed():
-                return heapq.heappop(self._claimed)[2]
+        claimed = self._claimed
+        if claimed and (claimed[0].due <= time.monotonic() or not claimed[0].is_needed()):
+            return heapq.heappop(claimed)
         return None
 
     async def _read_on(self) -> bool:
@@ -131,9 +131,9 @@ class Schedule:
         if not batch.is_needed():
             self._settle(batch, True)
         elif self._workers.width:
-            self._flying[self._workers.launch(batch.attempt(self._recheck))] = batch
+            self._flying[self._workers.launch(batch.attempt())] = batch
         else:
-            self._settle(batch, await batch.attempt(self._recheck))
+            self._settle(batch, await batch.attempt())
 
     def _collect(self, future: Any) -> None:
         batch = self._flying.pop(future)
@@ -149,7 +149,7 @@ class Schedule:
         if is_done:
             self._unsettled[batch.part] -= 1
         else:
-            heapq.heappush(self._claimed, (batch.due, next(self._order), batch))
+            heapq.heappush(self._claimed, batch)
 
     async def _rekey(self) -> bool:
         """Go on under the key as it is now that a batch has changed it.
@@ -157,12 +157,11 @@ class Schedule:
         A function that loads its model on first use, or calls `eval()` on it, does so only once.
         """
         self._may_rekey, part = False, self._parts[0]
-        try:
-            part.rekey(Scope(self._call, self._call.key()))
-        except TypeError:  # What it loaded has no key, as the warning has said.
-            return True
-        self._scopes.append(part.scope)
-        await self._workers.off_loop(part.look_up)
+        await part.stored.retire()
+        with suppress(TypeError):  # What it loaded has no key, as the warning has said.
+            part.rekey(StoredRows(self._call, self._call.make_key()))
+        self._stored = part.stored
+        await self._call.off_loop(part.look_up)
         for queue in (self._pending, self._claimed, self._unsettled):
             queue.clear()
         self._queue(Batch, part, part.absent())
@@ -181,17 +180,10 @@ class Schedule:
         finally:
             if self._bar is not None:
                 self._bar.close()
-            for scope in self._scopes:
-                await self._retire(scope)
-
-    async def tidy(self) -> None:
-        """After a run that went well, make the next one's reading quick."""
-        for scope in self._scopes:
-            await self._workers.off_loop(scope.merge)
-
-    async def _retire(self, scope: Scope) -> None:
-        if scope.must_revoke():
-            await self._workers.off_loop(scope.revoke)
+            if self._stored:
+                await self._stored.retire()
+        if self._stored and not (self._parts or self._has_more):  # All went well.
+            await self._call.off_loop(self._stored.merge)
 
 
 class Stream(Schedule):
@@ -201,76 +193,55 @@ class Stream(Schedule):
     for each part and after each batch; or, if that is slow, as often as takes a tenth of the time.
     """
 
+    _may_rekey = False
+    _has_more = True
     _size: int
 
-    def __init__(self, call: Call, workers: Workers, argument: Argument) -> None:
-        super().__init__(call, workers)
-        self._argument, self._size = argument, call.options.batch_size or _STREAM_BATCH
-        given = argument.given
-        is_async = isinstance(given, AsyncIterable) and not isinstance(given, Iterable)
-        self._chunks = None if is_async else argument.chunks(self._size)
-        self._arriving = aiter(given) if is_async else None
-        self._is_exhausted = False
-        self._read = 0  # items
-        self._may_rekey = False
-        self._recheck = self._is_due
+    def __init__(self, call: Call, argument: Argument) -> None:
+        is_counted = call.options.progress and isinstance(argument.given, Sized)
+        super().__init__(call, len(argument.given) if is_counted else None)
+        self._size = call.options.batch_size or _STREAM_BATCH
+        self._next_items = argument.reader(self._size)
+        self._read = 0  # Items.
         self._key_cost = self._keyed_at = 0.0
 
     async def _read_on(self) -> bool:
-        ahead = 2 * self._workers.width + min(len(self._claimed), _MOST_AHEAD)
-        if self._is_exhausted or len(self._parts) > ahead:
+        call, ahead = self._call, 2 * self._workers.width + min(len(self._claimed), _MOST_AHEAD)
+        if not self._has_more or len(self._parts) > ahead:
             return False
         try:
-            if (items := await self._next_items()) is None:
-                self._is_exhausted = True
+            if not (items := await self._next_items()):
+                self._has_more = False
                 return False
-            await self._open(items)
+            with call.span("lookup"):
+                part = Part(items, stored := await self._current(), start=self._read)
+                await call.off_loop(part.look_up, stored is not self._stored)
+            if stored.key and stored.blind_spot:
+                call.warn_blind(stored.blind_spot)
+            self._read += len(items)
+            self.add(part)
         except Exception as error:  # The parts before it are the caller's first.
             self._failure = error
         return True
 
-    async def _next_items(self) -> Items | None:
-        if self._arriving is None:
-            return next(self._chunks or iter(()), None)
-        values: list[Any] = []
-        while len(values) < self._size:
-            if (value := await anext(self._arriving, MISSING)) is MISSING:
-                break
-            values.append(value)
-        return Items(self._argument, values) if values else None
-
-    async def _open(self, items: Items) -> None:
-        call, given = self._call, self._argument.given
-        with call.span("lookup"):
-            part = Part(await self._scope(), items, start=self._read)
-            await self._workers.off_loop(part.look_up, part.scope not in self._scopes)
-        if part.scope.key and part.scope.blind_spot:
-            call.warn_blind(part.scope.blind_spot)
-        self._read += len(items)
-        self.add(part)
-        if call.options.progress and self._bar is None and part.missing:
-            total = len(given) if isinstance(given, Sized) else None
-            self._bar = _bar(call.function.qualname, self._returned, total)
-
-    async def _scope(self) -> Scope:
-        """Return the scope of the last part if its key still holds, and otherwise a new one."""
-        last = self._scopes[-1] if self._scopes else None
-        if self._call.mode == "off" or self._call.is_traced():
-            return last if last and not last.key else Scope(self._call, None)
-        if last and last.holds is not False and not self._is_due():
-            last.in_doubt = True
-            return last
-        started = time.thread_time()
-        key = self._call.key()
-        self._key_cost, self._keyed_at = time.thread_time() - started, time.monotonic()
-        if last and last.key and last.holds is not False and last.key.digest == key.digest:
-            last.trust()
-            return last
+    async def _current(self) -> StoredRows:
+        """Return the rows of the last part's key if that still holds, or else of a new key."""
+        call, last, key = self._call, self._stored, None
+        if not (call.mode == "off" or call.is_traced()):
+            held = last and last.holds is not False and last.key
+            if last and held and not self._is_due():
+                last.in_doubt = True
+                return last
+            started = time.thread_time()
+            key = call.make_key()
+            self._key_cost, self._keyed_at = time.thread_time() - started, time.monotonic()
+            if last and held and held.digest == key.digest:
+                last.trust()
+                return last
         if last:
-            await self._retire(last)
+            await last.retire()
             last.holds = last.holds and None  # Its batches that are still out check for themselves.
-            self._scopes.clear()
-        return Scope(self._call, key)
+        return StoredRows(call, key, self._is_due)
 
     def _is_due(self) -> bool:
         now = time.monotonic()

@@ -2,19 +2,19 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ..._entry.format import Entry
 from ..._inputs import Record
 from ..._keys import Key
 from ..._runtime.errors import StoreError
-from ..._runtime.scope import current_scope
 from ..._tiers.local.catalog import DIGEST_SIZE, NO_RECORD, Pack, split_digests
 from ..._tiers.packs import Packs
 from ..call import Call
 from ..manifest import encode, manifest_of
+from ..scope import CallScope
 from . import rows
 
 # A pack is checked whole whenever a row of it is read, which these limits keep quick.
@@ -23,21 +23,23 @@ _PACK_SIZE = 640 * 1024  # A pack may have half as much again, and reads check u
 _MANY_PACKS = 100  # a call that has used so many looks for small ones to merge
 
 
-class Scope:
+class StoredRows:
     """The rows under one key, which covers all of a call but its items. Threads can share it.
 
-    With no key, caching is off.
+    With no key, caching is off. A stream passes `is_due`, which tells when to check its key again.
     """
 
-    def __init__(self, call: Call, key: Key | None) -> None:
-        self.call, self.key = call, key
+    def __init__(
+        self, call: Call, key: Key | None, is_due: Callable[[], bool] | None = None
+    ) -> None:
+        self.call, self.key, self.is_due = call, key, is_due
         self.packs = Packs(call.store, key.digest if key else b"", call.function.name)
         self.holds: bool | None = None
         """Whether the key stood for what the function did, when that was last checked."""
         self.in_doubt = False
         """Whether the key has been relied on since."""
         self.packs_used = 0
-        self._objects = call.scope(key) if key else None
+        self.scope = CallScope(key, call.args, call.kwargs) if key else nullcontext()
         self._saved: list[Pack] = []  # since the key was last checked
         self._has_saved = False
         self._pack_size = min(_PACK_SIZE, call.store.local.size_limit // 4)
@@ -48,20 +50,12 @@ class Scope:
     def blind_spot(self) -> str | None:
         return self.key.blind_spot if self.key else "caching is turned off"
 
-    @contextmanager
-    def objects(self) -> Iterator[None]:
-        """Store and load rows against the call's own objects, in any thread."""
-        token = current_scope.set(self._objects)
-        try:
-            yield
-        finally:
-            current_scope.reset(token)
-
-    def confirm(self, again: bool) -> bool:
+    def confirm(self, again: bool = False) -> bool:
         """Tell whether a batch that has just run may be stored, checking the key if it never was.
 
-        It is checked `again` only on request, as hashing a model can take longer than a batch.
+        It is seldom checked again, as hashing a model can take longer than a batch.
         """
+        again = again or bool(self.call.unpatched or (self.is_due and self.is_due()))
         with self._checking:
             if self.key and (self.holds is None or (self.holds and again)):
                 self.holds = self.call.still_holds(self.key)
@@ -76,15 +70,12 @@ class Scope:
         self.in_doubt = False
         self._saved = []
 
-    def must_revoke(self) -> bool:
-        """Tell whether the key changed at some time after it was last checked."""
-        return self.in_doubt and not self.confirm(again=True)
-
-    def revoke(self) -> None:
-        """Take back the rows that were stored since the key was last checked."""
-        saved, self._saved, self.in_doubt = self._saved, [], False
-        with suppress(StoreError):  # Then they were not stored either.
-            self.forget(b"".join(pack.items for pack in saved))
+    async def retire(self) -> None:
+        """If the key has changed since it was last checked, take back the rows stored meanwhile."""
+        if self.in_doubt and not self.confirm(again=True):
+            saved, self._saved, self.in_doubt = self._saved, [], False
+            with suppress(StoreError):  # Then they were not stored either.
+                await self.call.off_loop(self.forget, b"".join(pack.items for pack in saved))
 
     def save(
         self, digests: bytes, result: Any, seconds: float, record: Record, listing: bytes | None
@@ -100,7 +91,7 @@ class Scope:
         try:
             if record:
                 store.save_records({record.id: bytes(record)})
-            with self.objects():
+            with self.scope:
                 self.packs.save(self._packed(line, result, seconds, saved), manifest)
         except StoreError as error:
             self.call.warn_unstored(error)
@@ -145,7 +136,7 @@ class Scope:
             return
         with suppress(StoreError), self.packs.mergeable(_PACK_ROWS, self._pack_size) as groups:
             for group in groups:
-                with self.objects(), suppress(ValueError, TypeError):  # Rows that are not alike.
+                with self.scope, suppress(ValueError, TypeError):  # Rows that are not alike.
                     self._merge(group)
 
     def _merge(self, group: list[Pack]) -> None:
@@ -169,7 +160,7 @@ class Scope:
             packs = {p.digest: p for p in found + listed if doomed & {*split_digests(p.items)}}
             if not packs:
                 return existed
-            with self.objects():
+            with self.scope:
                 for pack, (result, _, seconds), _ in self.packs.load(list(packs.values())):
                     existed = True
                     self._save_without(doomed, pack, result, seconds)
