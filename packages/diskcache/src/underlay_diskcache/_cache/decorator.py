@@ -93,17 +93,4 @@ def memoize(
     """
     if cache is not None and not isinstance(cache, Cache):
         raise TypeError(f"cache= takes a Cache, not {cache!r}; for a folder, pass Cache(folder)")
-    return decorate(
-        fn,
-        DefaultCache() if cache is None else cache,
-        ignore=ignore,
-        version=version,
-        ttl=ttl,
-        each=each,
-        batch_size=batch_size,
-        progress=progress,
-        workers=workers,
-        cache_if=cache_if,
-        code=code,
-        inputs=inputs,
-    )
+    return decorate(**{**locals(), "cache": cache or DefaultCache()})

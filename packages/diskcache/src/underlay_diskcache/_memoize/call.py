@@ -239,6 +239,12 @@ class Call:
             return sys.modules[PROFILER].span(f"cache.{event} {self.function.qualname}", **args)  # type: ignore[no-any-return]
         return _NOTHING
 
+    def mark(self, event: str, **args: object) -> None:
+        """Put an empty span in the profile."""
+        if PROFILER in sys.modules:
+            with self.span(event, **args):
+                pass
+
     def warn_blind(self, reason: str) -> None:
         """Warn that the function runs with no cache, as no key covers it."""
         if self.mode == "require":

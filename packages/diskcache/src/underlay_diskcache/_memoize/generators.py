@@ -101,8 +101,8 @@ class GeneratorCall(WholeCall):
 
     def _start(self, is_hit: bool) -> list[Any] | None:
         """Return the items to replay, or get ready to run the function."""
-        if is_hit and self.stored:
-            return self.stored.items
+        if is_hit:
+            return self.stored.items  # type: ignore[no-any-return]
         if not self.key.blind_spot:
             with self.span("miss"):
                 self.prepare()

@@ -96,10 +96,11 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         if now == "off":
             return self.__wrapped__(*args, **kwargs)
         digest = self._keyer.shortcut(args, kwargs)
+        result: Any = None
         if digest is not None and now != "check" and not (PROFILER in _modules and is_profiled()):
-            result: R = load(self._options.cache._store, digest)
+            result = load(self._options.cache._store, digest)
             if result is not MISSING and type(result) is not Replay:
-                return result
+                return result  # type: ignore[no-any-return]
         call = self._call(args, kwargs, now)
         if call.is_traced():
             return self.__wrapped__(*args, **kwargs)
@@ -108,7 +109,8 @@ class Memoized(Portable, Transparent, Generic[P, R]):
         # The function is called from this frame, so that recursion can go as deep as it may.
         with call.span("lookup"):
             call.begin()
-            is_hit = call.load()
+            # The look-up under the claim finds what the quick one cannot, but a lease is slow.
+            is_hit = call.load(result is MISSING and now == "on" and not call.store.shared)
         if is_hit:
             return call.hit()  # type: ignore[no-any-return]
         if call.key.blind_spot:
@@ -127,7 +129,7 @@ class Memoized(Portable, Transparent, Generic[P, R]):
             claim.release()
         finally:
             claim.release()  # Again, in case Ctrl-C came during the first.
-        return result
+        return result  # type: ignore[no-any-return]
 
     def _call(self, args: Any, kwargs: Any, now: Mode | None = None) -> "WholeCall | EachCall":
         options = self._options

@@ -38,14 +38,14 @@ class Options:
 
     cache: HasStore
     ignore: Ignore
-    version: object
     ttl: float | None
-    each: str | None
-    batch_size: int | None
-    progress: bool
     package: str  # Whose code applied the decorator.
     policy: Policy  # Which of its inputs are recorded.
     script: str | None = None  # The function's file, if its module is `__main__`.
+    version: object = None
+    each: str | None = None
+    batch_size: int | None = None
+    progress: bool = False
     workers: int | None = None
     executor: "Executor | None" = None
     cache_if: Callable[[Any], object] | None = None
@@ -93,18 +93,19 @@ def check_options(
     cache: HasStore,
     *,
     ignore: Ignored | Iterable[Ignored] = (),
-    version: object = None,
     ttl: Duration | None = None,
-    each: str | None = None,
-    batch_size: int | None = None,
-    progress: bool = False,
-    workers: int | None = None,
-    cache_if: Callable[[Any], object] | None = None,
-    code: bool = True,
     inputs: bool = True,
+    **others: Any,
 ) -> Options:
     """Return the options, or raise an error that shows the right call."""
-    _check_function(fn)
+    if isinstance(fn, staticmethod | classmethod | property):
+        raise TypeError(f"put @{type(fn).__name__} above @memoize, not below it")
+    if not callable(fn):
+        raise TypeError(
+            f"memoize takes a function, not {fn!r}. Options go by name: @memoize(ttl=3600)"
+        )
+    if "executor" in others:
+        raise TypeError("executor= is an option of a memoized function's with_options()")
     parameters = signature_of(fn).parameters
     policy, names = Policy.split(ignore, inputs)
     for name in names:
@@ -114,7 +115,7 @@ def check_options(
         if any(mark in name for mark in "={}, /"):
             raise ValueError(f'ignore= names one variable as "$NAME", not as "${name}"')
     ignored = Ignore.among(names, parameters)
-    if each is not None:
+    if (each := others.get("each")) is not None:
         if kind_of(fn).endswith("generator"):
             raise TypeError("with each=, a function must return its rows, and not yield them")
         named = [
@@ -126,23 +127,18 @@ def check_options(
             raise ValueError(
                 f"`{each}` is in both each= and ignore=: all items would share one key"
             )
-    if code is False:
-        _warn_of_namesake(inspect.unwrap(fn), version)
-    return Options(
+    options = Options(
         cache=cache,
         ignore=ignored,
-        version=version,
         ttl=None if ttl is None else parse_duration(ttl, "ttl"),
-        each=each,
-        batch_size=batch_size,
-        progress=progress,
         package=str(caller()[0].f_globals.get("__name__")).partition(".")[0],
+        policy=replace(policy, code=others.get("code", True)),
         script=_script_of(fn),
-        workers=workers,
-        cache_if=cache_if,
-        code=code,
-        policy=replace(policy, code=code),
+        **others,
     )
+    if not options.code:
+        _warn_of_namesake(inspect.unwrap(fn), options.version)
+    return options
 
 
 def _warn_of_namesake(fn: Any, version: object) -> None:
@@ -172,15 +168,6 @@ def _script_of(fn: Any) -> str | None:
         names = own
     path = next(filter(None, map(names.get, ("__file__", "__vsc_ipynb_file__", "__session__"))), 0)
     return os.path.realpath(path) if isinstance(path, str) and os.path.isfile(path) else None
-
-
-def _check_function(fn: Any) -> None:
-    if isinstance(fn, staticmethod | classmethod | property):
-        raise TypeError(f"put @{type(fn).__name__} above @memoize, not below it")
-    if not callable(fn):
-        raise TypeError(
-            f"memoize takes a function, not {fn!r}. Options go by name: @memoize(ttl=3600)"
-        )
 
 
 def kind_of(fn: Any) -> Literal["function", "coroutine", "generator", "async generator"]:

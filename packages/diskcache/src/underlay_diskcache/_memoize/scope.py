@@ -3,18 +3,17 @@
 import io
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextvars import Token
 from functools import lru_cache
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
+from .._inputs import lazy_property
 from .._keys import Key, digest, has_custom_key, name_of, owner_of
 from .._libraries.registry import hook_for, loaded
 from .._runtime.scope import Scope, current_scope
-
-Stream = io.BytesIO | io.StringIO
 
 _FEW = 100
 
@@ -25,24 +24,16 @@ class CallScope(Scope):
     An object is named by its token, which every call with this key shares.
     """
 
-    starts: tuple[int | None, ...] = ()  # The positions at which the call found its streams.
-    _streams: Sequence[Stream] = ()
     _by_name: dict[bytes, Any] | None = None
-    _names: dict[int, bytes]
-    _definitions: dict[tuple[str, str], Any] | None = None
 
     def __init__(self, key: Key, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._key, objects = key, key.objects()
+        self._key = key
         self._entered: dict[int, Token[Scope | None]] = {}  # By thread.
-        streams, watched = _streams_and_watched(frozenset(map(type, objects)))
-        # The arguments too, as the key passes over those that are ignored.
-        self._given = [*args, *kwargs.values(), *(watched and _among(objects, watched))]
-        if streams:
-            self._streams = [each for each in _among(objects, streams) if not each.closed]
-            self.starts = self.positions()
-        if not objects:
-            self._by_name, self._names = {}, {}
+        self._given: list[Any] = []
         for home_device in loaded("home_device", "torch"):
+            watched = _among(key, lambda cls: hook_for(cls, "copy_error"))
+            # The arguments too, as the key passes over those that are ignored.
+            self._given = [*args, *kwargs.values(), *watched]
             self.device = home_device(self._given)
 
     def __enter__(self) -> None:
@@ -51,45 +42,31 @@ class CallScope(Scope):
     def __exit__(self, *exception: object) -> None:
         current_scope.reset(self._entered.pop(get_ident()))
 
-    def positions(self) -> tuple[int | None, ...]:
-        """Return the positions of the in-memory streams in the key."""
-        return tuple([None if stream.closed else stream.tell() for stream in self._streams])
-
-    def seek(self, positions: Iterable[Any]) -> None:
-        for stream, position in zip(self._streams, positions, strict=True):
-            if not stream.closed:
-                stream.seek(position)
-
     def keep(self) -> dict[bytes, Any]:
-        """Name the objects, before the key lets go of them. Two that are equal have no name."""
+        """Name the objects, before the key lets go of them."""
         if self._by_name is None:
-            objects = self._key.objects()
-            classes = Counter(map(type, objects))
-            named = _among(objects, {c for c, n in classes.items() if n <= _most_named(c)})
-            if any(map(has_custom_key, classes)):
-                # The call may change such an object unseen, and only a copy would have the change.
-                named = [each for each in named if not _holds_objects(each)]
-            names = [digest(self._key.token_of(each)) for each in named]
-            counts = Counter(names)
-            by_name = {n: it for n, it in zip(names, named, strict=True) if counts[n] == 1}
-            self._names = {id(each): name for name, each in by_name.items()}
-            self._by_name = by_name
+            self._by_name = _named(self._key) if self._key.objects() else {}
         return self._by_name
 
+    @lazy_property
+    def _names(self) -> dict[int, bytes]:
+        return {id(each): name for name, each in self.keep().items()}
+
     def reference(self, value: Any) -> bytes | None:
-        self.keep()
         return self._names.get(id(value))
 
     def resolve(self, reference: bytes) -> Any:
         return self.keep()[reference]
 
+    @lazy_property
+    def _definitions(self) -> dict[tuple[str, str], Any]:
+        found: dict[tuple[str, str], Any] = {}
+        for each in self._key.definitions():
+            if found.setdefault(name_of(each), each) is not each:
+                found[name_of(each)] = None
+        return found
+
     def definition(self, module: str, qualname: str) -> Any:
-        if self._definitions is None:
-            found: dict[tuple[str, str], Any] = {}
-            for each in self._key.definitions():
-                if found.setdefault(name_of(each), each) is not each:
-                    found[name_of(each)] = None
-            self._definitions = found
         return self._definitions.get((module, qualname))
 
     def check_copies(self, copies: list[Any]) -> None:
@@ -98,14 +75,40 @@ class CallScope(Scope):
                 raise error
 
 
-@lru_cache(maxsize=256)
-def _streams_and_watched(classes: frozenset[type]) -> tuple[set[type], set[type]]:
-    streams = {cls for cls in classes if issubclass(cls, Stream)}
-    return streams, {cls for cls in classes if hook_for(cls, "copy_error")}
+class Streams:
+    """The in-memory streams in a key, which a hit leaves where the call did."""
+
+    def __init__(self, key: Key) -> None:
+        found = _among(key, lambda cls: issubclass(cls, io.BytesIO | io.StringIO))
+        self._streams = [each for each in found if not each.closed]
+        self.starts = self.tell()
+
+    def tell(self) -> tuple[int | None, ...]:
+        return tuple([None if each.closed else each.tell() for each in self._streams])
+
+    def seek(self, positions: Iterable[Any]) -> None:
+        for stream, position in zip(self._streams, positions, strict=True):
+            if not stream.closed:
+                stream.seek(position)
 
 
-def _among(objects: list[Any], classes: set[type]) -> list[Any]:
-    return [each for each in objects if type(each) in classes]
+def _among(key: Key, is_wanted: Callable[[type], object]) -> list[Any]:
+    """Return the objects in the key whose classes are wanted."""
+    objects = key.objects()
+    classes = set(filter(is_wanted, set(map(type, objects))))
+    return [each for each in objects if type(each) in classes] if classes else []
+
+
+def _named(key: Key) -> dict[bytes, Any]:
+    """Return the objects that come back as themselves, by name. Two that are equal have none."""
+    classes = Counter(map(type, key.objects()))
+    named = _among(key, lambda cls: classes[cls] <= _most_named(cls))
+    if any(map(has_custom_key, classes)):
+        # The call may change such an object unseen, and only a copy would have the change.
+        named = [each for each in named if not _holds_objects(each)]
+    names = [digest(key.token_of(each)) for each in named]
+    counts = Counter(names)
+    return {name: each for name, each in zip(names, named, strict=True) if counts[name] == 1}
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from .check import compare
 from .claims import holding, is_held
 from .explain import CacheExplanation, CacheMissError
 from .manifest import encode, manifest_of
-from .scope import CallScope
+from .scope import CallScope, Streams
 
 _NOT_YET_RUN = (AsyncGeneratorType, CoroutineType, GeneratorType)
 
@@ -24,7 +24,7 @@ class WholeCall(Call):
     """
 
     yields = False
-    stored: Replay | None = None
+    stored: Any = MISSING  # The result, or a `Replay` if the call did more than return it.
 
     def begin(self, warns: bool = True) -> None:
         """Make the key. If it does not cover the call, the function must run with no cache."""
@@ -40,61 +40,66 @@ class WholeCall(Call):
             return None
         return inputs.PortableKey.of(self.key, self.function.memoized.__wrapped__)
 
-    def _find(self) -> Any:
+    def _find(self, is_absent: bool = False) -> Any:
         """Return what is stored for the call and today's inputs, or `MISSING`."""
         if self.key.blind_spot:
             return MISSING
         with self.scope:
-            found = inputs.load(self.store, self.key.digest)
+            found = MISSING if is_absent else inputs.load(self.store, self.key.digest)
             return self._portable.load(self.store) if found is MISSING and self._portable else found
 
     @settling
-    def load(self) -> bool:
-        """Look for the stored result, and tell whether it is to be served."""
-        if self.stored:
+    def load(self, is_absent: bool = False) -> bool:
+        """Look for the stored result, and tell whether it is to be served.
+
+        With `is_absent`, its own key has just been tried, and only a moved result is looked for.
+        """
+        if self.stored is not MISSING:
             return False
-        found = self._find()
-        if found is MISSING:
-            if self.mode == "require":
-                raise CacheMissError(self.function.qualname, self._explain().reasons)
-        elif type(found) is not Replay:
-            self.stored = None if self.yields else Replay(found, None, self.scope.starts)
-        elif found.fits(self.yields, len(self.scope.starts)):
-            self.stored = found
-        return self.stored is not None and self.mode != "check"
+        found = self._find(is_absent)
+        if found is MISSING and self.mode == "require":
+            raise CacheMissError(self.function.qualname, self._explain().reasons)
+        if type(found) is not Replay:
+            self.stored = MISSING if self.yields else found
+        else:
+            self._streams = Streams(self.key)
+            if found.fits(self.yields, len(self._streams.starts)):
+                self.stored = found
+        return self.stored is not MISSING and self.mode != "check"
 
     def hit(self) -> Any:
         """Leave things as the call would, and return its result."""
-        assert self.stored
-        with self.span("hit"):
-            if self.scope.starts:
-                self.scope.seek(self.stored.positions)
-            return self.stored.result
+        self.mark("hit")
+        if type(self.stored) is not Replay:
+            return self.stored
+        self._streams.seek(self.stored.positions)
+        return self.stored.result
 
     @settling
     def prepare(self) -> None:
         """Get ready to run the function."""
         self.record(self.key)
+        self._streams = Streams(self.key)
         self.scope.keep()
         self.key.let_go()
 
     @settling
     def outcome(self, result: Any, items: list[Any] | None = None) -> Replay | None:
         """Return what to save; `None`, after any warning, if a hit could not stand for the call."""
-        wanted, scope = self.options.cache_if, self.scope
+        wanted, streams = self.options.cache_if, self._streams
         if wanted is not None and not wanted(items if self.yields else result):
             return None
-        outcome = Replay(result, items, scope.positions())
-        scope.seek(scope.starts)  # Reading a stream is no change: a hit can do as much.
+        outcome = Replay(result, items, streams.tell())
+        streams.seek(streams.starts)  # Reading a stream is no change: a hit can do as much.
         try:
             if not self.still_holds(self.key):
                 return None
         finally:
-            scope.seek(outcome.positions)
-        if self.stored is None:
+            streams.seek(outcome.positions)
+        if self.stored is MISSING:
             return outcome
-        with scope:
-            compare(self.function.qualname, self.stored.visible, outcome.visible)
+        with self.scope:
+            compare(self.function.qualname, _visible(self.stored), outcome.visible)
         return None
 
     @settling
@@ -104,7 +109,7 @@ class WholeCall(Call):
         record = self.recording.finish(self.store, outcome and outcome.visible)
         if outcome is None:
             return
-        is_bare = not self.yields and outcome.positions == self.scope.starts
+        is_bare = not self.yields and outcome.positions == self._streams.starts
         try:
             if record.refusal:
                 raise StoreError(record.refusal)
@@ -162,7 +167,7 @@ class WholeCall(Call):
         if found is MISSING:
             reasons = self._explain().reasons or ["its entry cannot be loaded here"]
             raise KeyError(f"`{self.function.qualname}` has no such result: {'; '.join(reasons)}")
-        return found.visible if type(found) is Replay else found
+        return _visible(found)
 
     def explain(self) -> CacheExplanation:
         self.begin(warns=False)
@@ -191,3 +196,7 @@ class WholeCall(Call):
         self.begin(warns=False)
         was_moved = self._portable is not None and inputs.forget(self.store, self._portable.digest)
         return inputs.forget(self.store, self.key.digest) or was_moved
+
+
+def _visible(stored: Any) -> Any:
+    return stored.visible if type(stored) is Replay else stored

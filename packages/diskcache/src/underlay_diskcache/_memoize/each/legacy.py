@@ -18,6 +18,7 @@ from ..._tiers.store import Store
 from .items import Items
 from .rows import columns_for
 
+NOTE = "the inputs of some rows were not recorded, as an earlier release stored them"
 _GROUP = 1024
 
 

@@ -52,8 +52,7 @@ class Part:
         self._find, self.distinct = _finder(self.digests)
         self.missing = self.distinct
         firsts = self._find(self.digests) if self.distinct < count else []
-        self._repeats = [at for at, first in enumerate(firsts) if at != first]
-        self._firsts = [firsts[at] for at in self._repeats]
+        self._repeats = {at: first for at, first in enumerate(firsts) if at != first}
         self._states = bytearray([_LACKING]) * count + bytes([_FOUND])
         for position in self._repeats:
             self._states[position] = _FOUND
@@ -67,7 +66,7 @@ class Part:
         self._since = 0
         self._records: dict[bytes, tuple[Record | None, bool]] = {}
         self._saved: set[bytes] = set()
-        self._found_legacy = False
+        self._note = ""
         self._lock = threading.Lock()
 
     def absent(self, positions: Sequence[int] | None = None) -> list[int]:
@@ -92,7 +91,7 @@ class Part:
             with self.stored.scope:
                 old = store.load_many(digests, count=self._output is not None)
             for found, result in legacy.results(old):
-                self._found_legacy = True
+                self._note = legacy.NOTE
                 self._take([absent[at] for at in found], result, _FOUND)
 
     def refresh(self, positions: Sequence[int]) -> tuple[list[int], bytes | None]:
@@ -194,7 +193,7 @@ class Part:
     def joined(self) -> Any:
         """Return all the rows, as they are stored."""
         if self._joined is MISSING and self._output:
-            self._joined = self._output.join(self._repeats, self._firsts)
+            self._joined = self._output.join(self._repeats)
         return self._joined
 
     def result(self) -> Any:
@@ -210,15 +209,11 @@ class Part:
             return CacheExplanation(False, [self.stored.blind_spot or ""])
         records = [(record, holds) for record, holds in self._records.values() if record]
         inputs = list(dict.fromkeys(line for record, _ in records for line in record.describe()))
-        is_old = self._found_legacy
-        note = (
-            "the inputs of some rows were not recorded, as an earlier release stored them" * is_old
-        )
         if not self.missing:
-            return CacheExplanation(True, [], inputs, note)
+            return CacheExplanation(True, [], inputs, self._note)
         outdated = (record.changes(call.store) for record, holds in records if not holds)
         reasons = list(dict.fromkeys(change for changes in outdated for change in changes))
         if not reasons and self.missing == self.distinct:
             reasons = call.changes(key) or []
         count = f"{self.missing:,} of {self.distinct:,} items in `{self.items.argument.name}`"
-        return CacheExplanation(False, reasons or [f"no entry for {count}"], inputs, note)
+        return CacheExplanation(False, reasons or [f"no entry for {count}"], inputs, self._note)

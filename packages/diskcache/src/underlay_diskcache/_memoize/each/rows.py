@@ -173,9 +173,9 @@ class Output:
         for path, (_, column) in found.items():
             self._columns[path].put(column, targets)
 
-    def join(self, repeats: Sequence[int], firsts: Sequence[int]) -> Any:
-        """Return the result. The rows at `repeats` were not put: they copy those at `firsts`."""
-        return _map(lambda _, __, path: self._columns[path].join(repeats, firsts), self._first)
+    def join(self, repeats: dict[int, int]) -> Any:
+        """Return the result. Each of `repeats` was not put, and copies the row that it maps to."""
+        return _map(lambda _, __, path: self._columns[path].join(repeats), self._first)
 
 
 class _Column:
@@ -191,20 +191,19 @@ class _Column:
             # A copy, as the function may use its buffer again.
             self._pieces.append((self._operations.take(column, range(len(targets))), targets))
 
-    def join(self, repeats: Sequence[int], firsts: Sequence[int]) -> Any:
+    def join(self, repeats: dict[int, int]) -> Any:
         operations, whole = self._operations, self._whole
         if not self._pieces:
             if repeats:
-                again = operations.take(whole, firsts)
-                operations.scatter(
-                    whole, repeats, list(map(_copy, again)) if operations is _LISTS else again
-                )
+                again = operations.take(whole, list(repeats.values()))
+                again = list(map(_copy, again)) if operations is _LISTS else again
+                operations.scatter(whole, list(repeats), again)
             return whole
         pieces = self._pieces if whole is None else [(whole, range(self._count)), *self._pieces]
         order = [0] * self._count
         for source, target in enumerate(chain.from_iterable(targets for _, targets in pieces)):
             order[target] = source
-        for repeat, first in zip(repeats, firsts, strict=True):
+        for repeat, first in repeats.items():
             order[repeat] = order[first]
         return operations.take(operations.concatenate([piece for piece, _ in pieces]), order)
 

@@ -52,8 +52,7 @@ class Schedule:
         if part.missing and call.mode == "require":
             raise CacheMissError(call.function.qualname, part.explain().reasons)
         if hits := part.distinct - part.missing:
-            with call.span("hit", items=hits):
-                pass
+            call.mark("hit", items=hits)
         self._stored = part.stored
         self._parts.append(part)
         self._queue(Batch, part, part.absent())

@@ -148,7 +148,7 @@ class StoredRows:
         for pack, loaded, _ in found:
             output.put(loaded[0], range(start, start := start + pack.rows))
         seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / merged.rows
-        self.packs.replace(group, merged, self._entry(merged, output.join((), ()), seconds))
+        self.packs.replace(group, merged, self._entry(merged, output.join({}), seconds))
 
     def forget(self, digests: bytes) -> bool:
         """Delete rows, for every version of their inputs. Their packs are written without them."""

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Coroutine
 from concurrent import futures
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ from ..manifest import Manifest, differences, manifest_of
 from .rows import failures
 
 T = TypeVar("T")
-Modes = list[Callable[[], AbstractContextManager[object]]]
+Modes = Callable[[], AbstractContextManager[object]]
 
 _EXECUTOR_WIDTH = 32  # batches in flight, for an executor that does not tell its size
 
@@ -125,13 +125,11 @@ async def _compute(call: Call, key: Key | None, store: Store | None) -> Outcome:
 
 def _modes() -> Modes:
     """Return what sets up, in another thread, the modes that libraries keep for each thread."""
-    return [modes for capture in loaded("thread_modes", "torch") if (modes := capture())]
+    return next((capture() for capture in loaded("thread_modes", "torch")), None) or nullcontext
 
 
 def _run_in(modes: Modes, coroutine: Coroutine[Any, Any, T], is_async: bool = False) -> T:
-    with ExitStack() as stack:
-        for mode in modes:
-            stack.enter_context(mode())
+    with modes():
         if not is_async:
             return run_now(coroutine)
         import asyncio
