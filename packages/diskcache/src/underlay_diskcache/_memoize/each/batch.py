@@ -78,7 +78,8 @@ class Batch:
         items, stored = part.items.pick(positions), part.stored
         outcome = await self._run(items, positions)
         result = rows.unlabelled(outcome.result, items.values)
-        may_store = self._may_store(items, part.digests_at(positions), outcome)
+        digests = part.digests_at(positions)
+        may_store = self._may_store(items, digests, outcome)
         kept = self._wanted(outcome.result, len(positions)) if may_store else []
 
         def finish() -> None:
@@ -86,10 +87,11 @@ class Batch:
             if not stored.blind_spot:
                 stored.packs.count_misses(len(positions))
             if kept:
-                some = result if len(kept) == len(positions) else rows.take(result, kept)
+                some = digests, result
+                if len(kept) < len(positions):
+                    some = part.digests_at([positions[at] for at in kept]), rows.take(result, kept)
                 seconds = outcome.seconds / len(positions)
-                digests = part.digests_at([positions[at] for at in kept])
-                saved = stored.save(digests, some, seconds, outcome.record, listing)
+                saved = stored.save(*some, seconds, outcome.record, listing)
             # Not in a stream, where the function may use its buffer again for the next result.
             if len(positions) == len(part.items) and not stored.is_due:
                 part.adopt(outcome.result)
