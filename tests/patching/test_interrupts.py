@@ -18,7 +18,7 @@ LIBRARY = """
         def m(self): return "old"
 """
 # Where something changes. An interrupt anywhere else lands within a line of these.
-FILES = "slots.py", "install.py", "patch.py", "sets.py", "block.py"
+FILES = "slots.py", "install.py", "patch.py", "sets.py", "recorder.py"
 
 
 def interrupted(work, point):

@@ -9,25 +9,25 @@ from typing import Any
 
 from .._libraries.cpython import namespace
 
-Place = tuple[Any, str]  # a module, and one of its variables
+Variable = tuple[Any, str]  # a module, and one of its variables
 
 
-def is_copy(place: Place, of: Place, original: object, homes: Set[object] | None = None) -> bool:
+def is_copy(copy: Variable, of: Variable, original: object, earlier: Set[object] | None) -> bool:
     """Whether an attribute that holds the same object as `of` was imported from it.
 
     Holding it is not enough. `saved = module.name` is kept on purpose, and patching a module
-    that took `sqrt` from `math` must leave `math.sqrt`. With `homes`, the object is a
-    replacement, which may also have been imported from one of those.
+    that took `sqrt` from `math` must leave `math.sqrt`. For a replacement, `earlier` gives
+    the places that held it before it was applied, from which it may also have been imported.
     """
-    late = homes is not None
+    late = earlier is not None
     target, name = of
     home = getattr(original, "__module__", None) or ""
     # A package counts as the home of what its own submodules define.
     is_home = f"{home}.".startswith(f"{target.__name__}.")
-    pending, seen = [place], set()
+    pending, seen = [copy], set()
     for module, attribute in pending:
         space = namespace(module)
-        if (key := (id(space), attribute)) in seen or key in (homes or ()):
+        if (key := (id(space), attribute)) in seen or key in (earlier or ()):
             continue
         seen.add(key)
         same_name = attribute == name
@@ -61,7 +61,7 @@ def _imports(source: str) -> dict[str, list[tuple[ast.ImportFrom, str]]] | None:
     return found if source else None
 
 
-def _origins(imports: dict[str, list[Any]], package: str, attribute: str) -> Iterator[Place]:
+def _origins(imports: dict[str, list[Any]], package: str, attribute: str) -> Iterator[Variable]:
     for node, name in (*imports.get(attribute, ()), *imports.get("*", ())):
         base = package.rsplit(".", node.level - 1)[0] if node.level else ""
         module = sys.modules.get(f"{base}.{node.module or ''}".strip("."))

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._libraries.cpython import namespace
-from .slots import Cell
+from .slots import Cell, Place
 
 # One mention of `torch.compile` leads to most of torch, which takes seconds to read. So beyond
 # the package of the callable itself, only the nearest functions are.
@@ -20,9 +20,9 @@ _TABLES = (dict, list, tuple)
 _IMPORT = dis.opmap["IMPORT_NAME"]
 
 
-def dependencies(callables: Collection[object], original: object) -> set[tuple[int, Any]]:
-    """Each place as the id of the object that holds the value, and its key there."""
-    found: set[tuple[int, Any]] = set()
+def dependencies(callables: Collection[object], original: object) -> set[Place]:
+    """The places that the callables may read on their way, which ends at `original`."""
+    found: set[Place] = set()
     # A value, the names in the code that mentions it, and the `self` of a method.
     pending: deque[tuple[Any, Set[str], object]] = deque((c, set(), None) for c in callables)
     tried: dict[tuple[int, int], tuple[object, set[Any]]] = {}  # holds each value, for its id

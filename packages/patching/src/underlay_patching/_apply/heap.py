@@ -7,7 +7,7 @@ looked at first, and the heap only for an object whose reference count they do n
 import functools
 import gc
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import compress, count
@@ -16,6 +16,7 @@ from typing import Any
 
 from .._libraries import cpython
 from .._libraries.cpython import namespace
+from .slots import Place
 
 _MAX_LINKS = 6
 _MAX_BRANCHES = 16
@@ -37,8 +38,11 @@ class Link:
     key: Any
 
     @property
-    def place(self) -> tuple[int, Any]:
+    def place(self) -> Place:
         return id(self.holder), self.key
+
+
+Links = dict[int, list[Link]]  # by the id of the object that they lead to
 
 
 @dataclass(frozen=True)
@@ -132,29 +136,29 @@ class Search:
         self,
         values: list[Any],
         ours: list[Any],
-        known: Counter[Any],
+        recorded: dict[Place, int],
         has_copies: bool,
         shallow: Collection[int],
-    ) -> dict[int, list[Link]]:
-        """The links to each value, by its id. This empties `values`.
+    ) -> Links:
+        """The links to each value. This empties `values`.
 
-        `ours` and `known` account for the references that are of no interest. `has_copies` says
-        that other modules may well have imported a value. The values whose ids are in `shallow`
-        are looked for in the likely places only.
+        References from `ours`, and those that `recorded` gives by place and id, are of no interest.
+        `has_copies` says that other modules may well have imported a value. The values whose ids
+        are in `shallow` are looked for in the likely places only.
         """
         holders: dict[int, Any] = {}
-        values[:] = cpython.held_elsewhere(values, ours, known)
+        values[:] = _by_id(values).values()
+        values[:] = cpython.held_elsewhere(values, ours, recorded.values())
         wanted = set(map(id, values))
         for tier in "_young", *(_TIERS if has_copies else _TIERS[:1]):
             if values:
                 holders |= _by_id(cpython.referrers(values, getattr(self, tier)))
-                values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()], Counter())
+                values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()])
         values[:] = [value for value in values if id(value) not in shallow]
-        if values:
-            holders |= _by_id(cpython.referrers(values))
-            values.clear()
+        holders |= _by_id(cpython.referrers(values))
+        values.clear()
         ignored = set(map(id, ours))
-        return _links((h for key, h in holders.items() if key not in ignored), wanted)
+        return _links((h for key, h in holders.items() if key not in ignored), wanted, recorded)
 
     def _is_library(self, holder: Any) -> bool:
         """False of the user's namespace, which may only borrow what a library's class owns."""
@@ -167,7 +171,7 @@ class Search:
         level: list[tuple[Link, ...]] = [(link,) for link in links]
         seen: set[object] = set()
         while level := [each for each in level if not _ends(each, found)]:
-            above: dict[int, list[Link]] = {}
+            above: Links = {}
             tops = _tops(level, above)
             for tier in _TIERS:
                 if tops:
@@ -182,8 +186,7 @@ class Search:
                     name = f"<{kind.__qualname__} object>"
                     found[each[0]].append(Chain(each, str(kind.__module__), name, is_loose=True))
             tops[:] = [top for top in tops if _is_standard(type(top))]
-            if tops:
-                above |= _links(cpython.referrers(tops), set(map(id, tops)))
+            above |= _links(cpython.referrers(tops), set(map(id, tops)))
             tops.clear()
             longer = {
                 (each[0], link.place): (*each, link)
@@ -230,11 +233,12 @@ def module_of(space: Any) -> str | None:
     return name if isinstance(name, str) and namespace(sys.modules.get(name)) is space else None
 
 
-def _links(holders: Iterable[Any], wanted: set[int]) -> dict[int, list[Link]]:
-    found: dict[int, list[Link]] = defaultdict(list)
+def _links(holders: Iterable[Any], wanted: set[int], skip: Collection[Place] = ()) -> Links:
+    found: Links = defaultdict(list)
     for holder in holders:
         for key, held in _references(holder, wanted):
-            if not (isinstance(key, str) and key.startswith(_NEVER_CALLED)):
+            is_inert = isinstance(key, str) and key.startswith(_NEVER_CALLED)
+            if not is_inert and (id(holder), key) not in skip:
                 found[held].append(Link(holder, key))
     return found
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from types import ClassMethodDescriptorType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
-from .._errors import PatchError
 from .._libraries import torch
 from .._libraries.cpython import binds
-from .slots import ABSENT, Attribute, Slot, lock
+from .slots import ABSENT, Attribute
 
 Kind = Literal["function", "method", "static method", "class method", "property"]
-_IMMUTABLE_TYPE = 1 << 8
 
 
 def label(target: object) -> str:
@@ -28,7 +26,7 @@ def label(target: object) -> str:
 
 def module_name(target: object) -> str:
     """The module that defines a target, or an instance's class."""
-    return target.__name__ if isinstance(target, ModuleType) else _class_of(target).__module__
+    return target.__name__ if isinstance(target, ModuleType) else class_of(target).__module__
 
 
 def declared(value: Any) -> tuple[Kind | None, Any]:
@@ -65,16 +63,12 @@ class Member:
             elif kind is None and binds(stored):
                 kind = "method"
                 if not callable(stored):  # `partialmethod` and its like
-                    function = stored.__get__(None, _class_of(target))
+                    function = stored.__get__(None, class_of(target))
         elif _is_bound(stored, target):
             kind, function = "method", stored.__func__
         elif _is_bound(stored, type(target)):
             kind, function = "class method", stored.__func__
         return Member(target, name, stored, kind or "function", function)
-
-    @property
-    def classes(self) -> tuple[type, ...]:
-        return _class_of(self.target).__mro__
 
     @property
     def has_receiver(self) -> bool:
@@ -84,7 +78,7 @@ class Member:
     def receiver(self) -> tuple[object, ...]:
         """What a call through the target passes ahead of the caller's arguments."""
         if self.kind == "class method":
-            return (_class_of(self.target),)
+            return (class_of(self.target),)
         return (self.target,) if self.kind == "method" and not isinstance(self.target, type) else ()
 
     def callable(self, with_receiver: bool) -> Any:
@@ -95,7 +89,7 @@ class Member:
             return MethodType(self.function, *self.receiver)
         return self.function
 
-    def dress(self, function: Callable[..., Any], with_receiver: bool, given: object) -> Any:
+    def as_stored(self, function: Callable[..., Any], with_receiver: bool, given: object) -> Any:
         """What to store so that `function` is of this kind. `given` is what the user passed."""
         if not isinstance(self.target, type):
             return _bound(function, *self.receiver) if with_receiver else function
@@ -115,7 +109,7 @@ class Member:
         return staticmethod(function) if needs_guard else function
 
 
-def _class_of(target: object) -> type:
+def class_of(target: object) -> type:
     return target if isinstance(target, type) else type(target)
 
 
@@ -144,63 +138,15 @@ def _is_bound(value: Any, receiver: object) -> bool:
     return isinstance(value, MethodType) and value.__self__ is receiver
 
 
-def _holders(target: object) -> tuple[object, ...]:
-    return target.__mro__ if isinstance(target, type) else (target, *type(target).__mro__)
-
-
 def stored_member(
     target: object, name: str, read: Callable[[Any], Any] = Attribute.read
 ) -> Member | None:
     """The attribute in the target or its classes, with `read` saying what each of them stores."""
-    for holder in _holders(target):
+    for holder in target.__mro__ if isinstance(target, type) else (target, *type(target).__mro__):
         stored = read(Attribute.of(holder, name))
         if stored is not ABSENT:
             return Member.of(target, name, stored, isinstance(holder, type))
     return None
-
-
-def find(target: Any, name: str, is_replacement: Callable[[Any], object]) -> tuple[Member, Member]:
-    """The attribute as the library wrote it and as it is now, or `PatchError` with the reason."""
-    with lock():
-        base, now = stored_member(target, name, Slot.unpatched), stored_member(target, name)
-        layers = Attribute.of(target, name).layers[:1]
-    if base is None:
-        stored = layers[0].owner.base.stored if layers else _computed(target, name, is_replacement)
-        base = Member.of(target, name, stored, in_class=False)
-    if not callable(base.function):
-        raise PatchError(f"it is a {type(base.stored).__name__}, not a function or a property")
-    if isinstance(target, type):
-        if target.__flags__ & _IMMUTABLE_TYPE:
-            raise PatchError("Python does not let a built-in type change; patch a subclass")
-    elif not Attribute(target, name).member:
-        in_class = inspect.getattr_static(type(target), name, None)
-        is_special = name.startswith("__") and name.endswith("__") and in_class is not None
-        if base.kind == "property" or inspect.isdatadescriptor(in_class) or is_special:
-            raise PatchError("Python looks this up on the class, not the instance; patch the class")
-        if not hasattr(target, "__dict__"):
-            raise PatchError("the instance has no __dict__ to hold a patch; patch the class")
-    return base, now or base
-
-
-def _computed(target: Any, name: str, is_replacement: Callable[[Any], object]) -> Any:
-    """An attribute that comes from `__getattr__`, as in a lazy module."""
-    if isinstance(target, type) and inspect.getattr_static(type(target), name, None):
-        raise PatchError(f"it belongs to the metaclass, {type(target).__qualname__}; patch that")
-    try:
-        value = getattr(target, name)
-    except AttributeError as error:
-        import difflib
-
-        close = difflib.get_close_matches(name, dir(target), 1)
-        hint = f"; did you mean {close[0]!r}?" if close else ""
-        raise PatchError(f"there is no such attribute ({error}){hint}") from error
-    if isinstance(target, ModuleType):
-        # A lazy module has now stored it, and looking must change nothing. A replacement that it
-        # fetched from elsewhere stays, to be undone with that patch.
-        with lock():
-            if vars(target).get(name) is value and not is_replacement(value):
-                del vars(target)[name]
-    return value
 
 
 def kind_problems(member: Member, given: object) -> Iterator[str]:
@@ -226,15 +172,13 @@ def shadowing(target: type, name: str) -> list[type]:
         between = cls.__mro__[: cls.__mro__.index(target)]
         return any(name in vars(c) and not _delegates(c, name) for c in between)
 
-    found, pending, seen = [], [target], set()
+    found, pending, seen = [], [target], set[int]()
     for parent in pending:
         children: list[type] = type.__subclasses__(parent)
-        for cls in children:
-            if id(cls) not in seen:
-                seen.add(id(cls))
-                pending.append(cls)
-                if hides(cls) and (name in vars(cls) or not hides(parent)):
-                    found.append(cls)
+        children = [c for c in children if id(c) not in seen]
+        seen.update(map(id, children))
+        pending += children
+        found += [c for c in children if hides(c) and (name in vars(c) or not hides(parent))]
     return found
 
 

@@ -6,20 +6,22 @@ import os
 import threading
 from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import MemberDescriptorType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+from .._errors import warn
 from .._libraries import torch
 from .._libraries.cpython import namespace
 
 _T = TypeVar("_T")
 ABSENT: Any = object()
+Place = tuple[int, Any]  # the id of the object that refers to a value directly, and the key there
 
 # Never import while holding it: a module that patches as it is imported
 # takes the import lock first and this one second.
 _lock = threading.RLock()
-_patched: dict[tuple[int, Any], "Slot"] = {}
+_patched: dict[Place, "Slot"] = {}
 
 
 @functools.cache
@@ -31,50 +33,53 @@ def lock() -> threading.RLock:
     return _lock
 
 
-class Journal:
-    """Makes changes, and notes how to take each back before making it."""
+class Journal(list[Callable[[], object]]):
+    """One transaction: for each change that it has made, a step that takes the change back.
 
-    def __init__(self) -> None:
-        self._steps: list[Callable[[], object]] = []
+    It is empty until the transaction begins, and again once that has been rolled back.
+    """
 
     def write(self, slot: "Slot", value: Any) -> None:
-        self._steps.append(functools.partial(slot.write, slot.read()))
+        self.append(functools.partial(slot.write, slot.read()))
         slot.write(value)
 
-    def put(self, table: dict[Any, Any] | list[Any], key: object, value: Any) -> None:
+    def put(self, table: dict[Any, Any], key: object, value: Any) -> None:
         self.write(Item(table, key), value)
 
     def assign(self, owner: object, **values: Any) -> None:
         for name, value in values.items():
-            self._steps.append(functools.partial(setattr, owner, name, getattr(owner, name)))
+            self.append(functools.partial(setattr, owner, name, getattr(owner, name)))
             setattr(owner, name, value)
 
-    def roll_back(self) -> None:
-        while self._steps:
-            # Every step can be repeated, so a second Ctrl-C only delays this.
-            with contextlib.suppress(KeyboardInterrupt):
-                with contextlib.suppress(Exception):  # the change itself was refused
-                    self._steps[-1]()
-                self._steps.pop()
+    def commit(self, change: Callable[[Self], _T]) -> _T:
+        """Make all of a change or none of it, wherever an error or an interrupt lands."""
+        with lock():
+            try:
+                return change(self)
+            except BaseException:
+                while self:
+                    # Every step can be repeated, so a second Ctrl-C only delays this.
+                    with contextlib.suppress(KeyboardInterrupt):
+                        with contextlib.suppress(Exception):  # the change itself was refused
+                            self[-1]()
+                        self.pop()
+                raise
 
-
-def atomically(change: Callable[[Journal], _T], insist: bool = False) -> _T:
-    """Make all of a change or none of it, wherever an error or an interrupt lands.
-
-    With `insist`, a change that Ctrl-C has stopped is made after all, before the interrupt goes on.
-    """
-    journal = Journal()
-    with lock():
+    def insist(self, undo: Callable[[Self], list[str]]) -> bool:
+        """Commit an undoing once, even if Ctrl-C interrupts it. It returns a warning for each
+        thing that had to stay, and this whether there was none."""
         try:
-            return change(journal)
+            warnings = [] if self else self.commit(undo)
         except BaseException as error:
-            journal.roll_back()
-            if insist and not isinstance(error, Exception):
-                atomically(change)
+            if not (self or isinstance(error, Exception)):
+                self.commit(undo)
             raise
+        for message in warnings:
+            warn(message)
+        return not warnings
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Layer:
     owner: Any
     value: Any
@@ -98,8 +103,7 @@ class Slot:
         return self.of(self.owner, self.key)
 
     @property
-    def place(self) -> tuple[int, Any]:
-        """The id of the object that refers to the value directly, and the key there."""
+    def place(self) -> Place:
         return id(self.owner), self.key
 
     def read(self) -> Any:
@@ -119,33 +123,36 @@ class Slot:
     def index(self, owner: object) -> int:
         return [layer.owner for layer in self.layers].index(owner)
 
+    def stack(self) -> list[Any]:
+        """The value beneath each layer, and at last the one on top."""
+        return [*(layer.beneath for layer in self.layers), self.read()]
+
     def depth_of(self, value: object) -> int | None:
         """How many layers cover `value`, if it is here."""
-        held = [self.read(), *(layer.beneath for layer in reversed(self.layers))]
-        return next((depth for depth, each in enumerate(held) if each is value), None)
+        return next((depth for depth, held in enumerate(self.stack()[::-1]) if held is value), None)
 
-    def push(self, journal: Journal, owner: object, value: Any, depth: int = 0) -> None:
+    def push(self, journal: Journal, owner: object, value: Any, depth: int) -> None:
         """Add a layer, beneath the `depth` that are uppermost."""
         index = len(self.layers) - depth
-        below, above = self.layers[:index], self.layers[index:]
-        layer = Layer(owner, value, above[0].beneath if above else self.read())
-        if above:
-            above = (replace(above[0], beneath=value), *above[1:])
-        else:
-            journal.write(self, value)
-        self.record(journal, (*below, layer, *above))
+        layer = Layer(owner, value, self.stack()[index])
+        self._store(journal, index, value)
+        self.record(journal, (*self.layers[:index], layer, *self.layers[index:]))
 
     def remove(self, journal: Journal, owner: object) -> bool:
         """Take a layer out from any depth. False if someone else's change covers it, and stays."""
         index = self.index(owner)
-        below, (layer, *above) = self.layers[:index], self.layers[index:]
-        intact = layer.value is (above[0].beneath if above else self.read())
-        if intact and above:
-            above[0] = replace(above[0], beneath=layer.beneath)
-        elif intact:
-            journal.write(self, layer.beneath)
-        self.record(journal, (*below, *above))
-        return intact
+        layer = self.layers[index]
+        if is_intact := layer.value is self.stack()[index + 1]:
+            self._store(journal, index + 1, layer.beneath)
+        self.record(journal, self.layers[:index] + self.layers[index + 1 :])
+        return is_intact
+
+    def _store(self, journal: Journal, index: int, value: Any) -> None:
+        """Change one value of the `stack`."""
+        if index < len(self.layers):
+            journal.assign(self.layers[index], beneath=value)
+        else:
+            journal.write(self, value)
 
     def record(self, journal: Journal, layers: tuple[Layer, ...]) -> None:
         journal.assign(self, layers=layers)
@@ -162,7 +169,7 @@ class Attribute(Slot):
         self.member = member if isinstance(member, MemberDescriptorType) else None  # of `__slots__`
 
     @property
-    def place(self) -> tuple[int, Any]:
+    def place(self) -> Place:
         return id(namespace(self.owner)), self.key
 
     def read(self) -> Any:
@@ -225,7 +232,7 @@ class Default(Slot):
     """The default of a function's positional parameter."""
 
     @property
-    def place(self) -> tuple[int, Any]:
+    def place(self) -> Place:
         return id(self.owner.__defaults__), self.key
 
     def read(self) -> Any:
@@ -241,7 +248,7 @@ class Argument(Slot):
     """A positional argument of a `functools.partial`, or under the key "func" its function."""
 
     @property
-    def place(self) -> tuple[int, Any]:
+    def place(self) -> Place:
         return id(self.owner if self.key == "func" else self.owner.args), self.key
 
     def read(self) -> Any:

@@ -4,23 +4,16 @@ import inspect
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from inspect import Parameter, Signature
-from typing import Any, NamedTuple
+from inspect import Parameter
+from typing import Any
 
 from .annotations import canonical, namespace_of, same_type
-from .signatures import (
-    POSITIONAL,
-    VARIADIC,
-    Shell,
-    as_called,
-    as_judged,
-    flavour,
-    hidden_keywords,
-    shells,
-)
+from .signatures import Callee, as_called, as_judged, callees, function_kind
 from .values import same_value
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+# A call, as its number of positional arguments and its keywords beyond the required ones.
+_Probe = tuple[int, *tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -95,171 +88,76 @@ def check(
 def judge(
     original: object, replacement: object, annotations: bool, allow: tuple[str, ...], method: bool
 ) -> Verdict:
-    sides = []
+    chains = []
     for role, function in ("original", original), ("replacement", replacement):
         if not callable(function):
             return Verdict((f"the {role} is not callable: it is a {type(function).__name__}",))
         try:
-            sides.append(shells(function))
+            chains.append(callees(function))
         except (TypeError, ValueError) as error:
             advice = "force=True patches without the check"
             return Verdict((f"the {role} has no signature to check ({error}); {advice}",))
-    old, new = sides
+    old, new = chains
 
-    ours, theirs = as_called(old), as_judged(new)
-    match = Comparison(ours.signature, theirs.signature, allow, method)
-    probes = match.problems()
-    problems = list(probes)
+    comparison = _Comparison(as_called(old), as_judged(new), allow, method)
+    found = list(comparison.problems())
+    problems = list(dict(found))
     if annotations:
-        problems += _changed_types(ours, theirs, match)
-    if flavour(old) != flavour(new):
-        problems.append(f"the original is {flavour(old)}, and the replacement {flavour(new)}")
-    return Verdict(tuple(problems), next(map(match.old.call, probes.values()), None))
+        problems += comparison.changed_types()
+    if (before := function_kind(old)) != (after := function_kind(new)):
+        problems.append(f"the original is {before}, and the replacement {after}")
+    return Verdict(tuple(problems), comparison.call(*found[0][1]) if found else None)
 
 
-def _changed_types(old: Shell, new: Shell, match: "Comparison") -> Iterator[str]:
-    parameters = [(match.old.named[name], partner) for name, partner in match.partner.items()]
-    pairs = [
-        (repr(ours.name), ours.annotation, theirs.annotation)
-        for ours, theirs in (
-            *parameters,
-            (match.old.args, match.new.args),
-            (match.old.kwargs, match.new.kwargs),
-        )
-        if ours and theirs
-    ]
-    pairs.append(("the result", old.signature.return_annotation, new.signature.return_annotation))
-    scopes = namespace_of(old.function), namespace_of(new.function)
-    for what, before, after in pairs:
-        if before is Parameter.empty or after is Parameter.empty:
-            continue
-        if not same_type(canonical(before, scopes[0]), canonical(after, scopes[1])):
-            before, after = map(inspect.formatannotation, (before, after))
-            yield f"the type of {what} is {before}, and {after} in the replacement"
-
-
-def lost_keywords(original: object, replacement: object) -> tuple[list[str], list[str]]:
-    """Of the keywords that only the original's decorators know: those that the replacement would
-    reject, and those that it would swallow although it does not just pass its arguments on."""
-    try:
-        old, new = shells(original), shells(replacement)
-    except (TypeError, ValueError):
-        return [], []
-    routes = Routes(new[-1].signature)
-    lost = sorted(hidden_keywords(old) - hidden_keywords(new) - routes.named.keys())
-    if routes.kwargs is None:
-        return lost, []
-    return [], [] if new[-1].only_forwards else lost
-
-
-class Probe(NamedTuple):
-    """A call, as its number of positional arguments and the names of its keywords."""
-
-    positional: int
-    keywords: tuple[str, ...]
-
-
-class Routes:
-    """Where a signature sends each argument.
-
-    Not `Signature.bind`, which in some releases mistakes a keyword that shares its name with a
-    positional-only parameter, and which would make the probes cubic in the number of parameters.
-    """
-
-    def __init__(self, signature: Signature) -> None:
-        parameters = signature.parameters.values()
-        self.named = {p.name: p for p in parameters if p.kind not in VARIADIC}
-        self.positional = [p for p in parameters if p.kind in POSITIONAL]
-        self.position = {p.name: index for index, p in enumerate(self.positional)}
-        self.args = next((p for p in parameters if p.kind is p.VAR_POSITIONAL), None)
-        self.kwargs = next((p for p in parameters if p.kind is p.VAR_KEYWORD), None)
-
-    def at(self, index: int) -> Parameter | None:
-        return self.positional[index] if index < len(self.positional) else self.args
-
-    def keyword(self, name: str) -> Parameter | None:
-        parameter = self.named.get(name)
-        if parameter is None or parameter.kind is parameter.POSITIONAL_ONLY:
-            return self.kwargs
-        return parameter
-
-    def filled(self, parameter: Parameter, count: int) -> bool:
-        return self.position.get(parameter.name, count) < count
-
-    def required(self, count: int) -> list[Parameter]:
-        """What a call with `count` positional arguments has yet to give."""
-        return [
-            p for p in self.named.values() if p.default is p.empty and not self.filled(p, count)
-        ]
-
-    def call(self, probe: Probe) -> Call:
-        """The probe as a real call, whose every argument says what it is meant for."""
-        extra = len(self.positional)
-        args = [p.name for p in self.positional[: probe.positional]]
-        args += [f"args[{index}]" for index in range(probe.positional - extra)]
-        kwargs = {
-            name: f"<kwargs[{name}]>" if self.keyword(name) is self.kwargs else f"<{name}>"
-            for name in probe.keywords
-        }
-        return tuple(f"<{name}>" for name in args), kwargs
-
-
-class Comparison:
-    """The problems of `new` as a stand-in for `old`, each with a probe that shows it.
+class _Comparison:
+    """The problems of `new` as a stand-in for `old`.
 
     With `method`, every call passes the receiver by position, so that its name is free.
     """
 
-    def __init__(
-        self, old: Signature, new: Signature, allow: Collection[str], method: bool
-    ) -> None:
-        self.old, self.new, self.allow, self.method = Routes(old), Routes(new), allow, method
+    def __init__(self, old: Callee, new: Callee, allow: Collection[str], method: bool) -> None:
+        self.old, self.new, self.allow = old, new, allow
         # The replacement's parameter for each of the original's.
-        self.partner = {name: self.new.named.get(name) for name in self.old.named}
-        pairs = zip(self.old.positional, self.new.positional, strict=False)
-        for index, (ours, theirs) in enumerate(pairs):
+        self.partner = {name: new.named.get(name) for name in old.named}
+        for index, (ours, theirs) in enumerate(zip(old.positional, new.positional, strict=False)):
             unnamed = ours.kind is ours.POSITIONAL_ONLY or (method and index == 0)
-            if unnamed and theirs.name not in self.old.named:
+            if unnamed and theirs.name not in old.named:
                 self.partner[ours.name] = theirs
+        most = len(old.positional)
+        if old.args:
+            most = max(most, len(new.positional)) + 1
+        # The numbers of positional arguments that work today.
+        self.counts = [
+            count
+            for count in range(method, most + 1)
+            if all(p.kind is not p.POSITIONAL_ONLY for p in old.required(count).values())
+        ]
 
-    def problems(self) -> dict[str, Probe]:
-        bases = list(self._bases())
-        found = dict(self._renames(bases))
-        for base in bases:
-            for problem, probe in self._probe(base):
-                found.setdefault(problem, probe)
-        if bases:
-            found.update((problem, bases[0]) for problem in self._defaults())
-        return found
+    def call(self, count: int, *keywords: str) -> Call:
+        """A probe as a real call, whose every argument says what it is meant for."""
+        args = list(self.old.position)[:count]
+        args += [f"args[{index}]" for index in range(count - len(args))]
+        kwargs = {
+            name: f"<kwargs[{name}]>" if self.old.keyword(name) is self.old.kwargs else f"<{name}>"
+            for name in (*self.old.required(count), *keywords)
+        }
+        return tuple(f"<{name}>" for name in args), kwargs
 
-    def _bases(self) -> Iterator[Probe]:
-        """For each count of positional arguments that works today, the required keywords."""
-        most = len(self.old.positional)
-        if self.old.args:
-            most = max(most, len(self.new.positional)) + 1
-        for count in range(self.method, most + 1):
-            required = self.old.required(count)
-            if all(p.kind is not p.POSITIONAL_ONLY for p in required):
-                yield Probe(count, tuple(p.name for p in required))
-
-    def _probe(self, base: Probe) -> Iterator[tuple[str, Probe]]:
-        count, given = base.positional, set(base.keywords)
-        for index in range(count):
-            if problem := self._by_position(index):
-                yield problem, base
-        for needed in self.new.required(count):
-            if needed.name not in given or needed.kind is needed.POSITIONAL_ONLY:
-                how = " by position" if needed.name in given else ""
-                yield f"the replacement requires {needed.name!r}{how}; the original does not", base
-        fresh = "other"
-        while fresh in self.old.named or fresh in self.new.named:
-            fresh += "_"
-        for name in (*self.old.named | self.new.named, fresh):
-            meant = self.old.keyword(name)
-            if meant is None or self.old.filled(meant, count):
-                continue
-            if problem := self._by_keyword(name, meant, count):
-                yield problem, base if name in given else Probe(count, (*base.keywords, name))
+    def problems(self) -> Iterator[tuple[str, _Probe]]:
+        """Each with a probe that shows it."""
+        yield from self._renames()
+        unused = "other"
+        while unused in self.old.named or unused in self.new.named:
+            unused += "_"
+        for count in self.counts:
+            for problem in (*map(self._by_position, range(count)), *self._missing(count)):
+                if problem:
+                    yield problem, (count,)
+            for name in (*self.old.named | self.new.named, unused):
+                if problem := self._by_keyword(name, count):
+                    yield problem, (count, name)
+        if self.counts:
+            yield from ((problem, (self.counts[0],)) for problem in self._changed_defaults())
 
     def _by_position(self, index: int) -> str | None:
         meant, reached = self.old.at(index), self.new.at(index)
@@ -273,8 +171,18 @@ class Comparison:
             return f"{what}, passed by position, lands in *{reached.name} and misses its parameter"
         return f"{what}, passed by position, lands in {reached.name!r}"
 
-    def _by_keyword(self, name: str, meant: Parameter, count: int) -> str | None:
-        reached, is_extra = self.new.keyword(name), meant is self.old.kwargs
+    def _missing(self, count: int) -> Iterator[str]:
+        given = self.old.required(count)
+        for name, needed in self.new.required(count).items():
+            if name not in given or needed.kind is needed.POSITIONAL_ONLY:
+                how = " by position" if name in given else ""
+                yield f"the replacement requires {name!r}{how}; the original does not"
+
+    def _by_keyword(self, name: str, count: int) -> str | None:
+        meant, reached = self.old.keyword(name), self.new.keyword(name)
+        if meant is None or self.old.filled(meant, count):
+            return None
+        is_extra = meant is self.old.kwargs
         if reached is None and is_extra:
             return f"the replacement has no **{meant.name} for further keywords"
         if reached is None:
@@ -285,30 +193,11 @@ class Comparison:
             return f"the keyword {name!r} lands in **{reached.name} and misses its parameter"
         return None
 
-    def _defaults(self) -> Iterator[str]:
-        for name, theirs in self.partner.items():
-            if theirs is None or name in self.allow or theirs.name in self.allow:
-                continue
-            old, new = self.old.named[name].default, theirs.default
-            if old is Parameter.empty or new is Parameter.empty:
-                continue
-            if not same_value(old, new):
-                yield (
-                    f"the default of {name!r} is {reprlib.repr(old)}, and {reprlib.repr(new)} in "
-                    f"the replacement; if that is meant, pass allow=({name!r},)"
-                )
-
-    def _renames(self, bases: list[Probe]) -> Iterator[tuple[str, Probe]]:
+    def _renames(self) -> Iterator[tuple[str, _Probe]]:
         known = {*self.old.named, *self.allow, *(p.name for p in self.partner.values() if p)}
         added = tuple(name for name in self.new.named if name not in known)
-        if not added:
-            return
-        swallowed = {
-            name: probe
-            for name, partner in self.partner.items()
-            if partner is None and (probe := self._swallowing(self.old.named[name], bases))
-        }
-        if swallowed:
+        lost = [name for name, partner in self.partner.items() if added and not partner]
+        if swallowed := {name: probe for name in lost if (probe := self._swallowing(name))}:
             yield (
                 f"the replacement swallows {', '.join(map(repr, swallowed))} and names "
                 f"{', '.join(map(repr, added))}, which the original lacks: this looks like a "
@@ -316,13 +205,38 @@ class Comparison:
                 next(iter(swallowed.values())),
             )
 
-    def _swallowing(self, parameter: Parameter, bases: list[Probe]) -> Probe | None:
-        """A call whose argument for `parameter` falls into `*args` or `**kwargs`."""
-        name = parameter.name
-        for base in bases:
-            if self.old.filled(parameter, base.positional):
+    def _swallowing(self, name: str) -> _Probe | None:
+        """A call whose argument for the parameter `name` falls into `*args` or `**kwargs`."""
+        parameter = self.old.named[name]
+        for count in self.counts:
+            if self.old.filled(parameter, count):
                 if self.new.args and self.new.at(self.old.position[name]) is self.new.args:
-                    return base
+                    return (count,)
             elif self.new.kwargs and parameter.kind is not parameter.POSITIONAL_ONLY:
-                return Probe(base.positional, tuple(dict.fromkeys((*base.keywords, name))))
+                return count, name
         return None
+
+    def _changed_defaults(self) -> Iterator[str]:
+        for name, theirs in self.partner.items():
+            if theirs is None or name in self.allow or theirs.name in self.allow:
+                continue
+            old, new = self.old.named[name].default, theirs.default
+            if not (old is Parameter.empty or new is Parameter.empty or same_value(old, new)):
+                yield (
+                    f"the default of {name!r} is {reprlib.repr(old)}, and {reprlib.repr(new)} in "
+                    f"the replacement; if that is meant, pass allow=({name!r},)"
+                )
+
+    def changed_types(self) -> Iterator[str]:
+        old, new = self.old, self.new
+        named = zip(old.named.values(), self.partner.values(), strict=True)
+        pairs = *named, (old.args, new.args), (old.kwargs, new.kwargs)
+        types = {repr(p.name): (p.annotation, q.annotation) for p, q in pairs if p and q}
+        types["the result"] = old.signature.return_annotation, new.signature.return_annotation
+        scopes = namespace_of(old.function), namespace_of(new.function)
+        for what, (before, after) in types.items():
+            if before is Parameter.empty or after is Parameter.empty:
+                continue
+            if not same_type(canonical(before, scopes[0]), canonical(after, scopes[1])):
+                before, after = map(inspect.formatannotation, (before, after))
+                yield f"the type of {what} is {before}, and {after} in the replacement"

@@ -6,37 +6,54 @@ import functools
 import gc
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from types import FunctionType, MethodType
 from typing import Any
 
 from .._libraries import cpython, torch
 
-VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _MAX_WRAPPERS = 200
 
 
-@dataclass(frozen=True)
-class Shell:
-    """One function that a call passes through."""
+class Callee:
+    """One function that a call passes through, and where its signature sends each argument.
 
-    function: Any
-    signature: Signature
+    Not `Signature.bind`, which in some releases mistakes a keyword that shares its name with a
+    positional-only parameter, and which would make the check cubic in the number of parameters.
+    """
 
-    @property
-    def is_open(self) -> bool:
-        """Whether it has both `*args` and `**kwargs`."""
-        return sum(p.kind in VARIADIC for p in self.signature.parameters.values()) == 2
-
-    @property
-    def only_forwards(self) -> bool:
-        """Whether it is `(*args, **kwargs)`, at most with the likes of `self` in front."""
-        return self.is_open and all(
-            p.kind in VARIADIC or (p.kind in POSITIONAL and p.default is p.empty)
-            for p in self.signature.parameters.values()
+    def __init__(self, function: Any, signature: Signature) -> None:
+        self.function, self.signature = function, signature
+        self.parameters = list(signature.parameters.values())
+        self.named = {p.name: p for p in self.parameters if p.kind not in _VARIADIC}
+        self.positional = [p for p in self.parameters if p.kind in _POSITIONAL]
+        self.position = {p.name: index for index, p in enumerate(self.positional)}
+        self.args = next((p for p in self.parameters if p.kind is p.VAR_POSITIONAL), None)
+        self.kwargs = next((p for p in self.parameters if p.kind is p.VAR_KEYWORD), None)
+        self.takes_anything = bool(self.args and self.kwargs)
+        # It is `(*args, **kwargs)`, at most with the likes of `self` in front.
+        self.only_forwards = self.takes_anything and all(
+            p.kind in _POSITIONAL and p.default is p.empty for p in self.named.values()
         )
+
+    def at(self, index: int) -> Parameter | None:
+        return self.positional[index] if index < len(self.positional) else self.args
+
+    def keyword(self, name: str) -> Parameter | None:
+        parameter = self.named.get(name)
+        if parameter is None or parameter.kind is parameter.POSITIONAL_ONLY:
+            return self.kwargs
+        return parameter
+
+    def filled(self, parameter: Parameter, count: int) -> bool:
+        return self.position.get(parameter.name, count) < count
+
+    def required(self, count: int) -> dict[str, Parameter]:
+        """What a call with `count` positional arguments has yet to give."""
+        left = (p for p in self.named.values() if not self.filled(p, count))
+        return {p.name: p for p in left if p.default is p.empty}
 
 
 def name_of(function: object) -> str:
@@ -45,19 +62,17 @@ def name_of(function: object) -> str:
     for _ in range(_MAX_WRAPPERS):
         if not isinstance(inner, FunctionType):
             break
-        code = inner.__code__
-        if not (hasattr(inner, "__wrapped__") and Shell(inner, _own_signature(inner)).is_open):
-            return code.co_qualname.rpartition("<locals>.")[2]
-        if "<locals>" not in code.co_qualname:
-            return code.co_qualname
-        inner = inner.__wrapped__
+        name, wrapped = inner.__code__.co_qualname, getattr(inner, "__wrapped__", None)
+        if wrapped is None or "<locals>" not in name or not _own(inner).takes_anything:
+            return name.rpartition("<locals>.")[2]
+        inner = wrapped
     if isinstance(function, property):
         return name_of(function.fget)
     name = getattr(function, "__qualname__", None) or f"{type(function).__qualname__} object"
     return name.rpartition("<locals>.")[2]
 
 
-def shells(function: Any, depth: int = 0) -> list[Shell]:
+def callees(function: Any, depth: int = 0) -> list[Callee]:
     """The functions that a call passes through, outermost first, each with its own signature.
 
     It ends at the first that does not take `*args` and `**kwargs`. `ValueError` if one of them
@@ -65,7 +80,7 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
     """
     if depth > _MAX_WRAPPERS:
         raise ValueError(f"it has more than {_MAX_WRAPPERS} wrappers, or wraps itself")
-    inside = functools.partial(shells, depth=depth + 1)
+    inside = functools.partial(callees, depth=depth + 1)
     if isinstance(function, MethodType):
         return _bound(inside(function.__func__), lambda stub: MethodType(stub, object()))
     if isinstance(function, functools.partial):
@@ -76,92 +91,102 @@ def shells(function: Any, depth: int = 0) -> list[Shell]:
 
     wrapped = None if isinstance(function, type) else getattr(function, "__wrapped__", None)
     if isinstance(function, FunctionType):
-        found = [Shell(function, _own_signature(function))]
+        chain = [_own(function)]
     elif not isinstance(function, type) and isinstance(type(function).__call__, FunctionType):
-        found = inside(MethodType(type(function).__call__, function))
+        chain = inside(MethodType(type(function).__call__, function))
     elif wrapped is not None:
         return inside(wrapped)  # written in C, as `lru_cache` is
     else:
-        return [Shell(function, cpython.signature(function))]
+        return [Callee(function, cpython.signature(function))]
 
-    if not found[-1].is_open:
-        return found
+    if not chain[-1].takes_anything:
+        return chain
     declared = getattr(function, "__signature__", None)
     if isinstance(declared, Signature) and declared is not getattr(wrapped, "__signature__", None):
-        return [*found, Shell(inspect.unwrap(function), declared)]
-    return found if wrapped is None else found + inside(wrapped)
+        return [*chain, Callee(inspect.unwrap(function), declared)]
+    return chain if wrapped is None else chain + inside(wrapped)
 
 
-def _own_signature(function: FunctionType) -> Signature:
+def _own(function: FunctionType) -> Callee:
     bare = cpython.duplicate(function)
     vars(bare).clear()
-    return inspect.signature(bare)
+    return Callee(function, inspect.signature(bare))
 
 
-def _bound(found: list[Shell], bind: Callable[[Any], Callable[..., Any]]) -> list[Shell]:
-    def narrowed(signature: Signature) -> Signature:
+def _bound(chain: list[Callee], bind: Callable[[Any], Callable[..., Any]]) -> list[Callee]:
+    def narrowed(callee: Callee) -> Callee:
         def stub() -> None: ...
 
-        stub.__signature__ = signature  # type: ignore[attr-defined]
-        return inspect.signature(bind(stub))
+        stub.__signature__ = callee.signature  # type: ignore[attr-defined]
+        return Callee(callee.function, inspect.signature(bind(stub)))
 
-    return [replace(shell, signature=narrowed(shell.signature)) for shell in found]
+    return list(map(narrowed, chain))
 
 
-def as_called(found: list[Shell]) -> Shell:
-    """The innermost shell, behind the leading parameters that its wrappers name for themselves."""
-    signature = found[-1].signature
-    for shell in reversed(found[:-1]):
-        leading = [p for p in shell.signature.parameters.values() if p.kind in POSITIONAL]
-        inner = list(signature.parameters.values())
-        covered = [p for p in inner if p.kind in POSITIONAL][: len(leading)]
+def as_called(chain: list[Callee]) -> Callee:
+    """The innermost callee, behind the leading parameters that its wrappers name for themselves."""
+    *wrappers, inner = chain
+    for wrapper in reversed(wrappers):
+        leading = wrapper.positional[:]
+        covered = inner.positional[: len(leading)]
         for index, parameter in enumerate(covered):
             leading[index] = leading[index].replace(annotation=parameter.annotation)
+        parameters = leading + inner.parameters[len(covered) :]
         with contextlib.suppress(ValueError):  # they do not line up: the wrapper does not forward
-            signature = signature.replace(parameters=leading + inner[len(covered) :])
-    return replace(found[-1], signature=signature)
+            inner = Callee(inner.function, inner.signature.replace(parameters=parameters))
+    return inner
 
 
-def as_judged(found: list[Shell]) -> Shell:
+def as_judged(chain: list[Callee]) -> Callee:
     """A replacement's own signature, or what it wraps while it only forwards."""
-    end = next((i for i, shell in enumerate(found) if not shell.only_forwards), len(found))
-    return as_called(found[: end + 1])
+    end = next((i for i, callee in enumerate(chain) if not callee.only_forwards), len(chain))
+    return as_called(chain[: end + 1])
 
 
-def flavour(found: list[Shell]) -> str:
+def function_kind(chain: list[Callee]) -> str:
     """What a call gives back. A plain wrapper hands on the coroutine or generator within it."""
-    for shell in found:
-        if inspect.isasyncgenfunction(shell.function):
+    for callee in chain:
+        if inspect.isasyncgenfunction(callee.function):
             return "an async generator"
-        if inspect.iscoroutinefunction(shell.function):
+        if inspect.iscoroutinefunction(callee.function):
             return "an async function"
-        if inspect.isgeneratorfunction(shell.function):
+        if inspect.isgeneratorfunction(callee.function):
             return "a generator"
-        code = getattr(shell.function, "__code__", None)
+        code = getattr(callee.function, "__code__", None)
         if code and code.co_qualname.endswith("contextmanager.<locals>.helper"):
             break
     return "a plain function"
 
 
-def hidden_keywords(found: list[Shell]) -> set[str]:
+def lost_keywords(original: object, replacement: object) -> tuple[list[str], bool]:
+    """The keywords that only the original's decorators take, unless the replacement just passes
+    its arguments on; and whether it would swallow them rather than reject them."""
+    try:
+        old, new = callees(original), callees(replacement)
+    except (TypeError, ValueError):
+        return [], False
+    lost = _hidden_keywords(old) - _hidden_keywords(new) - new[-1].named.keys()
+    return [] if new[-1].only_forwards else sorted(lost), bool(new[-1].kwargs)
+
+
+def _hidden_keywords(chain: list[Callee]) -> set[str]:
     """Keywords that the decorators take for themselves, which the signature does not show."""
-    names = {name for shell in found[:-1] for name in _taken_keywords(shell)}
-    return names - found[-1].signature.parameters.keys()
+    names = {name for wrapper in chain[:-1] for name in _taken_keywords(wrapper)}
+    return names - chain[-1].signature.parameters.keys()
 
 
-def _taken_keywords(shell: Shell) -> Iterator[str]:
-    """The keyword-only parameters of a wrapper, and each `name` in its `kwargs.pop(name)`."""
-    parameters = list(shell.signature.parameters.values())
-    yield from (p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
-    if not isinstance(shell.function, FunctionType):
+def _taken_keywords(wrapper: Callee) -> Iterator[str]:
+    """Its keyword-only parameters, and each `name` in its `kwargs.pop(name)`."""
+    yield from wrapper.named.keys() - wrapper.position
+    if not isinstance(function := wrapper.function, FunctionType):
         return
-    cells = zip(shell.function.__code__.co_freevars, shell.function.__closure__ or (), strict=True)
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     free = {name: held for name, cell in cells for held in gc.get_referents(cell)}
-    steps = [s for s in dis.get_instructions(shell.function) if s.opname != "EXTENDED_ARG"]
+    steps = [step for step in dis.get_instructions(function) if step.opname != "EXTENDED_ARG"]
     for owner, method, key in zip(steps, steps[1:], steps[2:], strict=False):
         # From 3.13, one instruction may name two variables; the last is on top of the stack.
         loaded = owner.argval[-1:] if isinstance(owner.argval, tuple) else (owner.argval,)
-        if loaded == (parameters[-1].name,) and method.argval == "pop":
+        if loaded == (wrapper.parameters[-1].name,) and method.argval == "pop":
             name = key.argval if key.opname == "LOAD_CONST" else free.get(key.argval)
             if isinstance(name, str):
                 yield name

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from .._check.annotations import canonical, namespace_of
 from .._check.calls import check
-from .._check.signatures import VARIADIC, as_called, shells
+from .._check.signatures import as_called, callees
 from .._errors import PatchError, caller, describe, warn
 from .._libraries.cpython import signature
 from .._patch.imports import Missing, load
@@ -187,15 +187,15 @@ def get_function_fingerprint(fn: Callable[..., Any]) -> list[dict[str, Any]]:
     >>> [(p["name"], p["is_required"]) for p in get_function_fingerprint(lambda a, *b, c=1: 0)]
     [('a', True), ('b', False), ('c', False)]
     """
-    shell = as_called(shells(fn))
+    callee = as_called(callees(fn))
     return [
         {
             "name": p.name,
             "kind": p.kind,
-            "is_required": p.default is p.empty and p.kind not in VARIADIC,
-            "annotation": canonical(p.annotation, namespace_of(shell.function)),
+            "is_required": p.default is p.empty and p.name in callee.named,
+            "annotation": canonical(p.annotation, namespace_of(callee.function)),
         }
-        for p in shell.signature.parameters.values()
+        for p in callee.parameters
     ]
 
 

@@ -48,11 +48,13 @@ def young() -> list[Any]:
 
 def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any]:
     """The objects that refer to one of `values`, in the whole heap unless `among` is given."""
+    if not values:
+        return []
     if among is None:
         is_frozen = gc.get_freeze_count() > _FROZEN
         if len(values) <= _FEW and not is_frozen:
             found = [holder for holder in gc.get_referrers(*values) if holder is not values]
-            return held_elsewhere(found, (), Counter())  # the rest are left over from this call
+            return held_elsewhere(found, ())  # the rest are left over from this call
         among = _reachable() if is_frozen else gc.get_objects()
     wanted, found = set(map(id, values)), []
     for start in range(0, len(among), _CHUNK):
@@ -86,8 +88,8 @@ def _reachable() -> list[Any]:
     return list(seen.values())
 
 
-def held_elsewhere(values: list[Any], holders: Iterable[Any], known: Counter[int]) -> list[Any]:
-    """Those of `values` with more references than `holders` and the counts in `known` explain.
+def held_elsewhere(values: list[Any], holders: Iterable[Any], ids: Iterable[int] = ()) -> list[Any]:
+    """The values with more references than those from `holders`, plus one for each of `ids`.
 
     A count can only be too high, which costs a search that finds nothing. Without counts, as on
     another interpreter, every value is searched for.
@@ -95,7 +97,7 @@ def held_elsewhere(values: list[Any], holders: Iterable[Any], known: Counter[int
     if not hasattr(sys, "getrefcount"):
         return values
     distinct = {id(holder): holder for holder in holders}.values()
-    explained = Counter(map(id, gc.get_referents(*distinct))) + known
+    explained = Counter([*map(id, gc.get_referents(*distinct)), *ids])
     values.append(object())  # held by nothing else: what it counts is the cost of counting
     *counts, overhead = map(sys.getrefcount, values)
     values.pop()
@@ -113,19 +115,15 @@ def signature(function: Any) -> inspect.Signature:
         return inspect.signature(function, annotation_format=_text_format())  # type: ignore[call-arg, unused-ignore]
 
 
-def _annotations(function: Any) -> dict[str, Any]:
-    """A function's annotations, as `signature` gives them."""
-    try:
-        return dict(function.__annotations__)
-    except Exception:
-        return inspect.get_annotations(function, format=_text_format())  # type: ignore[call-arg, unused-ignore]
-
-
 def duplicate(function: FunctionType) -> FunctionType:
     """A function like this one, to which no name leads."""
     parts = function.__code__, function.__globals__, None, function.__defaults__
     twin = FunctionType(*parts, function.__closure__)
-    twin.__kwdefaults__, twin.__annotations__ = function.__kwdefaults__, _annotations(function)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    try:
+        twin.__annotations__ = dict(function.__annotations__)
+    except Exception:  # as in `signature`
+        twin.__annotations__ = inspect.get_annotations(function, format=_text_format())  # type: ignore[call-arg, unused-ignore]
     vars(twin).update(vars(function))
     return twin
 

@@ -108,15 +108,15 @@ def unmarked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def never_traced(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that `torch.compile` calls and does not trace into."""
-    torch = sys.modules.get("torch")
+    if not (torch := sys.modules.get("torch")):
+        return function
 
     def call(*args: Any) -> Any:
         # Asked late, as `disable` imports the compiler, which takes seconds.
-        is_traced = torch and torch.compiler.is_compiling()
-        return (torch.compiler.disable(function) if torch and is_traced else function)(*args)
+        is_traced = torch.compiler.is_compiling()
+        return (torch.compiler.disable(function) if is_traced else function)(*args)
 
-    is_loaded = torch and "torch._dynamo" in sys.modules
-    return torch.compiler.disable(function) if torch and is_loaded else call
+    return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else call
 
 
 def is_array(value: object) -> bool:
@@ -248,18 +248,11 @@ def apart(autocast: bool) -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             enclosing = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
             if enclosing is None or enclosing(True):
-                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(_pack, _unpack))
+                pack, unpack = (lambda tensor: tensor.detach()), (lambda tensor: tensor)
+                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(pack, unpack))
             for device in () if autocast else _autocast_devices():
                 stack.enter_context(torch.autocast(device, enabled=False))
         yield
-
-
-def _pack(tensor: Any) -> Any:
-    return tensor.detach()
-
-
-def _unpack(tensor: Any) -> Any:
-    return tensor
 
 
 def backward(outputs: Mapping[str, Any], leaves: Mapping[str, Any]) -> dict[str, Any]:

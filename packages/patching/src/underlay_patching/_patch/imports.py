@@ -1,11 +1,11 @@
 """Targets that a string names: importing them now, or waiting until someone else does."""
 
 import importlib
-import importlib.util
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -27,10 +27,7 @@ def split(reference: str) -> tuple[str, list[str]]:
 
 def load(reference: str) -> Any:
     module, names = split(reference)
-    return descend(_module(module), names)
-
-
-def descend(found: Any, names: list[str]) -> Any:
+    found: Any = _module(module)
     for name in names:
         try:
             found = getattr(found, name)
@@ -84,8 +81,8 @@ def import_first(*candidates: str, default: Any = ABSENT) -> Any:
     return default
 
 
-Callback = Callable[[ModuleType], None]
-_waiting: list[tuple[str, Callback]] = []
+_waiting: dict[Callable[[], None], str] = {}  # the module that each callback waits for
+_finding: set[str] = set()  # Python lets one thread at a time ask a finder
 
 
 class _Finder:
@@ -94,7 +91,7 @@ class _Finder:
         cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # Another post-import hook asks every finder in turn, this one included.
-        if name in _finding or all(name != module for module, _ in _waiting[:]):
+        if name in _finding or name not in list(_waiting.values()):
             return None
         _finding.add(name)
         try:
@@ -107,9 +104,6 @@ class _Finder:
         return spec
 
 
-_finding: set[str] = set()  # Python lets one thread at a time ask a finder
-
-
 class _Loader:
     def __init__(self, spec: ModuleSpec, loader: Any) -> None:
         self._spec, self._loader = spec, loader
@@ -120,16 +114,15 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._loader  # the module never sees this one
         self._loader.exec_module(module)
-        name = self._spec.name
-        for callback in [callback for wanted, callback in _waiting[:] if wanted == name]:
-            if cancel(callback):
-                callback(sys.modules.get(name, module))  # a lazy module replaces itself
+        for callback, name in _waiting.copy().items():
+            if name == self._spec.name and cancel(callback):
+                callback()
 
 
-def when_imported(name: str, callback: Callback) -> bool:
+def when_imported(name: str, callback: Callable[[], None]) -> bool:
     """Wait for a module. False, with nothing left waiting, if it is imported already."""
     with lock():
-        _waiting.append((name, callback))
+        _waiting[callback] = name
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(0, _Finder)
     # Another thread may be past the finders, with the module not yet in `sys.modules`.
@@ -138,14 +131,13 @@ def when_imported(name: str, callback: Callback) -> bool:
     return not (name in sys.modules and cancel(callback))
 
 
-def cancel(callback: Callback) -> bool:
+def cancel(callback: Callable[[], None]) -> bool:
     with lock():
-        before = len(_waiting)
-        _waiting[:] = [entry for entry in _waiting if entry[1] != callback]
-        if before and not _waiting:
+        was_waiting = _waiting.pop(callback, None) is not None
+        if was_waiting and not _waiting:
             # A new list: an import in another thread, walking the old one, would skip a finder.
             sys.meta_path = [finder for finder in sys.meta_path if finder is not _Finder]
-        return len(_waiting) < before
+        return was_waiting
 
 
 def first_missing(name: str) -> str | None:
@@ -157,11 +149,7 @@ def first_missing(name: str) -> str | None:
             path = getattr(sys.modules[prefix], "__path__", [])
             continue
         try:
-            spec = (
-                PathFinder.find_spec(prefix, path)
-                if depth > 1
-                else importlib.util.find_spec(prefix)
-            )
+            spec = PathFinder.find_spec(prefix, path) if depth > 1 else find_spec(prefix)
         except KeyError:  # a folder with no __init__.py, whose parent is not imported
             return None
         if spec is None:

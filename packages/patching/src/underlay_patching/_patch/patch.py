@@ -2,21 +2,18 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from types import ModuleType
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from .._apply import install
-from .._apply.install import Entry
+from .._apply.install import Override
 from .._apply.members import label, module_name, shadowing
-from .._apply.slots import Journal, atomically
+from .._apply.slots import Journal
 from .._check.signatures import name_of
 from .._errors import PatchError, caller, describe, warn
-from .._verify.block import recording
-from .._verify.comparison import Examples
-from .._verify.recorder import VerifyReport
+from .._verify.recorder import VerifyReport, recording
 from .._verify.tolerance import Tolerance
 from . import imports
-from .plans import Plan, Request, Variants, plan_all
+from .plans import Examples, Plan, Request, Variants, approved
 from .reports import PatchTargetReport
 
 _active: "tuple[Patch, ...]" = ()
@@ -54,7 +51,7 @@ class Patch:
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         self._request = asked
-        self._entry: Entry | None = None
+        self._override: Override | None = None
         self._title = f"{label(asked.target)}.{asked.name}"
 
     @property
@@ -95,19 +92,15 @@ class Patch:
         Traceback (most recent call last):
         underlay_patching._errors.PatchError: ...on call 2, ... expected 3.0, got 4.5
         """
-        tolerance, is_undone = Tolerance(rtol, atol), self.state == "undone"
+        tolerance = Tolerance(rtol, atol)
         if self.state == "pending":
             imports.load(self.module)
         if self.error:
             raise self.error
-        try:
-            if is_undone:
-                apply(self, again=True)
-            with recording("patch", entries_of([self]), tolerance, calls) as report:
-                yield report
-        finally:
-            if is_undone:
-                self.undo()
+        with contextlib.ExitStack() as stack:
+            if self.state == "undone":
+                apply(stack.enter_context(self), "undone")
+            yield stack.enter_context(recording("patch", overrides_of([self]), tolerance, calls))
 
     def __enter__(self) -> Self:
         return self
@@ -126,7 +119,7 @@ class Patch:
             f"by {self.applied_by} at {self.applied_at}>"
         )
 
-    def _imported(self, module: ModuleType) -> None:
+    def _imported(self) -> None:
         try:
             apply(self)
         except PatchError as error:
@@ -135,67 +128,53 @@ class Patch:
             warn(f"the patch from {self.applied_at} was not applied:\n{error}")
 
 
-def entries_of(handles: Iterable[Patch]) -> list[tuple[str, Entry]]:
-    return [(handle._title, handle._entry) for handle in handles if handle._entry]
+def overrides_of(handles: Iterable[Patch]) -> dict[Override, str]:
+    """Of those that are active, each with its title."""
+    return {handle._override: handle._title for handle in handles if handle._override}
 
 
-def apply(handle: Patch, again: bool = False) -> None:
-    (plan,), late = plan_all([handle._request])
-    if not plan.entry:
-        raise PatchError(str(plan.report)) from plan.cause
-    for message in plan.warnings:
-        warn(message)  # first, as a filter may turn it into an error
-
-    def change(journal: Journal) -> None:
-        if handle.state == ("undone" if again else "pending"):  # or another thread came first
-            activate(journal, [(handle, plan)], late)
-
-    atomically(change)
+def apply(handle: Patch, state: str = "pending") -> None:
+    """Apply a patch, unless another thread takes it out of `state` first."""
+    planned = {handle: approved([handle._request])[0]}
+    Journal().commit(lambda journal: activate(journal, planned if handle.state == state else {}))
 
 
-def activate(
-    journal: Journal, planned: Sequence[tuple[Patch, Plan]], late: dict[Entry, Any]
-) -> None:
-    install.adopt(journal, late)
-    for handle, plan in planned:
-        entry = plan.entry
-        assert entry
-        base, entry.handle = entry.base, handle
+def activate(journal: Journal, planned: dict[Patch, Plan]) -> None:
+    for handle, plan in planned.items():
+        override, report = plan.override, plan.report
+        assert override
+        base, override.handle = override.base, handle
         # Ready before the first call can come, from any thread.
-        journal.assign(handle, original=base.callable(entry.with_receiver))
+        journal.assign(handle, original=base.callable(override.with_receiver))
         try:
-            install.install(journal, entry)
+            install.install(journal, override)
         except (AttributeError, TypeError, ValueError, KeyError) as error:
             problem = f"it cannot be assigned ({describe(error)})"
-            report = PatchTargetReport(plan.report.target, plan.report.name, problems=(problem,))
-            raise PatchError(str(report)) from error
-        journal.assign(handle, target=base.target, name=base.name, module=entry.module)
-        journal.assign(handle, replacement=entry.replacement, state="active")
-        journal.assign(handle, _entry=entry, _title=plan.report.title)
+            refusal = PatchTargetReport(report.target, report.name, problems=(problem,))
+            raise PatchError(str(refusal)) from error
+        journal.assign(handle, target=base.target, name=base.name, module=override.module)
+        journal.assign(handle, replacement=override.replacement, state="active")
+        journal.assign(handle, _override=override, _title=report.title)
     if planned:
-        journal.put(globals(), "_active", (*_active, *(handle for handle, _ in planned)))
+        journal.put(globals(), "_active", (*_active, *planned))
 
 
 def deactivate(journal: Journal, handles: Sequence[Patch]) -> list[str]:
-    """Returns a sentence for each thing that could not be undone."""
-    entries = [handle._entry for handle in handles if handle._entry]
-    left = install.remove_all(journal, entries) if entries else []
+    """Undo patches, the last first. Returns a sentence for each thing that had to stay."""
+    overrides = list(overrides_of(handles))
+    left = install.remove_all(journal, overrides) if overrides else []
     for handle in handles:
-        if handle.state == "pending":
-            imports.cancel(handle._imported)
+        imports.cancel(handle._imported)
         if handle.state != "refused":
-            journal.assign(handle, state="undone", _entry=None)
-    if entries:
-        journal.put(globals(), "_active", tuple(each for each in _active if each._entry))
+            journal.assign(handle, state="undone", _override=None)
+    if overrides:
+        journal.put(globals(), "_active", tuple(each for each in _active if each._override))
     return left
 
 
 def withdraw(handles: Sequence[Patch]) -> bool:
-    """Undo patches, the last first. False if something had to stay."""
-    left = atomically(lambda journal: deactivate(journal, handles), insist=True)
-    for message in left:
-        warn(message)
-    return not left
+    """Undo patches. False if something had to stay."""
+    return Journal().insist(lambda journal: deactivate(journal, handles))
 
 
 def active_patches() -> tuple[Patch, ...]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._apply.holders import reference_to
 from .._apply.members import declared
 from .._apply.slots import ABSENT, Attribute
+from .._apply.targets import reference_to
 from .._libraries.cpython import duplicate
 from .plans import Request
 

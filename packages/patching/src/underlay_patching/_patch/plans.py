@@ -1,32 +1,31 @@
 """From what the user asked for to what would be stored, or to a refusal. Nothing changes here."""
 
-import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import FunctionType, ModuleType
 from typing import Any
 
 from .._apply import install
-from .._apply.holders import reference_to
-from .._apply.install import Entry
-from .._apply.members import Member, declared, find, kind_problems, label, module_name, shadowing
-from .._apply.slots import ABSENT, Attribute, Item, Slot, atomically, lock
+from .._apply.install import Override
+from .._apply.members import Member, declared, kind_problems, label, shadowing
+from .._apply.slots import lock
+from .._apply.targets import Site, find_attribute, find_item
 from .._check import requirements
-from .._check.calls import Call, Verdict, format_call, judge, lost_keywords, names_in
+from .._check.calls import Call, Verdict, format_call, judge, names_in
 from .._check.fingerprint import fingerprint
-from .._check.signatures import as_judged, name_of, shells
-from .._errors import PatchError, describe
+from .._check.signatures import as_judged, callees, lost_keywords, name_of
+from .._errors import PatchError, describe, warn
 from .._libraries import torch
-from .._libraries.cpython import is_installed
-from .._verify.comparison import calls_in, disagreements
+from .._verify.comparison import compare
 from .._verify.tolerance import Tolerance
 from .imports import Missing, load, split
-from .reports import PatchTargetReport, PatchVariantReport
-
-_GENERIC = "builtins", "collections"
+from .reports import PatchSetReport, PatchTargetReport, PatchVariantReport
 
 Variant = Callable[..., Any] | property
 Variants = Variant | Sequence[Variant]
+Example = tuple[Sequence[Any], Mapping[str, Any]]
+Examples = Iterable[Example] | Callable[[], Iterable[Example]]
 
 
 class _Variants(tuple[Any, ...]):
@@ -72,71 +71,98 @@ class Request:
             raise TypeError(f"compile takes keywords, as in dict(fullgraph=True); got {options!r}")
         self.compile = {**options} if isinstance(options, Mapping) else {} if options else None
         if not callable(self.examples):
-            self.examples = calls_in(self.examples or ())
+            self.examples = _calls_in(self.examples or ())
 
     def unmet(self) -> list[str]:
         return [problem for text in self.requires if (problem := requirements.unmet(text))]
 
 
+def _calls_in(examples: Examples) -> tuple[Call, ...]:
+    calls = []
+    for example in examples() if callable(examples) else examples:
+        match example:
+            case [[*args], {**kwargs}]:
+                calls.append((tuple(args), kwargs))
+            case _:
+                raise TypeError(
+                    "examples must be a list of (args, kwargs), such as [((1, 2), {})]; "
+                    f"one item is a {type(example).__name__} of another form"
+                )
+    return tuple(calls)
+
+
 @dataclass
 class Plan:
-    """What a request would do. It has an `entry` unless it is refused."""
+    """What a request would do. It has an `override` unless it is refused."""
 
-    request: Request
     report: PatchTargetReport
-    entry: Entry | None = None
-    cause: Exception | None = None  # the error of an import that failed
-    warnings: tuple[str, ...] = ()
+    override: Override | None = None
+    cause: Exception | None = None  # the error of an import, or of making the examples
+    warnings: list[str] = field(default_factory=list)
 
 
-def plan_all(requests: Sequence[Request]) -> tuple[list[Plan], dict[Entry, Any]]:
-    """The plans, and the holders that patches in force have gained, from one search of the heap."""
+def plan_all(requests: Sequence[Request]) -> list[Plan]:
     plans = [_examine(request) for request in requests]
     with lock():  # or two searches would each follow the other's lists, as holders
-        late = install.survey([plan.entry for plan in plans if plan.entry])
+        install.survey([plan.override for plan in plans if plan.override])
     for plan in plans:
-        if plan.entry:
-            report, (warnings, notes) = plan.report, _remarks(plan.entry)
-            plan.warnings = tuple(f"{report.title}: {warning}" for warning in warnings)
-            plan.report = replace(report, notes=(*warnings, *notes))
-    return plans, late
+        if plan.override:
+            plan.warnings, notes = _remarks(plan.override)
+            plan.report = replace(plan.report, notes=(*plan.warnings, *notes))
+    return plans
+
+
+def approved(requests: Sequence[Request], set_name: str | None = None) -> list[Plan]:
+    """The plans, having given their warnings; or `PatchError`, if one is refused."""
+    plans = plan_all(requests)
+    report = PatchSetReport(set_name or "", tuple(plan.report for plan in plans))
+    if not report.ok:
+        message = str(plans[0].report) if set_name is None else f"nothing was applied; {report}"
+        raise PatchError(message) from next((plan.cause for plan in plans if plan.cause), None)
+    for plan in plans:
+        for warning in plan.warnings:  # before any change, as a filter may make it an error
+            warn(f"{plan.report.title}: {warning}")
+    return plans
 
 
 def _examine(request: Request) -> Plan:
     name = f"[{request.name!r}]" if request.is_item else request.name
-    report = PatchTargetReport(label(request.target), name, None, tuple(request.unmet()))
-    try:
-        target = load(request.target) if isinstance(request.target, str) else request.target
-        base, now, slot, module = (_item if request.is_item else _attribute)(target, request)
-    except (PatchError, Missing) as error:
-        return Plan(request, replace(report, problems=(*report.problems, str(error))))
-    except Exception as error:
-        problem = f"importing it raises {describe(error)}"
-        return Plan(request, replace(report, problems=(*report.problems, problem)), cause=error)
-    if request.is_item:
-        report = replace(report, target=f"{module}:{base.name.removesuffix(name)}")
-    problems = (*report.problems, *_pin_problems(request, base))
-    try:
-        calls = () if problems else calls_in(request.examples)
-    except Exception as error:
-        problem = f"making the examples raises {describe(error)}"
-        return Plan(request, replace(report, problems=(problem,)), cause=error)
-    if callable(request.examples) and not (calls or problems):
-        problems = ("the function that makes the examples gave none",)
+    owner, problems = label(request.target), request.unmet()
 
-    forms = [_judged(request, base, given) for given in request.variants]
-    verdicts = [verdict for _, verdict in forms]
+    def refused(problem: str, cause: Exception | None = None) -> Plan:
+        return Plan(PatchTargetReport(owner, name, None, (*problems, problem)), cause=cause)
+
+    try:
+        reference = request.target if isinstance(request.target, str) else None
+        target = load(reference) if reference else request.target
+        if request.is_item:
+            base, _, module = site = find_item(target, request.name, reference)
+            owner = f"{module}:{base.name.removesuffix(name)}"
+        else:
+            base, *_ = site = find_attribute(target, name)
+    except (PatchError, Missing) as error:
+        return refused(str(error))
+    except Exception as error:
+        return refused(f"importing it raises {describe(error)}", error)
+    problems += _pin_problems(request, base)
+    try:
+        calls = () if problems else _calls_in(request.examples)
+    except Exception as error:
+        return refused(f"making the examples raises {describe(error)}", error)
+    if callable(request.examples) and not (calls or problems):
+        problems.append("the function that makes the examples gave none")
+
+    judged = [_judged(request, base, given) for given in request.variants]
+    verdicts = [verdict for _, verdict in judged]
     order = [index for index, verdict in enumerate(verdicts) if verdict.ok]
     if request.force:
         order += [index for index, verdict in enumerate(verdicts) if not verdict.ok]
-    entry = None
+    override = chosen = None
     for index in () if problems else order:
-        given, with_receiver = request.variants[index], forms[index][0]
-        tried = _tried(request, base, now, given, with_receiver, calls)
-        if not isinstance(tried, Verdict):
-            parts = tried[0], with_receiver, tried[1], request.aliases and not request.is_item
-            entry = Entry(base, slot, *parts, module, request.variants)
-            report = replace(report, chosen=name_of(given))
+        given, with_receiver = request.variants[index], judged[index][0]
+        tried = _tried(request, site, given, with_receiver, calls)
+        if isinstance(tried, Override):
+            override, chosen = tried, name_of(given)
             break
         verdicts[index] = tried
     variants = tuple(
@@ -145,47 +171,7 @@ def _examine(request: Request) -> Plan:
         )
         for f, v in zip(request.variants, verdicts, strict=True)
     )
-    return Plan(request, replace(report, problems=problems, variants=variants), entry)
-
-
-def _attribute(target: object, request: Request) -> tuple[Member, Member, Slot, str]:
-    """The library's own function, the one there now, the slot, and the module that owns it."""
-    base, now = find(target, request.name, install.storing)
-    if isinstance(target, ModuleType) and _adopted(base.stored):
-        base, now = find(target, request.name, install.storing)
-    return base, now, Attribute.of(target, request.name), module_name(target)
-
-
-def _adopted(value: object) -> bool:
-    """A replacement that was copied here while in force has the library's own beneath it."""
-    if entries := install.storing(value):
-        atomically(lambda journal: install.adopt(journal, install.survey(live=entries)))
-    return bool(entries)
-
-
-def _item(registry: Any, request: Request) -> tuple[Member, Member, Slot, str]:
-    key, kind = request.name, type(registry)
-    if not (hasattr(kind, "__getitem__") and hasattr(kind, "__setitem__")):
-        raise PatchError(f"it is a {kind.__name__}, not a mapping that can be changed")
-    slot = Item.of(registry, key)
-    if slot.read() is ABSENT:
-        known = reprlib.repr(list(registry.keys())) if hasattr(registry, "keys") else "others"
-        raise PatchError(f"there is no such entry; the keys are {known}")
-    if not slot.layers and _adopted(slot.read()):
-        slot = slot.current()
-    original, now = slot.unpatched(), slot.read()
-    if not callable(original):
-        raise PatchError(f"it is a {type(original).__name__}, not a function or a class")
-    # Cache keys count the patch for the library that owns the registry.
-    makers = [str(getattr(each, "__module__", "builtins")) for each in (kind, original)]
-    makers = [module for module in makers if module.partition(".")[0] not in _GENERIC]
-    given = request.target if isinstance(request.target, str) else None
-    reference = given or reference_to(registry)
-    module, _, path = (reference or "").partition(":")
-    if not is_installed(module):
-        module = next(filter(is_installed, makers), module or next(iter(makers), "builtins"))
-    base = Member(registry, f"{path or kind.__name__}[{key!r}]", original, "function", original)
-    return base, replace(base, stored=now, function=now), slot, module
+    return Plan(PatchTargetReport(owner, name, chosen, tuple(problems), variants), override)
 
 
 def _pin_problems(request: Request, base: Member) -> Iterator[str]:
@@ -228,22 +214,16 @@ def _judged(request: Request, base: Member, given: object) -> tuple[bool, Verdic
 
 
 def _names_receiver(function: object) -> bool:
-    try:
-        return list(as_judged(shells(function)).signature.parameters)[:1] in (["self"], ["cls"])
-    except (TypeError, ValueError):
-        return False
+    with contextlib.suppress(TypeError, ValueError, IndexError):
+        return as_judged(callees(function)).parameters[0].name in ("self", "cls")
+    return False
 
 
 def _tried(
-    request: Request,
-    base: Member,
-    now: Member,
-    given: Any,
-    with_receiver: bool,
-    calls: Sequence[Call],
-) -> tuple[Any, Any] | Verdict:
-    """Compile a variant and run the examples on it; `force` passes over neither. Returns the
-    variant as it was written and as it would be stored."""
+    request: Request, site: Site, given: Any, with_receiver: bool, calls: Sequence[Call]
+) -> Override | Verdict:
+    """Compile a variant and run the examples on it; `force` passes over neither."""
+    base = site[0]
     if problems := tuple(kind_problems(base, given)):
         return Verdict(problems)
     written = function = declared(given)[1]
@@ -253,35 +233,34 @@ def _tried(
             function = torch.compiled(written, request.compile)
         except Exception as error:
             return Verdict((f"compiling it raises {describe(error)}",))
-        _name_after(function, base)
+        # Pickle finds a function by its name, and the user's name leads to the uncompiled one.
+        if isinstance(function, FunctionType) and isinstance(base.target, (type, ModuleType)):
+            function.__module__, _, owner = label(base.target).partition(":")
+            function.__name__, function.__qualname__ = base.name, f"{owner}.{base.name}".lstrip(".")
+    replacement = given if isinstance(given, property) else written
+    stored = base.as_stored(function, with_receiver, given)
+    aliases = request.aliases and not request.is_item
+    override = Override(*site, replacement, with_receiver, stored, aliases, request.variants)
+    original = override.beneath().callable(with_receiver)
     receiver = base.receiver if with_receiver else ()
-    calls = [((*receiver, *args), kwargs) for args, kwargs in calls]
-    original = now.callable(with_receiver)
-    if problems := tuple(disagreements(original, function, calls, request.tolerance)):
-        return Verdict(problems)
-    stored = base.dress(function, with_receiver, given)
-    return given if isinstance(given, property) else written, stored
+    for index, (args, kwargs) in enumerate(calls):
+        outcome = compare(original, function, ((*receiver, *args), kwargs), request.tolerance)
+        # Two equal errors are no agreement: a mistyped example would prove nothing.
+        raised = [f"the original raises {describe(outcome.error)}"] if outcome.error else []
+        problems += tuple(f"on examples[{index}], {each}" for each in outcome.problems or raised)
+    return Verdict(problems) if problems else override
 
 
-def _name_after(compiled: Any, base: Member) -> None:
-    """Pickle finds a function by its name, and the user's name leads to the uncompiled one."""
-    if isinstance(compiled, FunctionType) and isinstance(base.target, (type, ModuleType)):
-        compiled.__module__, _, owner = label(base.target).partition(":")
-        compiled.__name__ = base.name
-        compiled.__qualname__ = f"{owner}.{base.name}".lstrip(".")
-
-
-def _remarks(entry: Entry) -> tuple[list[str], list[str]]:
+def _remarks(override: Override) -> tuple[list[str], list[str]]:
     """What to warn of, and what only a report need say."""
-    base, warnings, notes = entry.base, list[str](), list[str]()
-    rejected, swallowed = lost_keywords(base.function, entry.replacement)
-    for names, verb, remarks in (rejected, "reject", warnings), (swallowed, "swallow", notes):
-        if names:
-            remarks.append(
-                f"the original's decorators accept {', '.join(map(repr, names))}, which the "
-                f"replacement would {verb}; decorate it alike"
-            )
-    holders, routes = install.unreached(entry)
+    base, warnings, notes = override.base, list[str](), list[str]()
+    lost, is_swallowed = lost_keywords(base.function, override.replacement)
+    if lost:
+        (notes if is_swallowed else warnings).append(
+            f"the original's decorators accept {', '.join(map(repr, lost))}, which the "
+            f"replacement would {'swallow' if is_swallowed else 'reject'}; decorate it alike"
+        )
+    holders, routes = install.unreached(override)
     if holders:
         warnings.append(
             f"the patch cannot reach the original in {', '.join(holders)}; any call from there "

@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, Unpack
 
-from .._apply.slots import Journal, atomically, lock
-from .._errors import PatchError, warn
-from .._verify.block import recording
-from .._verify.comparison import Examples
-from .._verify.recorder import VerifyReport
+from .._apply.slots import Journal, lock
+from .._errors import PatchError
+from .._verify.recorder import VerifyReport, recording
 from .._verify.tolerance import Tolerance
-from .patch import ItemOptions, Patch, activate, deactivate, entries_of, item_request
+from .patch import ItemOptions, Patch, activate, deactivate, item_request, overrides_of
 from .pickling import portable
-from .plans import Plan, Request, Variants, plan_all
+from .plans import Examples, Plan, Request, Variants, approved, plan_all
 from .reports import PatchSetReport
+
+_UNAPPLIED = {"_patches": (), "_blocks": 0, "_kept": False}
 
 
 class PatchSet:
@@ -80,9 +80,7 @@ class PatchSet:
 
     def check(self) -> PatchSetReport:
         """Import the targets and report what `apply` would do, without patching anything."""
-        return PatchSetReport(
-            self.name, tuple(plan.report for plan in plan_all(self._requests[:])[0])
-        )
+        return PatchSetReport(self.name, tuple(plan.report for plan in plan_all(self._requests[:])))
 
     def apply(self) -> Self:
         """Import the targets and patch them all, until `undo`.
@@ -92,12 +90,12 @@ class PatchSet:
         Raises:
             PatchError: One was refused, and none is applied. The message is the whole report.
         """
-        self._hold(None)
+        self._hold(Journal(), is_block=False)
         return self
 
     def undo(self) -> None:
         """Undo every patch of the set, if it is applied."""
-        self._release(everything=True)
+        Journal().insist(self._release)
 
     @contextlib.contextmanager
     def verify(
@@ -115,73 +113,56 @@ class PatchSet:
         (True, 1)
         """
         tolerance = Tolerance(rtol, atol)
-        with self, recording(self.name, entries_of(self._patches), tolerance, calls) as report:
+        with self, recording(self.name, overrides_of(self._patches), tolerance, calls) as report:
             yield report
 
-    def _hold(self, block: list[bool] | None) -> None:
-        """Apply the set, until `undo` or else for one block, which is told once it counts."""
+    def _hold(self, journal: Journal, is_block: bool) -> None:
+        """Apply the set, for one `with` block or else until `undo`."""
         plans: list[Plan] = []
-        late: dict[Any, Any] = {}
 
         def change(journal: Journal) -> bool:
             # One may have been undone alone, or added by another thread since the planning.
             live = {i: held for i, held in enumerate(self._patches) if held.state == "active"}
             if len(self._requests) not in (len(live), len(plans)):
                 return False
-            fresh = {i: Patch(p.request, self.name) for i, p in enumerate(plans) if i not in live}
-            activate(journal, [(handle, plans[i]) for i, handle in fresh.items()], late)
+            fresh = {i: Patch(r, self.name) for i, r in enumerate(self._requests) if i not in live}
+            activate(journal, {handle: plans[i] for i, handle in fresh.items()})
             journal.assign(self, _patches=tuple(held for _, held in sorted((live | fresh).items())))
-            if block is None:
-                journal.assign(self, _kept=True)
-            else:
-                journal.assign(self, _blocks=self._blocks + 1)
-                journal.put(block, 0, True)
+            journal.assign(self, _blocks=self._blocks + is_block, _kept=self._kept or not is_block)
             return True
 
-        while not atomically(change):
-            plans, late = plan_all(self._requests[:])  # imports, so not under the lock
-            report = PatchSetReport(self.name, tuple(plan.report for plan in plans))
-            if not report.ok:
-                cause = next((plan.cause for plan in plans if plan.cause), None)
-                raise PatchError(f"nothing was applied; {report}") from cause
-            for message in [message for plan in plans for message in plan.warnings]:
-                warn(message)  # first, as a filter may turn it into an error
+        while not journal.commit(change):
+            plans = approved(self._requests[:], self.name)  # imports, so not under the lock
 
-    def _release(self, everything: bool, done: list[bool] | None = None) -> None:
-        def change(journal: Journal) -> list[str]:
-            journal.put(done or [False], 0, True)
-            journal.assign(self, _blocks=0 if everything else max(self._blocks - 1, 0))
-            if not everything and (self._blocks or self._kept):
-                return []
-            patches = self._patches
-            journal.assign(self, _patches=(), _kept=False)
-            return deactivate(journal, patches)
+    def _release(self, journal: Journal) -> list[str]:
+        patches = self._patches
+        journal.assign(self, **_UNAPPLIED)
+        return deactivate(journal, patches)
 
-        for message in atomically(change, insist=True):
-            warn(message)
+    def _leave_block(self, journal: Journal) -> list[str]:
+        journal.assign(self, _blocks=max(self._blocks - 1, 0))
+        return [] if self._blocks or self._kept else self._release(journal)
 
     def __enter__(self) -> Self:
-        counts = [False]
+        journal = Journal()
         try:
-            self._hold(counts)
+            self._hold(journal, is_block=True)
             return self
-        except BaseException:  # Ctrl-C, when the block would never be left
-            if counts[0]:
-                self._release(everything=False)
+        except BaseException:
+            if journal:  # Ctrl-C came after the commit, and the block would never be left
+                self.__exit__()
             raise
 
     def __exit__(self, *exc_info: object) -> None:
-        done = [False]
+        journal = Journal()
         try:
-            self._release(everything=False, done=done)
-        except KeyboardInterrupt:
-            if not done[0]:
-                self._release(everything=False)
+            journal.insist(self._leave_block)
+        except KeyboardInterrupt:  # which may have come before `insist` began
+            journal.insist(self._leave_block)
             raise
 
     def __getstate__(self) -> dict[str, Any]:
-        unapplied = {"_patches": (), "_blocks": 0, "_kept": False}
-        return vars(self) | unapplied | {"_requests": [portable(r) for r in self._requests]}
+        return vars(self) | _UNAPPLIED | {"_requests": [portable(r) for r in self._requests]}
 
     def __repr__(self) -> str:
         state = "applied" if self._patches else "not applied"

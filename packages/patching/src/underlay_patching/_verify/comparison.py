@@ -5,8 +5,7 @@ import functools
 import inspect
 import math
 import reprlib
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any
@@ -15,17 +14,12 @@ from .._apply.slots import ABSENT
 from .._check.calls import Call
 from .._check.values import equal
 from .._errors import describe
-from .._libraries import torch
-from .._libraries.arrays import library_of
+from .._libraries import library_of, torch
 from .sandbox import Sandbox
 from .tolerance import Tolerance, judge
 from .trials import Node, Trial, run
 
-Example = tuple[Sequence[Any], Mapping[str, Any]]
-Examples = Iterable[Example] | Callable[[], Iterable[Example]]
-
 _MAX_PROBLEMS = 4
-comparing = threading.Lock()  # held while `verify` has objects in a sandbox
 
 
 @dataclass
@@ -68,7 +62,7 @@ class _Comparison:
             return Outcome([f"the {role} raises {describe(error)}"])
         outcome = Outcome(seconds=(old.seconds, new.seconds))
         changes, problems = self._changes(new, seen), []
-        for path, left, right in _pairs({"output": old.output}, {"output": new.output}, seen):
+        for path, left, right in _pairs(old.outputs, new.outputs, seen):
             size, problem = self._differs(path, left, right)
             outcome.output_error = max(outcome.output_error, size)
             problems += [f"the results differ: at {path}: {problem}"] if problem else []
@@ -163,10 +157,10 @@ class _Comparison:
     @functools.cached_property
     def _exact(self) -> dict[str, Any]:
         """All that the original gives in twice the precision, if it runs that way."""
-        trials = self.old, self._again("original", widen=16 if self.old.is_16_bit else 32)
-        old, wide = (each.arguments | {"output": each.output} for each in trials)
-        gradients = {f"the gradient of {path}": each for path, each in trials[1].gradients.items()}
-        return {path: value for path, _, value in _pairs(old, wide)} | gradients
+        old, wide = self.old, self._again("original", widen=16 if self.old.is_16_bit else 32)
+        pairs = _pairs(old.arguments | old.outputs, wide.arguments | wide.outputs)
+        gradients = {f"the gradient of {path}": each for path, each in wide.gradients.items()}
+        return {path: value for path, _, value in pairs} | gradients
 
 
 def _gradient_pairs(old: Trial, new: Trial) -> Iterator[tuple[str, Any, Any]]:
@@ -231,30 +225,3 @@ def _shown(value: object) -> str:
     if library := library_of(value):
         return str(library.form(value))
     return f"a {value.kind.__name__}" if type(value) is Node else reprlib.repr(value)
-
-
-def calls_in(examples: Examples) -> tuple[Call, ...]:
-    calls = []
-    for example in examples() if callable(examples) else examples:
-        match example:
-            case [[*args], {**kwargs}]:
-                calls.append((tuple(args), kwargs))
-            case _:
-                raise TypeError(
-                    "examples must be a list of (args, kwargs), such as [((1, 2), {})]; "
-                    f"one item is a {type(example).__name__} of another form"
-                )
-    return tuple(calls)
-
-
-def disagreements(
-    original: Callable[..., Any],
-    replacement: Callable[..., Any],
-    calls: Sequence[Call],
-    tolerance: Tolerance,
-) -> Iterator[str]:
-    for index, call in enumerate(calls):
-        outcome = compare(original, replacement, call, tolerance)
-        # Two equal errors are no agreement: a mistyped example would prove nothing.
-        raised = [f"the original raises {describe(outcome.error)}"] if outcome.error else []
-        yield from (f"on examples[{index}], {problem}" for problem in outcome.problems or raised)

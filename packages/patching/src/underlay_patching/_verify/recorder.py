@@ -1,20 +1,29 @@
-"""What stands in front of a replacement during `verify`, and the report that comes of it."""
+"""The `with` block of `verify`: a recorder goes in front of each patch, and makes a report."""
 
+import contextlib
+import functools
 import statistics
+import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from textwrap import indent
+from types import FunctionType
 from typing import Any
 
+from .._apply import install
+from .._apply.install import Override
+from .._apply.members import declared, stored_member
+from .._apply.slots import Journal
+from .._apply.targets import find_attribute
 from .._check.calls import Call
-from .._errors import describe
-from .._libraries import torch
-from .._libraries.arrays import library_of
-from .comparison import Outcome, compare, comparing
+from .._errors import PatchError, describe
+from .._libraries import library_of, torch
+from .comparison import Outcome, compare
 from .tolerance import Tolerance
 
 _MAX_KINDS = 8
+_comparing = threading.Lock()  # held while `verify` has objects in a sandbox
 
 
 @dataclass(frozen=True)
@@ -68,19 +77,29 @@ class Recorder:
         self._calls, self._kinds = 0, Counter[Hashable]()
         self._outcomes: list[tuple[int, Outcome]] = []
 
-    def choose(self, call: Call) -> Any:
+    def wrapper(self, like: Any) -> Callable[..., Any]:
+        choose = torch.never_traced(self._choose)
+
+        # Libraries read the signature of `forward`, and the marks that they leave on a function.
+        @functools.wraps(like, updated=["__dict__"] if type(like) is FunctionType else [])
+        def verified(*args: Any, **kwargs: Any) -> Any:
+            return choose((args, kwargs))(*args, **kwargs)
+
+        return torch.unmarked(verified)
+
+    def _choose(self, call: Call) -> Any:
         """Take note of a call, and return the function that should run it."""
         original = self.reference and self.reference()
         if original is None or any(map(torch.is_symbolic, (*call[0], *call[1].values()))):
             return self.original
-        if comparing.locked():  # within another patch's comparison, which judges that patch alone
+        if _comparing.locked():  # within another patch's comparison, which judges that patch alone
             return original
         self._calls += 1
         kind = torch.modes(), *map(_kind, call[0]), *((k, _kind(v)) for k, v in call[1].items())
         has_room = kind in self._kinds or len(self._kinds) < _MAX_KINDS
         if has_room and self._kinds[kind] < self._wanted:
             self._kinds[kind] += 1
-            with comparing:
+            with _comparing:
                 outcome = compare(original, self.original, call, self._tolerance)
             self._outcomes.append((self._calls, outcome))
         return self.original
@@ -149,3 +168,62 @@ class VerifyReport:
         return "\n".join([head, *(indent(str(each), "  ") for each in patches)])
 
     __repr__ = __str__
+
+
+@contextlib.contextmanager
+def recording(
+    name: str, patches: dict[Override, str], tolerance: Tolerance, calls: int
+) -> Iterator[VerifyReport]:
+    if not isinstance(calls, int) or calls < 1:
+        raise ValueError(f"calls must be a whole number of at least 1, got {calls!r}")
+    recorders = {patch: Recorder(title, tolerance, calls) for patch, title in patches.items()}
+    fronts: dict[Override, Override | None] = {}
+
+    def put_in(journal: Journal) -> None:
+        # Searched for first, as a recorder is itself a holder of the replacement.
+        copies = install.survey(live=patches)
+        fronts.update(_front(recorder, patch) for patch, recorder in recorders.items())
+        install.survey([front for front, above in fronts.items() if not above])
+        install.adopt(journal, copies)
+        for front, above in fronts.items():
+            if above and above in copies:
+                front.copies = {above: copies[above]}
+            install.install(journal, front, above)
+
+    def take_out(journal: Journal) -> list[str]:
+        for recorder in recorders.values():
+            recorder.reference = None
+        return install.remove_all(journal, [front for front in fronts if front.slots])
+
+    report = VerifyReport(name, list(recorders.values()))
+    try:
+        Journal().commit(put_in)
+        yield report
+    finally:
+        Journal().insist(take_out)
+        fronts.clear()
+    if not report.ok:
+        raise PatchError(str(report))
+
+
+def _front(recorder: Recorder, patch: Override) -> tuple[Override, Override | None]:
+    """The recorder as a layer, and the patch that it goes directly above, if any."""
+    handle, new, is_class = patch.handle, patch.replacement, isinstance(patch.replacement, type)
+    if not (is_class or torch.is_module(new)):
+        recorder.reference = lambda: handle.original if patch.slots else None
+        wrapper = recorder.wrapper(declared(new)[1])
+        stored = patch.base.as_stored(wrapper, patch.with_receiver, patch.stored)
+        site = patch.base, patch.slots[0], patch.module
+        front = Override(*site, new, patch.with_receiver, stored, patch.aliases, handle=recorder)
+        return front, patch
+    # A class or a module must stay what it is, so the method that does its work is watched.
+    names = [n for n in ("forward", "__call__") if isinstance(getattr(new, n, None), FunctionType)]
+    name = next(iter(names), "__init__") if is_class else "forward"
+    old = getattr(handle.original, name, handle.original) if is_class else handle.original
+    recorder.reference = lambda: old if patch.slots else None
+    base, slot, _ = find_attribute(new, name)
+    base = stored_member(new, name) or base
+    wrapper = recorder.wrapper(base.callable(is_class))
+    stored = base.as_stored(wrapper, is_class, None)
+    front = Override(base, slot, patch.module, wrapper, is_class, stored, True, handle=recorder)
+    return front, None

@@ -19,7 +19,7 @@ from typing import Any, Literal
 
 from .._apply.dependencies import mentions
 from .._apply.slots import ABSENT, Attribute, Cell, Item, Slot
-from .._libraries import arrays, torch
+from .._libraries import loaded, torch
 from .._libraries.cpython import is_installed, namespace
 
 _MAX_OBJECTS = 1_000_000
@@ -64,7 +64,7 @@ class Sandbox(contextlib.ExitStack[None]):
         self.copies: dict[str, tuple[Any, Any]] = {}
         self.leaves: dict[str, Any] = {}
         self.entered: set[int] = set()
-        self._widen, self._libraries = widen, arrays.loaded()
+        self._widen, self._libraries = widen, loaded()
         self._seen: dict[int, tuple[Any, Any]] = {}
         self._pending: deque[tuple[Any, str, bool]] = deque()
         self.callback(random.setstate, random.getstate())

@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any, Self
 
 from .._apply.slots import ABSENT
-from .._check.calls import Call, Routes
-from .._check.signatures import as_called, shells
+from .._check.calls import Call
+from .._check.signatures import as_called, callees
 from .._check.values import equal
-from .._libraries import arrays, torch
+from .._libraries import library_of, torch
 from .._libraries.cpython import namespace
 from .sandbox import ATOMS, Sandbox, attributes, short, treatment
 
@@ -51,9 +51,9 @@ class Trial:
     """Everything is named by its path from an argument, from "output" or from a version."""
 
     error: Exception | None = None
-    output: Any = None
+    outputs: dict[str, Any] = field(default_factory=dict)  # the result, as "output"
     arguments: dict[str, Any] = field(default_factory=dict)  # as the call left them
-    untouched: dict[int, Any] = field(default_factory=dict)  # real tensors, for unchanged copies
+    untouched: Set[int] = frozenset()  # the ids of the arrays in those that are as they were
     gradients: dict[str, Any] = field(default_factory=dict)
     differentiated: Set[str] = frozenset()
     seconds: float = 0.0
@@ -92,26 +92,20 @@ def run(
 def _record(
     trial: Trial, sandbox: Sandbox, result: Any, arguments: dict[str, Any], like: Trial | None
 ) -> None:
-    outputs: dict[str, Any] = {}
-    held: dict[str, Any] = {}
-
-    def kept(path: str, array: Any) -> Any:  # the backward pass may overwrite it
-        outputs[path] = array
-        return array.detach().clone() if torch.is_array(array) else array
-
-    def noted(path: str, array: Any) -> Any:
-        held[path] = array
-        return array
-
     nodes: dict[int, Any] = {}
-    trial.arguments = _snapshot(arguments, sandbox.entered, nodes, noted)
-    trial.output = _snapshot({"output": result}, sandbox.entered, nodes, kept)["output"]
+    trial.arguments, held = _snapshot(arguments, sandbox.entered, nodes)
+    # Cloned, as the backward pass may overwrite them.
+    trial.outputs, outputs = _snapshot({"output": result}, sandbox.entered, nodes, clone=True)
     real = {id(made): array for made, array in sandbox.copies.values()}
+
+    def is_untouched(array: Any) -> bool:
+        return id(array) in real and equal(array, real[id(array)])
+
     for path, leaf in sandbox.leaves.items():
         if path in held and leaf is held[path] and leaf.grad is not None:  # the call may set it
             trial.arguments[f"{path}.grad"] = leaf.grad
     # A cache that the call has added to passes gradients on, as an output does.
-    outputs |= {k: v for k, v in held.items() if id(v) not in real or not equal(v, real[id(v)])}
+    outputs |= {path: array for path, array in held.items() if not is_untouched(array)}
     trial.differentiated = (like.differentiated if like else outputs.keys()) & outputs.keys()
     start = _clock()
     sources = {path: array for path, array in outputs.items() if path in trial.differentiated}
@@ -122,12 +116,8 @@ def _record(
             raise
         trial.differentiated = frozenset()  # the original has no backward pass to compare with
     trial.seconds += _clock() - start
-    trial.untouched = {
-        id(array): real[id(array)]
-        for array in held.values()
-        if id(array) in real and equal(array, real[id(array)])
-    }
-    limits = [arrays.library_of(each).precision(each) for each in (held | outputs).values()]
+    trial.untouched = set(map(id, filter(is_untouched, held.values())))
+    limits = [library_of(each).precision(each) for each in (held | outputs).values()]
     trial.is_16_bit = torch.modes()[1] or any(each and each[0] > 1e-4 for each in limits)
 
 
@@ -138,7 +128,7 @@ def _clock() -> float:
 
 def _names(function: Callable[..., Any], count: int) -> list[str]:
     try:
-        names = [p.name for p in Routes(as_called(shells(function)).signature).positional]
+        names = list(as_called(callees(function)).position)
     except (TypeError, ValueError):
         names = []
     return [*names[:count], *(f"args[{index}]" for index in range(len(names), count))]
@@ -170,21 +160,20 @@ def _awaited(result: Any) -> object:
 
 
 def _snapshot(
-    roots: dict[str, Any],
-    entered: Set[int],
-    nodes: dict[int, Any],
-    on_array: Callable[[str, Any], Any],
-) -> dict[str, Any]:
-    """The roots with a `Node` for each container and object in them, which the sandbox restores."""
-    top = Node(dict)
+    roots: dict[str, Any], entered: Set[int], nodes: dict[int, Any], clone: bool = False
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The roots with a `Node` for each container and object in them, which the sandbox restores;
+    and the arrays in them, by their paths."""
+    top, arrays = Node(dict), {}
     pending = deque([(top, "", roots)])
     while pending:
         node, path, parts = pending.popleft()
         for step, value in parts.items():
             if type(value) in ATOMS:
                 pass
-            elif arrays.library_of(value):
-                value = on_array(path + step, value)
+            elif library_of(value):
+                arrays[path + step] = value
+                value = value.detach().clone() if clone and torch.is_array(value) else value
             elif id(value) in nodes:
                 value = nodes[id(value)][1]
             elif (inner := _parts(value, id(value) in entered)) is not None:
@@ -192,7 +181,7 @@ def _snapshot(
                 value = nodes[id(value)][1]
                 pending.append((value, (path + step)[-300:], inner))
             node.parts[step] = value
-    return top.parts
+    return top.parts, arrays
 
 
 def _parts(value: Any, is_entered: bool) -> dict[str, Any] | None:
