@@ -9,10 +9,10 @@ from ._module.install import install_config_module
 from ._module.methods import ConfigModule, OptionInfo
 from ._module.sections import SubConfigProxy
 from ._module.sweep import SweepRun
-from ._state.frames import watch_patches as _watch_patches  # noqa: F401
 from ._state.patch import ConfigPatch
 from ._state.registry import declared_settings
 from ._state.snapshot import ConfigSnapshot, snapshot
+from ._state.watching import watch_patches as _watch_patches  # noqa: F401
 from ._values.option import Option
 from ._version import __version__ as __version__
 
@@ -29,22 +29,16 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        for module, names in _MODULES.items():
-            if name in names.split():
-                globals()[name] = value = getattr(import_module(module, __name__), name)
-                return value
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(_MODULES.get(name, "._compat.torch"), __name__)
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
-_MODULES = {
-    "._compat.torch": "CONFIG_TYPES ContextDecorator patch_object "
-    "get_assignments_with_compile_ignored_comments",
-    "._module.distributed": "assert_same_config",
-    "._sources.files": "diff_config_files",
-}
+_MODULES = {"assert_same_config": "._module.distributed", "diff_config_files": "._sources.files"}
 
 __all__ = [
     "CONFIG_TYPES",

@@ -2,13 +2,13 @@
 
 import os
 import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from .._module.attributes import new_class
 from .._sources.environment import from_environment, trimmed
 from .._state import registry
 from .._state.assignment import DELETE, assign_attribute
-from .._state.cell import Cell
+from .._state.cell import Cell, new_class
 from .._state.patch import ConfigPatch
 from .._values.data import copy_value, holds_function
 from .._values.messages import located, suggestion
@@ -57,11 +57,12 @@ class ContextVar(Generic[T]):
 
     def _attach(self, cell: Cell, default: object, declared: bool) -> None:
         rules = Rules(cell.name, Declaration(default))
-        cell.define(rules, True, from_environment(rules, cell.name))
+        cell.define(rules, from_environment(rules, cell.name))
         # torch.compile evaluates and guards an attribute of a module, but would try to trace a
         # property of any other object, and cannot trace a context variable.
-        vars(self).update(__knob__=cell, _home=new_class()(cell.name), _declared=declared)
-        cell.show_in(type(self._home), "value")
+        home = new_class(ModuleType, "module")(cell.name)
+        vars(self).update(__knob__=cell, _home=home, _declared=declared)
+        cell.show_in(type(home), "value")
         _knobs[cell.name], cell.knob = cell, self
         registry.declare(cell, cell.module, self)
 
@@ -154,9 +155,11 @@ class Context(ConfigPatch):
         changes = self._changes = {}
         self._careful = False
         for key in values:
-            value, cell = values[key], _knobs.get(key)
-            if cell is None:
-                raise KeyError(f"no knob named {key!r} is declared{suggestion(key, _knobs)}")
+            try:
+                value, cell = values[key], _knobs[key]
+            except KeyError:
+                message = f"no knob named {key!r} is declared{suggestion(key, _knobs)}"
+                raise KeyError(message) from None
             if type(value) not in cell.unchecked:
                 value = cell.for_patch(value, self)
             changes[cell] = value

@@ -42,9 +42,9 @@ class Options(ModuleType):
         changes = patch._changes = {}
         patch._careful = False
         for name in values:
-            value, cell = values[name], cells.get(name)
-            if cell is None:  # A mistake, a warning, a section or an alias.
+            if name not in cells:  # A mistake, a warning, a section or an alias.
                 return patch_of(self.__scope__.check(values))
+            value, cell = values[name], cells[name]
             if type(value) not in cell.unchecked:
                 value = cell.for_patch(value, patch)
             changes[cell] = value
@@ -95,7 +95,7 @@ def _patch_arguments(first: Any, value: object, more: dict[str, Any]) -> Any:
 
 def _is_ordinary(holder: Options, name: str, value: object) -> bool:
     """Whether this is Python's own attribute, a function or import, or a new submodule."""
-    if name in holder.__scope__.bindings or name in holder.__scope__.sections:
+    if holder.__scope__.has(name):
         return False
     is_submodule = value is not None and value is sys.modules.get(f"{holder.__name__}.{name}")
     return name.startswith("__") or name in vars(holder) or is_submodule
@@ -107,32 +107,3 @@ def receive_module(module: str, path: str = "") -> Any:
     if found is None:
         raise ImportError(f"this process has no config module {module}; it must be importable here")
     return functools.reduce(getattr, filter(None, path.split(".")), found)
-
-
-def new_class(
-    base: type = ModuleType, scope: Scope | None = None, *, has_fallback: bool = False
-) -> Any:
-    """A pair of classes for one module object: properties above, plain values below (see `Cell`).
-
-    Values stay out of `__dict__`, where torch.compile would read them and miss a patch.
-    """
-    namespace: dict[str, object] = {
-        "__slots__": (),
-        "__module__": base.__module__,
-        "__doc__": base.__doc__,
-    }
-    values = type(base.__name__, (base,), namespace)
-    if not has_fallback:  # A module's `__getattr__` is all that its own, slower lookup adds.
-        namespace["__getattribute__"] = object.__getattribute__
-    # Python's error for an unknown attribute names the class.
-    cls: Any = type(scope.label if scope else base.__name__, (values,), namespace)
-    if scope is not None:
-        direct = {name: binding for name, binding in scope.bindings.items() if "." not in name}
-        cls.__scope__ = scope
-        cls.__cache_ignore__ = frozenset(name for name in direct if not direct[name].cell.hashed)
-        for name, binding in direct.items():
-            if binding.declared.deprecated:
-                setattr(cls, name, property(binding.read))
-            else:
-                binding.cell.show_in(cls, name)
-    return cls

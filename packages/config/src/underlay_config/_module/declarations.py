@@ -5,7 +5,7 @@ import functools
 import sys
 import typing
 from collections import ChainMap, abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from types import FunctionType, ModuleType, NoneType, UnionType
 from typing import Any, cast
@@ -16,12 +16,15 @@ from .._values.types import Form, Kind, Unresolved, from_annotation
 from .source import bound_names, marked_names
 from .torch_config import from_torch, is_torch_declaration
 
+# For each annotated name, what reads its annotation. That takes a label for its errors.
+Annotations = dict[str, Callable[[str], Kind]]
+
 
 class Declarations:
     """What a module declares, by dotted name. Making one changes nothing."""
 
     def __init__(self, module: ModuleType, env_prefix: str | None) -> None:
-        self.options: dict[str, tuple[Declaration, Kind]] = {}
+        self.options: dict[str, Declaration] = {}
         self.sections: dict[str, dict[str, Any]] = {}  # With the members that are not options.
         self.generated: set[str] = set()  # The variables that come from the prefix.
         self._module, self._env_prefix = module, env_prefix
@@ -30,8 +33,7 @@ class Declarations:
         self._globals = _types_in(vars(module))
         imported.add("TYPE_CHECKING")
         members = {name: value for name, value in vars(module).items() if name not in imported}
-        names = _Names(self._globals, self._bound)
-        self._visit("", members, {key: (note, names) for key, note in _annotations(module).items()})
+        self._visit("", members, _Names(self._globals, self._bound).annotations(module))
         # Such a write would hide the option from readers, unchecked and unseen by the hash.
         if clashes := sorted(rebound & self.options.keys()):
             raise ValueError(
@@ -40,13 +42,8 @@ class Declarations:
             )
 
     def _visit(
-        self,
-        prefix: str,
-        members: Mapping[str, Any],
-        notes: Mapping[str, Any],
-        is_dataclass: bool = False,
+        self, prefix: str, members: dict[str, Any], notes: Annotations, is_dataclass: bool = False
     ) -> None:
-        """`notes` has each annotation, with the names that it may use."""
         for key, value in members.items():
             name = prefix + key
             if key.startswith("__") or not key.isidentifier():
@@ -60,15 +57,25 @@ class Declarations:
             elif self._is_section(value):
                 self._add_section(name, value)
             elif self._is_option(name, value):
-                kind = self._kind(name, *notes[key]) if key in notes else ()
-                declared = self._declaration(name, value)
-                # `path: str = None` is usual in a dataclass, and `hook: Callable = None` too.
-                may_be_none = is_dataclass or kind == (Form(FUNCTION),)
-                if kind and may_be_none and declared.default is None:
-                    kind += (Form(NoneType),)
-                self.options[name] = (declared, kind)
+                kind = notes[key](f"{self._module.__name__}.{name}") if key in notes else ()
+                self._add_option(name, value, kind, is_dataclass)
             elif prefix:
                 self.sections[prefix[:-1]][key] = value
+
+    def _add_option(self, name: str, value: object, kind: Kind, is_field: bool) -> None:
+        declared = value if isinstance(value, Declaration) else Declaration(value)
+        # `path: str = None` is usual in a dataclass, and `hook: Callable = None` anywhere.
+        if kind and declared.default is None and (is_field or kind == (Form(FUNCTION),)):
+            kind += (Form(NoneType),)
+        if kind:
+            declared = declared._replace(annotated=kind)
+        if name in self._marked:
+            declared = declared._replace(hashed=False)
+        if self._env_prefix and not declared.env:
+            variable = f"{self._env_prefix.rstrip('_')}_{name.replace('.', '_').upper()}"
+            declared = declared._replace(env=variable)
+            self.generated.add(variable)
+        self.options[name] = declared
 
     def _add_section(self, name: str, cls: type) -> None:
         if name.rpartition(".")[2] != cls.__name__:
@@ -105,17 +112,17 @@ class Declarations:
                 self.sections[name][key] = classmethod(member) if is_method else member
         self._visit(f"{name}.", fields, notes, is_dataclass=True)
 
-    def _inherited(self, cls: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _inherited(self, cls: type) -> tuple[dict[str, Any], Annotations]:
         """The members of a class and of its bases, and their annotations."""
         members: dict[str, Any] = {}
-        notes: dict[str, Any] = {}
+        notes: Annotations = {}
         for base in reversed(cls.__mro__[:-1]):
             members |= vars(base)
             home = sys.modules.get(base.__module__, self._module)
             is_own = home is self._module and "<locals>" not in base.__qualname__
             around = self._globals if home is self._module else _types_in(vars(home))
             names = _Names(ChainMap(_types_in(members), around), self._bound if is_own else None)
-            notes |= {key: (note, names) for key, note in _annotations(base).items()}
+            notes |= names.annotations(base)
         return members, notes
 
     def _is_section(self, value: object) -> bool:
@@ -144,49 +151,20 @@ class Declarations:
             f"{type(value).__name__}; if it is not an option, start its name with an underscore"
         )
 
-    def _declaration(self, name: str, value: object) -> Declaration:
-        declared = value if isinstance(value, Declaration) else Declaration(value)
-        if name in self._marked:
-            declared = declared._replace(hashed=False)
-        if self._env_prefix and not declared.env:
-            variable = f"{self._env_prefix.rstrip('_')}_{name.replace('.', '_').upper()}"
-            declared = declared._replace(env=variable)
-            self.generated.add(variable)
-        return declared
-
-    def _kind(self, name: str, annotation: object, names: "_Names") -> Kind:
-        try:
-            return names.kind(annotation)
-        except (NameError, SyntaxError, TypeError) as error:
-            raise TypeError(
-                f"{self._module.__name__}.{name}: cannot read the annotation {annotation!r} "
-                f"({error}); import the types that it names"
-            ) from None
-
 
 def _is_dataclass_instance(value: object) -> bool:
     return hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Enum)
 
 
-def _is_annotated_callable(value: object, note: tuple[object, "_Names"] | None) -> bool:
+def _is_annotated_callable(value: object, note: Callable[[str], Kind] | None) -> bool:
     """Whether this is `name: Callable = function`, and not a type alias or the like."""
     if note is None or is_data(value) or not callable(value):
         return False
     try:
-        kind = note[1].kind(note[0])
-    except (NameError, SyntaxError, TypeError):
+        kind = note("")
+    except TypeError:
         return False
     return Form(FUNCTION) in kind and Form(object) not in kind
-
-
-def _annotations(owner: Any) -> Mapping[str, Any]:
-    """The annotations of a module or class, with none evaluated here and now."""
-    if sys.version_info >= (3, 14) and getattr(owner, "__annotate__", None):
-        import annotationlib
-
-        return annotationlib.call_annotate_function(owner.__annotate__, annotationlib.Format.STRING)
-    found = owner.__annotations__ if isinstance(owner, type) else vars(owner).get("__annotations__")
-    return found or {}
 
 
 def _types_in(namespace: Mapping[str, Any]) -> dict[str, Any]:
@@ -214,12 +192,30 @@ class _Names:
             return Unresolved
         raise KeyError(name)
 
-    def kind(self, annotation: object) -> Kind:
-        if not isinstance(annotation, str):
-            return from_annotation(annotation, self._evaluate)
-        if annotation not in self._kinds:
-            self._kinds[annotation] = from_annotation(annotation, self._evaluate)
-        return self._kinds[annotation]
+    def annotations(self, owner: Any) -> Annotations:
+        """Those of a module or class, with none evaluated here and now."""
+        if sys.version_info >= (3, 14) and getattr(owner, "__annotate__", None):
+            from annotationlib import Format, call_annotate_function
+
+            found = call_annotate_function(owner.__annotate__, Format.STRING)
+        elif isinstance(owner, type):
+            found = owner.__annotations__
+        else:
+            found = vars(owner).get("__annotations__")
+        return {key: functools.partial(self._kind, note) for key, note in (found or {}).items()}
+
+    def _kind(self, annotation: object, label: str) -> Kind:
+        try:
+            if not isinstance(annotation, str):
+                return from_annotation(annotation, self._evaluate)
+            if annotation not in self._kinds:
+                self._kinds[annotation] = from_annotation(annotation, self._evaluate)
+            return self._kinds[annotation]
+        except (NameError, SyntaxError, TypeError) as error:
+            raise TypeError(
+                f"{label}: cannot read the annotation {annotation!r} ({error}); "
+                "import the types that it names"
+            ) from None
 
     def _evaluate(self, text: str) -> object:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import groupby
 from typing import Any
 
 from .._state.registry import declared_settings
@@ -74,11 +75,7 @@ def _differences(by_rank: dict[int, Settings]) -> list[str]:
 
 def _ranks(ranks: list[int]) -> str:
     """`rank 2`, or `ranks 0, 1, 3-999`."""
-    runs: list[list[int]] = []
-    for rank in sorted(ranks):
-        if runs and runs[-1][-1] == rank - 1:
-            runs[-1].append(rank)
-        else:
-            runs.append([rank])
+    consecutive = groupby(enumerate(sorted(ranks)), lambda pair: pair[1] - pair[0])
+    runs = [[rank for _, rank in run] for _, run in consecutive]
     parts = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(parts)}"

@@ -6,12 +6,11 @@ from typing import Any, cast
 
 from .._sources.environment import from_environment
 from .._state import registry
-from .._state.cell import BorrowedCell, Cell, Setting
+from .._state.cell import BorrowedCell, Cell, Setting, new_class
 from .._state.scope import Binding, Scope
 from .._values.messages import suggestion
 from .._values.option import Declaration, Rules
 from .._values.printing import portable_name
-from .attributes import new_class
 from .declarations import Declarations
 from .methods import ConfigModule
 from .sections import SubConfigProxy
@@ -61,7 +60,7 @@ def _install(module: ModuleType, env_prefix: str | None) -> None:
     # Whatever can fail comes first, so that a bad declaration or variable changes nothing.
     bindings: dict[str, Binding] = dict(kept)
     rules: dict[Cell, Rules] = {}
-    for key, (declared, kind) in found.options.items():
+    for key, declared in found.options.items():
         if not declared.alias_of:
             if declared.stored_in:
                 cell: Cell = BorrowedCell(name, key, declared.stored_in)
@@ -69,17 +68,15 @@ def _install(module: ModuleType, env_prefix: str | None) -> None:
                 cell = earlier[key].cell
             else:
                 cell = Cell(name, key)
-            rules[cell] = Rules(f"{name}.{key}", declared, kind)
+            rules[cell] = Rules(f"{name}.{key}", declared)
             bindings[key] = Binding(f"{name}.{key}", cell, declared)
-    aliases = {key: declared for key, (declared, _) in found.options.items() if declared.alias_of}
+    aliases = {key: declared for key, declared in found.options.items() if declared.alias_of}
     for key, declared in aliases.items():
         bindings[key] = Binding(f"{name}.{key}", _target(name, key, aliases, bindings), declared)
     overrides = _read_environment([bindings[key] for key in found.options], rules)
 
-    for key in found.options:
-        cell, hashed = bindings[key].cell, bindings[key].declared.hashed
-        if key not in aliases:
-            cell.define(rules[cell], hashed, overrides.pop(cell, None))
+    for cell in rules:
+        cell.define(rules[cell], overrides.pop(cell, None))
     for cell, setting in overrides.items():  # Options elsewhere, set through an alias.
         if cell.initial.source == "default":
             unassigned, cell.initial = cell.shared is cell.initial, setting
@@ -95,7 +92,7 @@ def _check_names(module: str, found: Declarations) -> None:
         if name in _RESERVED:
             raise ValueError(f"{module}.{name} is named like a method of a config; rename it")
     readers: dict[str, str] = {}
-    for name, (declared, _) in found.options.items():
+    for name, declared in found.options.items():
         if declared.env in found.generated and readers.setdefault(declared.env, name) != name:
             raise ValueError(
                 f"{module}.{readers[declared.env]} and {module}.{name} would both read "
@@ -148,7 +145,15 @@ def _build(holder: ModuleType, scope: Scope, sections: dict[str, dict[str, Any]]
     namespace: dict[str, Any] = vars(holder)
     base = SubConfigProxy if scope.path else ConfigModule
     earlier = getattr(type(holder), "__sections__", {})
-    cls = new_class(base, scope, has_fallback="__getattr__" in namespace)
+    cls = new_class(base, scope.label, has_fallback="__getattr__" in namespace)
+    direct = {name: binding for name, binding in scope.bindings.items() if "." not in name}
+    cls.__scope__ = scope
+    cls.__cache_ignore__ = frozenset(name for name in direct if not direct[name].cell.hashed)
+    for name, binding in direct.items():
+        if binding.declared.deprecated:
+            setattr(cls, name, property(binding.read))
+        else:
+            binding.cell.show_in(cls, name)
     object.__setattr__(holder, "__class__", cls)
     for name, value in sections.get("", {}).items():
         if isinstance(value, property):

@@ -55,7 +55,7 @@ class ConfigModule(Options):
         """
         from .._sources.command_line import parse_args
 
-        parse_args(self.__scope__, argv, _docstrings(self))
+        parse_args(self, argv)
         return snapshot()
 
     def add_arguments(self, parser: Any) -> None:
@@ -65,7 +65,7 @@ class ConfigModule(Options):
         """
         from .._sources.command_line import add_arguments
 
-        add_arguments(self.__scope__, parser, _docstrings(self))
+        add_arguments(self, parser)
 
     def sweep(
         self, points: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
@@ -153,7 +153,7 @@ class ConfigModule(Options):
     def save_config_portable(self) -> dict[str, Any]:
         """A sorted dict, less `_private` names and prefixes in `_cache_config_ignore_prefix`."""
         prefixes = _listed(self.__scope__, "_cache_config_ignore_prefix")
-        values = sorted(self.__scope__.copies().items())
+        values = sorted(ConfigModule.get_config_copy(self).items())
         return {n: v for n, v in values if "._" not in f".{n}" and not n.startswith(prefixes)}
 
     def codegen_config(self) -> str:
@@ -176,16 +176,16 @@ class ConfigModule(Options):
 
     def shallow_copy_dict(self) -> dict[str, Any]:
         """Every option by its dotted name. Lists, sets and dicts are the options' own."""
-        return self.__scope__.values()
+        return {name: cell.read() for name, cell in self.__scope__.cells.items()}
 
     def get_config_copy(self) -> dict[str, Any]:
         """Every option by its dotted name, as a deep copy that can be edited."""
-        return self.__scope__.copies()
+        return {name: copy_value(cell.read()) for name, cell in self.__scope__.cells.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """`get_config_copy()`, with a `FutureWarning`."""
         warn("to_dict() gives a copy; call get_config_copy() instead", FutureWarning)
-        return self.__scope__.copies()
+        return ConfigModule.get_config_copy(self)
 
 
 def _explain(scope: Scope, name: str) -> OptionInfo:
@@ -203,13 +203,6 @@ def _explain(scope: Scope, name: str) -> OptionInfo:
         hashed=cell.hashed,
         changed=cell.canonical(value) != canonical(cell.rules.default),
     )
-
-
-def _docstrings(holder: Options) -> dict[str, str | None]:
-    found = {holder.__scope__.path: vars(holder).get("__doc__")}
-    for section in holder.__sections__.values():
-        found |= _docstrings(section)
-    return found
 
 
 def _savable(scope: Scope) -> dict[str, Any]:

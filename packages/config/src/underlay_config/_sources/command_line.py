@@ -5,6 +5,7 @@ and is slow to import and to set up. It writes the help and the errors.
 """
 
 import functools
+import operator
 import sys
 from collections.abc import Container, Iterable
 from enum import Enum
@@ -56,7 +57,7 @@ class _Arguments:
         elif name not in self._scope.bindings or (is_flag and name in _TAKEN):
             section, dot, last = name.rpartition(".")
             names = (name.removeprefix("no_"), section + dot + last.removeprefix("no_"))
-            negated = next((n for n in names if n != name and self._is_switch(n)), None)
+            negated = next((n for n in names if n != name and _is_switch(self._scope, n)), None)
             if negated is None or equals or not is_flag:
                 return False
             self._given.append((typed, negated, "false"))
@@ -64,18 +65,15 @@ class _Arguments:
             self._given.append((typed, name, text))
         elif not is_flag:
             return False
-        elif self._is_switch(name) and not (following and self._is_value(name, following)):
+        elif _is_switch(self._scope, name) and not self._is_value(name, following):
             self._given.append((typed, name, "true"))
         else:
             self._given.append((typed, name, None if following is None else words.pop()))
         return True
 
-    def _is_switch(self, name: str) -> bool:
-        return name in self._scope.bindings and _is_switch(self._scope.bindings[name].cell.rules)
-
-    def _is_value(self, name: str, word: str) -> bool:
+    def _is_value(self, name: str, word: str | None) -> bool:
         """Whether the word after a switch is its value, as in `--compile false`."""
-        if word.startswith("-") or ("=" in word and _name(word) in self._scope.bindings):
+        if not word or word[0] == "-" or ("=" in word and _name(word) in self._scope.bindings):
             return False
         try:
             from_text(word, self._scope.bindings[name].cell.rules.written)
@@ -107,8 +105,9 @@ def _name(word: str) -> str:
     return word.partition("=")[0].removeprefix("--").replace("-", "_")
 
 
-def _is_switch(rules: Rules) -> bool:
-    return any(form.cls is bool for form in rules.written)
+def _is_switch(scope: Scope, name: str) -> bool:
+    binding = scope.bindings.get(name)
+    return binding is not None and any(form.cls is bool for form in binding.cell.rules.written)
 
 
 def _may_be_none(rules: Rules) -> bool:
@@ -117,7 +116,7 @@ def _may_be_none(rules: Rules) -> bool:
 
 def _unrecognized(scope: Scope, words: list[str], flags: Iterable[str] = ()) -> str:
     known = [*scope.bindings, "config", *map(_name, flags)]
-    known += [f"no_{name}" for name, b in scope.bindings.items() if _is_switch(b.cell.rules)]
+    known += [f"no_{name}" for name in scope.bindings if _is_switch(scope, name)]
     name = _name(words[0]).lstrip("_")
     if name in scope.sections:
         inside = next(known for known in scope.bindings if known.startswith(f"{name}."))
@@ -135,25 +134,25 @@ def _message(error: Exception) -> str:
     return str(error.args[0] if isinstance(error, KeyError) else error)
 
 
-def parse_args(scope: Scope, argv: Iterable[str] | None, about: dict[str, str | None]) -> None:
-    """Assign what a command line says, or exit. `about` has the docstrings, by section."""
-    arguments = _Arguments(scope, argv)
+def parse_args(config: Any, argv: Iterable[str] | None) -> None:
+    """Assign what a command line says, or exit."""
+    arguments = _Arguments(config.__scope__, argv)
     try:
         if arguments.rest:
-            raise ValueError(_unrecognized(scope, arguments.rest))
+            raise ValueError(_unrecognized(config.__scope__, arguments.rest))
         settings = arguments.settings()
     except _MISTAKES as error:
         import argparse
 
-        parser = argparse.ArgumentParser(usage=_USAGE, description=_description(about[""]))
+        parser = argparse.ArgumentParser(usage=_USAGE, description=_description(config.__doc__))
         if {"-h", "--help"}.intersection(arguments.rest):
-            _add_help(scope, parser, about)
+            _add_help(config, parser)
             parser.parse_args(["--help"])
         parser.error(_message(error))
     assign_all(settings)
 
 
-def add_arguments(scope: Scope, parser: Any, about: dict[str, str | None]) -> None:
+def add_arguments(config: Any, parser: Any) -> None:
     """Make an argparse parser read the options too, and assign them if all its arguments are good.
 
     argparse tells nobody that it has finished, so its methods are wrapped on this one parser. Its
@@ -161,7 +160,7 @@ def add_arguments(scope: Scope, parser: Any, about: dict[str, str | None]) -> No
     """
     if not hasattr(parser, "parse_known_args"):
         raise TypeError(f"expected an argparse.ArgumentParser, got {type(parser).__name__}")
-    ours = _add_help(scope, parser, about)
+    scope, ours = config.__scope__, _add_help(config, parser)
 
     def parse(known: Any, whole: bool, args: Any = None, namespace: Any = None) -> Any:
         actions = parser._option_string_actions
@@ -183,7 +182,7 @@ def add_arguments(scope: Scope, parser: Any, about: dict[str, str | None]) -> No
         setattr(parser, f"parse_known_{ending}", functools.partial(parse, known, False))
 
 
-def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
+def _add_help(config: Any, parser: Any) -> type:
     import argparse
 
     class Listed(argparse.Action):
@@ -199,6 +198,7 @@ def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
         hidden = {"dest": argparse.SUPPRESS, "default": argparse.SUPPRESS}
         group.add_argument(*flags, action=Listed, help=text.replace("%", "%%"), **hidden, **more)
 
+    scope = config.__scope__
     groups = {"": parser.add_argument_group(scope.module)}
     add(groups[""], ["--config"], "a YAML, TOML or JSON file; may be repeated", metavar="FILE")
     for name, binding in scope.bindings.items():
@@ -207,7 +207,8 @@ def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
             continue
         section = name.rpartition(".")[0]
         if section not in groups:
-            groups[section] = parser.add_argument_group(section, _description(about.get(section)))
+            about = operator.attrgetter(section)(config).__doc__
+            groups[section] = parser.add_argument_group(section, _description(about))
         facts = [name_of(rules.written), f"default: {_shown(rules.default)}"]
         if rules.choices:
             facts.append(f"choices: {', '.join(map(_shown, rules.choices.values()))}")
@@ -219,7 +220,7 @@ def _add_help(scope: Scope, parser: Any, about: dict[str, str | None]) -> type:
         if name in _TAKEN:
             earlier = groups[""].description or ""
             groups[""].description = _description(f"{earlier} {name}=VALUE: {text}".lstrip())
-        elif _is_switch(rules):
+        elif _is_switch(scope, name):
             negated = [] if f"no_{name}" in scope.bindings else [f"--no-{name}"]
             add(groups[section], [f"--{name}", *negated], text, nargs=0)
         else:

@@ -41,7 +41,7 @@ def read_file(scope: Scope, path: str, table: str | None = None) -> dict[Cell, S
         values, is_exact = _read_table(path, table)
         values = {key: value for key, value in values.items() if not _is_aside(scope, key, path)}
         for key, advice in _HYDRA.items():
-            if key in values and key not in scope.bindings and key not in scope.sections:
+            if key in values and not scope.has(key):
                 raise KeyError(f"{scope.label} has no option {key!r}; {advice}")
         changes = scope.check(values, read_tagged if is_exact else _meaning)
     return {cell: Setting(value, "file", path) for cell, value in changes.items()}
@@ -51,8 +51,7 @@ def _is_aside(scope: Scope, key: object, path: str) -> bool:
     """Whether a top-level key is only a place to define anchors, as in Compose and GitLab files."""
     if not (isinstance(key, str) and key.startswith(("x-", ".")) and path.lower().endswith(_YAML)):
         return False
-    name = key.replace("-", "_").partition(".")[0]
-    return name not in scope.bindings and name not in scope.sections
+    return not scope.has(key.replace("-", "_").partition(".")[0])
 
 
 def _meaning(rules: Rules, data: object) -> Any:

@@ -5,8 +5,9 @@ A file for people uses the same tags, with `!` in front, for a value that has no
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, Flag
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -20,7 +21,13 @@ from .formats import parse_json
 FORMAT = "underlay-config"
 VERSION = 1
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_TAGS = (*_COLLECTIONS, "dict", "path", "bytes", "float", "int", "enum", "none", "exact")
+_FROM_TEXT: dict[str, Callable[[str], object]] = {
+    "path": lambda text: import_module("pathlib").Path(text),
+    "bytes": bytes.fromhex,
+    "float": float,
+    "int": lambda text: int(text, 16),
+}
+_TAGS = (*_COLLECTIONS, *_FROM_TEXT, "dict", "enum", "none", "exact")
 
 
 def encode(values: dict[str, Any]) -> bytes:
@@ -123,16 +130,8 @@ def untagged(data: Any, kind: Kind | None, depth: int = 0) -> Any:
             return _COLLECTIONS[tag](map(inner, items))
         case [("dict", list(pairs))]:
             return {inner(key): inner(item) for key, item in pairs}
-        case [("path", str(text))]:
-            from pathlib import Path
-
-            return Path(text)
-        case [("bytes", str(text))]:
-            return bytes.fromhex(text)
-        case [("float", str(text))]:
-            return float(text)
-        case [("int", str(text))]:
-            return int(text, 16)
+        case [(tag, str(text))] if tag in _FROM_TEXT:
+            return _FROM_TEXT[tag](text)
         case [("enum", [str(name), str() | int() as member])]:
             return _member(name, member, kind) if kind else member
         case [("none", True)]:

@@ -11,12 +11,11 @@ from types import NoneType
 from typing import Any
 
 from .._values.data import MAX_DEPTH, TOO_DEEP
-from .._values.parsing import from_data
+from .._values.parsing import BOOLEANS, from_data, to_int
 from .._values.printing import brief
 from .._values.types import ANY, COLLECTIONS, Kind
 from .formats import nested, quote_line
 
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INT = re.compile(r"[-+]?(\d[\d_]*|0x[\da-fA-F_]+|0o[0-7_]+|0b[01_]+)", re.ASCII)
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)([eE][-+]?\d+)?", re.ASCII)
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF|nan|NaN|NAN)")
@@ -159,11 +158,10 @@ def _implied(text: str) -> Any:
     """What a scalar with no quotes means where any type would do."""
     if text in _NULLS:
         return None
-    if text in (text.lower(), text.upper(), text.title()) and text.lower() in _WORDS:
-        return _WORDS[text.lower()]
     if _INT.fullmatch(text) and text.strip("_") == text:
-        has_prefix = text.lstrip("+-").startswith(("0x", "0o", "0b"))
-        return int(text.replace("_", ""), 0 if has_prefix else 10)
+        return to_int(text.replace("_", ""))
+    if text in (text.lower(), text.upper(), text.title()) and text.lower() in BOOLEANS:
+        return BOOLEANS[text.lower()]
     if _FLOAT.fullmatch(text):
         return float(text.replace("_", ""))
     return float(text.replace(".", "")) if _NOT_FINITE.fullmatch(text) else str(text)

@@ -17,6 +17,8 @@ from .cell import Cell, Setting
 _TOOLS = ("unittest.mock", "mock.mock", "_pytest.monkeypatch")
 _UNDOING = ("__exit__", "undo")
 DELETE = object()
+# By cell and tool: the patch that each assignment went to, if any, and what it replaced.
+_mocked: dict[tuple[Cell, object], list[tuple[frames.Changes | None, Setting]]] = {}
 
 
 def assign_attribute(cell: Cell, value: object, caller: FrameType) -> None:
@@ -26,7 +28,8 @@ def assign_attribute(cell: Cell, value: object, caller: FrameType) -> None:
         return _undo(cell, tool)
     setting = cell.initial if value is DELETE else Setting(_checked(cell, value), "assignment")
     if tool is not None:
-        cell.mocks += ((tool, None if value is DELETE else frames.holder(cell), cell.setting()),)
+        patch = None if value is DELETE else frames.holder(cell)
+        _mocked.setdefault((cell, tool), []).append((patch, cell.setting()))
     return cell.share(setting) if value is DELETE else cell.assign(setting)
 
 
@@ -43,8 +46,8 @@ def _checked(cell: Cell, value: object) -> object:
 
 
 def _undo(cell: Cell, tool: object) -> None:
-    for at in reversed(range(len(cell.mocks))):
-        if cell.mocks[at][0] is tool:
-            _, patch, before = cell.mocks[at]
-            cell.mocks = cell.mocks[:at] + cell.mocks[at + 1 :]
-            return frames.replace(patch, {cell: before.value}) if patch else cell.share(before)
+    if assignments := _mocked.pop((cell, tool), None):
+        patch, before = assignments.pop()
+        if assignments:
+            _mocked[cell, tool] = assignments
+        return frames.replace(patch, {cell: before.value}) if patch else cell.share(before)

@@ -1,6 +1,7 @@
 """The value of one option or knob."""
 
 from collections.abc import Container
+from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from .._values.data import SCALARS, copy_value, is_editable
@@ -8,7 +9,7 @@ from .._values.messages import located
 from .._values.option import Rules
 from .._values.printing import appearance, canonical
 from . import frames
-from .frames import Changes, Layer
+from .frames import Layer
 
 Source = Literal["default", "env", "file", "command line", "assignment", "patch"]
 
@@ -30,24 +31,22 @@ class Cell:
     """
 
     __slots__ = (
-        *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "mocks"),
-        *("value", "classes", "epochs", "patchable", "assigned", "unchecked"),
-        *("_written", "_stable"),
+        *("module", "name", "is_knob", "knob", "rules", "hashed", "initial", "shared", "value"),
+        *("classes", "fingerprints", "patchable", "assigned", "unchecked", "_written", "_stable"),
     )
 
     def __init__(self, module: str, name: str, *, is_knob: bool = False) -> None:
         self.module, self.name, self.is_knob = module, name, is_knob
         self.knob: Any = None  # The object through which users hold a knob.
         self.classes: list[tuple[type, str]] = []
-        self.epochs: tuple[list[object], ...] = ()  # Of the hashes that it is part of.
+        self.fingerprints: tuple[Any, ...] = ()  # The hashes that it is part of.
         self.patchable = self.assigned = False  # At any time so far.
         self.unchecked: Container[type] = ()  # Types that a patch can take with no further call.
-        self.mocks: tuple[tuple[object, Changes | None, Setting], ...] = ()  # See `assignment.py`.
         self._stable: tuple[object, str] = (..., "")
         self._written: tuple[object, object, str] = (None, None, "None")
 
-    def define(self, rules: Rules, hashed: bool, initial: Setting | None) -> None:
-        self.rules, self.hashed, self.unchecked = rules, hashed, ()
+    def define(self, rules: Rules, initial: Setting | None = None) -> None:
+        self.rules, self.hashed, self.unchecked = rules, rules.hashed, ()
         self.initial = initial or Setting(rules.default, "default")
         self.share(self.initial)
 
@@ -106,8 +105,8 @@ class Cell:
         self.void_hashes()
 
     def void_hashes(self) -> None:
-        for epoch in self.epochs:
-            epoch[0] = object()
+        for fingerprint in self.fingerprints:
+            fingerprint.epoch = object()
 
     def show_in(self, cls: type, name: str) -> None:
         self.classes.append((cls, name))
@@ -139,6 +138,19 @@ class Cell:
 def _as_attribute(value: Any) -> object:
     """On a class, a function would be read as a method."""
     return staticmethod(value) if callable(value) else value
+
+
+def new_class(base: type[ModuleType], name: str, *, has_fallback: bool = False) -> Any:
+    """A pair of classes for one module object: properties above, plain values below (see `Cell`).
+
+    Values stay out of `__dict__`, where torch.compile would read them and miss a patch.
+    """
+    namespace: dict[str, object] = {"__module__": base.__module__, "__doc__": base.__doc__}
+    namespace["__slots__"] = ()
+    values = type(base.__name__, (base,), namespace)
+    if not has_fallback:  # A module's `__getattr__` is all that its own, slower lookup adds.
+        namespace["__getattribute__"] = object.__getattribute__
+    return type(name, (values,), namespace)  # Python's error for an unknown attribute has the name.
 
 
 class BorrowedCell(Cell):

@@ -1,7 +1,8 @@
 """Holding a patch around each kind of callable.
 
 cloudpickle sends a wrapper by value with the globals that it names, so wrappers name only
-functions and classes, never the context variable.
+functions and classes, never the context variable. A cache keys a decorated function by the code of
+its wrapper, so an edit to any `patched` below makes stored results miss.
 """
 
 import functools
@@ -10,7 +11,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack
 from typing import Any
 
-from .frames import Layer, Layers, copied, lift, patchable, push
+from .frames import Layer, fresh, lift, push
 
 Function = Callable[..., Any]
 
@@ -52,8 +53,8 @@ class _Resumable:
     """A patch that is put down at each pause, with any that the paused code began on top of it."""
 
     def __init__(self, patch: Layer) -> None:
-        self._changes = patchable(patch._changes).copy()  # Apart from other uses of the same patch.
-        self._layers: Layers = [(self._changes, copied(self._changes))]
+        self._changes = patch._changes.copy()  # Apart from other uses of the same patch.
+        self._layers = [fresh(self._changes)]
 
     def __enter__(self) -> None:
         push(self._layers)

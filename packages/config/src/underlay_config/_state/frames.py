@@ -17,8 +17,8 @@ Those frames list the patches that generators hold under a second key, `_HELD`.
 
 import contextvars
 import sys
-from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from _thread import allocate_lock
+from collections.abc import Callable, Container
 from types import FrameType
 from typing import Any
 
@@ -30,8 +30,6 @@ Frame = dict[Any, Any]
 Layers = list[tuple[Changes, Changes]]  # As made and as assigned; outermost first.
 
 _HELD = "held"
-_LINKS = (None, _HELD)
-
 _BOTTOM: Frame = {}
 _frame = contextvars.ContextVar("underlay_config", default=_BOTTOM)
 current: Callable[[], Frame] = _frame.get
@@ -50,32 +48,38 @@ class Layer:
     _careful: bool  # Whether it needs `begin`: it has a list to copy, or a generator held it.
 
     def __enter__(self) -> None:
+        # `begin` written out for the usual cases, which take no step that they can do without.
         global _last_plain
-        code = _getframe(1).f_code
-        if code is not _last_plain and id(code) in _plain:
-            _last_plain = code
-        if code is not _last_plain or self._careful:
-            begin(self, _getframe(1))
-        elif (below := current()) is _BOTTOM:
+        if _getframe(1).f_code is not _last_plain or self._careful:
+            if self._careful or id(_getframe(1).f_code) not in _plain:
+                begin(self, _getframe(1))
+                return
+            _last_plain = _getframe(1).f_code
+        if current() is _BOTTOM:
             self._token = _set(self._changes)
-        else:
-            changes = self._changes
-            frame = below | changes
-            frame[None] = (changes, changes, below)
-            if _HELD not in frame or (type(below) is dict and _track(frame)):
-                _set(frame)
-            else:
-                push([(changes, changes)])
+            return
+        below, changes = current(), self._changes
+        frame = below | changes
+        frame[None] = (changes, changes, below)
+        if _HELD in frame:
+            _tracked.append(frame)
+            for held in frame[_HELD]:
+                if held.ended:
+                    push([(changes, changes)])
+                    return
+            if len(_tracked) > _prune_at:
+                _prune()
+        _set(frame)
 
     def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
-        if _held and self._careful and (mine := _held.get((self, id(callers.owner(_getframe(1)))))):
+        if self._careful and _held and (mine := _held.get((self, id(callers.owner(_getframe(1)))))):
             mine[-1].end()
-        elif (frame := current()) is self._changes:
+        elif current() is self._changes:
             try:
                 _reset(self._token)
             except (ValueError, RuntimeError):  # Another context has used the patch since.
                 _set(_BOTTOM)
-        elif (link := frame.get(None)) and link[0] is self._changes:
+        elif (link := current().get(None)) and link[0] is self._changes:
             _set(link[2])
         elif layers := lift(self._changes):  # Out of order.
             push(layers[1:])
@@ -89,13 +93,14 @@ class Layer:
 
 def closure(layer: Layer) -> Callable[[], Callable[[], None]]:
     """`change()`, which begins a patch and returns what ends it. No generator holds it."""
-    changes, careful, revert = layer._changes, layer._careful, layer.__exit__
+    changes, careful = layer._changes, layer._careful
+    enter, revert = layer.__enter__, layer.__exit__
 
     def change() -> Callable[[], None]:
         if current() is _BOTTOM and not careful:
             layer._token = _set(changes)
         else:
-            push([(changes, copied(changes))])
+            enter()
         return revert
 
     return change
@@ -116,7 +121,7 @@ class _Held(dict[Any, Any]):
         self.ended = True
         if others := [held for held in _held.pop(self.key) if held is not self]:
             _held[self.key] = others
-        for frame in _tracked.copy().values():
+        for frame in _tracked.copy():
             if self in frame[_HELD]:
                 _refill(frame)
         for cell in self:
@@ -124,8 +129,8 @@ class _Held(dict[Any, Any]):
 
 
 _held: dict[tuple[Layer, int], list[_Held]] = {}  # By patch and generator.
-_tracked: dict[int, Frame] = {}  # The frames that are built on those.
-_prune_at = 0
+_tracked: list[Frame] = []  # The frames that are built on those.
+_prune_at, _pruning = 0, allocate_lock()
 
 
 def _held_nearby(layer: Layer, caller: FrameType | None) -> list[_Held]:
@@ -137,98 +142,48 @@ def _held_nearby(layer: Layer, caller: FrameType | None) -> list[_Held]:
     return [held for held in current().get(_HELD, ()) if held.key[0] is layer and not held.ended]
 
 
-def _track(frame: Frame) -> bool:
-    """Let the generators under a frame edit it. False if one has ended its patch already."""
+def _prune() -> None:
+    """Forget the frames that nothing else refers to.
+
+    A weak reference would need a subclass of dict, which slows every read by a tenth.
+    """
     global _prune_at
-    _tracked[id(frame)] = frame
-    if len(_tracked) > _prune_at:
-        # A weak reference would need a subclass of dict, which slows every read by a tenth.
-        for key in (frames := _tracked.copy()):  # The copy keeps each id from being reused.
-            if sys.getrefcount(frames[key]) == 3:  # The two tables and this call have it.
-                _tracked.pop(key, None)
-        _prune_at = 2 * len(_tracked) + 32
-    for held in frame[_HELD]:  # noqa: SIM110  (`all` takes four times as long)
-        if held.ended:
-            return False
-    return True
+    if _pruning.acquire(blocking=False):  # Nobody waits for it, so a fork cannot hang.
+        try:
+            # Newest first, as a frame refers to those below it. Other threads only append.
+            for at in reversed(range(len(_tracked))):
+                if sys.getrefcount(_tracked[at]) == 2:  # The list and this call have it.
+                    del _tracked[at]
+            _prune_at = 2 * len(_tracked) + 32
+        finally:
+            _pruning.release()
 
 
 def _refill(frame: Frame) -> None:
     """Take the values of ended patches out of a frame."""
     values = {cell: value for _, changes in _layers(frame) for cell, value in changes.items()}
     frame.update(values)
-    for cell in set(frame.keys()) - {*_LINKS, *values}:
+    for cell in frame.keys() - {None, _HELD, *values}:
         frame.pop(cell, None)
-    if all(held.ended for held in frame[_HELD]):
-        _tracked.pop(id(frame), None)
-
-
-class _Watcher(dict[Any, Any]):
-    """A layer with no changes, which notes each read of a cell that only another thread patched."""
-
-    def __init__(self, cells: set[Any], missed: set[str]) -> None:
-        self.cells, self.missed = cells, missed
-
-
-class _Watched(dict[Any, Any]):
-    """A frame that is built on watchers."""
-
-    __slots__ = ("watchers",)
-    watchers: list[_Watcher]
-
-    def get(self, cell: Any, default: Any = None) -> Any:
-        for watcher in self.watchers:
-            if cell in watcher.cells and cell not in self:
-                watcher.missed.add(cell.rules.label)
-        return super().get(cell, default)
-
-    def __iter__(self) -> Iterator[Any]:  # As for a hash of all the options.
-        for watcher in self.watchers:
-            watcher.missed.update(cell.rules.label for cell in watcher.cells if cell not in self)
-        return super().__iter__()
-
-
-def watch_patches(missed: set[str]) -> Callable[[], AbstractContextManager[None]] | None:
-    """For a cache, which must not store under this thread's patches what others did without them.
-
-    Another thread works inside the context manager that this gives, and sees its own values as
-    ever. The options that it reads and should have had patched go in `missed`.
-    """
-    frame = dict(current())
-    cells = {c for c in frame if c not in _LINKS and c.hashed and frame[c] is not c.value}
-
-    @contextmanager
-    def watching() -> Iterator[None]:
-        push([(watcher := _Watcher(cells, missed), {})])
-        try:
-            yield
-        finally:
-            push(lift(watcher)[1:])  # The thread may have applied a snapshot for good.
-
-    return watching if cells else None
 
 
 def begin(layer: Layer, caller: FrameType) -> None:
     """Begin a patch the slow way, which suits any caller and any values."""
     owner = callers.owner(caller)
-    made = _Held(layer, owner) if callers.can_pause(owner) else layer._changes
-    push([(made, copied(patchable(made)))])
+    push([fresh(_Held(layer, owner) if callers.can_pause(owner) else layer._changes)])
 
 
-def patchable(changes: Changes) -> Changes:
-    for cell in changes:
+def fresh(made: Changes) -> tuple[Changes, Changes]:
+    """A layer with its own copy of each list, set and dict."""
+    for cell in made:
         cell.allow_patches()
-    return changes
-
-
-def copied(changes: Changes) -> Changes:
-    return {cell: copy_value(value) for cell, value in changes.items()}
+    return made, {cell: copy_value(value) for cell, value in made.items()}
 
 
 def push(layers: Layers) -> None:
     """Put layers on top."""
     frame = current()
-    if any(held.ended for held in frame.get(_HELD, ())):
+    if _has_ended(frame):
         frame, layers = _BOTTOM, _layers(frame) + layers
     _set(_stack(frame, layers))
 
@@ -267,6 +222,10 @@ def restore(cells: Container[object]) -> None:
     _set(_stack(_BOTTOM, layers))
 
 
+def _has_ended(frame: Frame) -> bool:
+    return _HELD in frame and any(held.ended for held in frame[_HELD])
+
+
 def _link(frame: Frame) -> tuple[Changes, Changes, Frame]:
     return frame.get(None) or (frame, frame, _BOTTOM)
 
@@ -284,15 +243,14 @@ def _stack(frame: Frame, layers: Layers) -> Frame:
     for made, changes in layers:
         if getattr(made, "ended", False):
             continue
-        watchers = getattr(frame, "watchers", [])
-        if isinstance(made, _Watcher):
-            watchers = [*watchers, made]
-        frame = {**frame, **changes, None: (made, changes, frame)}
+        below, frame = frame, frame | changes
+        frame[None] = (made, changes, below)
         if isinstance(made, _Held):
             frame[_HELD] = (*frame.get(_HELD, ()), made)
-        if watchers:
-            frame = _Watched({_HELD: (), **frame})  # That key keeps `Layer` off its short cut.
-            frame.watchers = watchers
-        if frame.get(_HELD) and not _track(frame):  # Even in another thread, a moment ago.
+        if _HELD in frame:
+            _tracked.append(frame)
+        if _has_ended(frame):  # In another thread, a moment ago.
             _refill(frame)
+    if len(_tracked) > _prune_at:
+        _prune()
     return frame

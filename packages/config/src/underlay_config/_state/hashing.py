@@ -1,6 +1,6 @@
 """The hash of a set of options as one context sees them, remembered until it may have changed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._values.data import holds_function
 from .._values.printing import appearance
@@ -29,31 +29,30 @@ class _Shared(NamedTuple):
 class Fingerprint:
     """Hashes `cells`. Each attribute is replaced whole, so threads need no lock."""
 
-    __slots__ = ("_cells", "_epoch", "_last", "_order", "_shared")
-
     def __init__(self, cells: dict[str, Cell]) -> None:
         self._cells = cells
-        self._order: list[tuple[str, Cell]] | None = None
-        self._epoch = [object()]  # Replaced after each change to a process-wide value.
-        mine = (self._epoch,)
-        for cell in cells.values():
-            cell.epochs += mine
+        self._order: list[tuple[str, Cell]] = []
+        self.epoch = object()  # A cell replaces it after each change to a process-wide value.
         self._shared = _Shared(None, {}, [], {})
-        self._last: tuple[object, object, list[tuple[Cell, object]], Hashed]
-        self._last = (None, None, [], Hashed("", b"", []))
+        self._last: Any = (None, None, [], None)
+        for cell in cells.values():
+            cell.fingerprints += (self,)
 
     def get(self) -> Hashed:
         epoch, frame, watched, hashed = self._last
-        if epoch is self._epoch[0] and frame is _current() and not (watched and _edited(watched)):
-            return hashed
+        if epoch is self.epoch and frame is _current() and not (watched and _edited(watched)):
+            return hashed  # type: ignore[no-any-return]
         return self._refresh()
 
     def _refresh(self) -> Hashed:
         # Taken before any value is read, so that a racing assignment voids the result.
-        epoch, frame, shared = self._epoch[0], _current(), self._shared
+        epoch, frame, shared = self.epoch, _current(), self._shared
         if shared.epoch is not epoch:
-            lines = {cell: cell.stable_text() for _, cell in self._sorted() if cell.hashed}
-            shared = self._shared = _Shared(epoch, lines, [c for c in lines if not lines[c]], {})
+            # Not sorted while installing, as most sections are never hashed.
+            self._order = self._order or sorted(self._cells.items())
+            lines = {cell: cell.stable_text() for _, cell in self._order if cell.hashed}
+            volatile = [] if all(lines.values()) else [cell for cell in lines if not lines[cell]]
+            shared = self._shared = _Shared(epoch, lines, volatile, {})
         lines, watched = {}, []
         for cell in (*shared.volatile, *frame):
             if cell in shared.lines:
@@ -70,11 +69,6 @@ class Fingerprint:
         text, _, cells = self.get()
         return (text, *(cell.read() for cell in cells)) if cells else text
 
-    def _sorted(self) -> list[tuple[str, Cell]]:
-        if self._order is None:  # Not while installing, as most sections are never hashed.
-            self._order = sorted(self._cells.items())
-        return self._order
-
     def _look_up(self, shared: _Shared, lines: dict[Cell, str]) -> Hashed:
         """A set of patches seen before costs its own size, however many options there are."""
         key = frozenset(lines.items())
@@ -83,9 +77,7 @@ class Fingerprint:
             import hashlib
 
             seen = shared.lines | lines
-            text = "".join(
-                [f"{name}={seen[cell]}\n" for name, cell in self._sorted() if cell in seen]
-            )
+            text = "".join([f"{name}={seen[cell]}\n" for name, cell in self._order if cell in seen])
             named = [cell for cell in seen if "<" in seen[cell]] if "<" in text else []
             cells = [cell for cell in named if holds_function(cell.read())]
             hashed = Hashed(text, hashlib.sha256(text.encode()).digest(), cells)

@@ -8,7 +8,7 @@ from .._values.messages import warn
 from .._values.printing import brief, canonical
 from . import registry
 from .decorating import decorate
-from .frames import Changes, Layer, patchable
+from .frames import Changes, Layer
 
 F = TypeVar("F", bound=Callable[..., Any])
 # A module, an option, its value, whether it is a knob, and if so its default.
@@ -43,8 +43,9 @@ class ConfigPatch(Layer):
 
 def patch_of(changes: Changes, cls: type[ConfigPatch] = ConfigPatch) -> ConfigPatch:
     patch = object.__new__(cls)
-    patch._changes = patchable(changes)
-    patch._careful = any(map(is_editable, changes.values()))
+    patch._changes, patch._careful = changes, any(map(is_editable, changes.values()))
+    for cell in changes:
+        cell.allow_patches()
     return patch
 
 

@@ -43,25 +43,23 @@ def declared_settings() -> tuple[tuple[str, object], ...]:
 def find_module(name: str) -> Any:
     """The config module of this name, imported if need be; None if there is none."""
     if name not in modules:
-        try_import(name)
+        _try_import(name)
     return modules.get(name)
 
 
 def find_knob(module: str, key: str, default: object) -> Cell:
     """The knob that another process means. One from a script or notebook is made now."""
     if key not in knobs:
-        try_import(module)
+        _try_import(module)
     cell = Cell(module, key, is_knob=True)
-    cell.define(Rules(key, Declaration(default)), True, None)
+    cell.define(Rules(key, Declaration(default)))
     return knobs.setdefault(key, cell)
 
 
-def try_import(module: str) -> bool:
+def _try_import(module: str) -> None:
     """Import a module if there is one. A module that is there but broken still raises."""
     try:
         importlib.import_module(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
-        return False
-    return True

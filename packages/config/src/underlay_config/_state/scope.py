@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._values.data import copy_value
 from .._values.messages import suggestion, warn
 from .._values.option import Declaration, Rules
 from .._values.printing import canonical
@@ -14,8 +13,6 @@ from .hashing import Fingerprint
 
 class Binding:
     """One name of a cell. A cell has several when it has aliases."""
-
-    __slots__ = ("_warned", "cell", "declared", "label")
 
     def __init__(self, label: str, cell: Cell, declared: Declaration) -> None:
         self.label, self.cell, self.declared = label, cell, declared
@@ -53,6 +50,10 @@ class Scope:
         foreign = {name: b.cell for name, b in bindings.items() if b.cell not in own}
         self.fingerprint = Fingerprint(self.cells | foreign)
 
+    def has(self, name: str) -> bool:
+        """Whether this is the name of an option or of a section."""
+        return name in self.bindings or name in self.sections
+
     def find(self, name: str, error: type[Exception] = KeyError) -> Binding:
         if not isinstance(name, str):
             raise TypeError(f"the name of an option is a string, got {name!r}")
@@ -62,12 +63,6 @@ class Scope:
             example = next(known for known in self.bindings if known.startswith(f"{name}."))
             raise error(f"{self.label}.{name} is a section; name an option in it, as {example!r}")
         raise error(f"{self.label} has no option {name[:200]!r}{suggestion(name, self.bindings)}")
-
-    def values(self) -> dict[str, Any]:
-        return {name: cell.read() for name, cell in self.cells.items()}
-
-    def copies(self) -> dict[str, Any]:
-        return {name: copy_value(cell.read()) for name, cell in self.cells.items()}
 
     def flatten(self, values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Dotted names and their values, where a section may be given as a dict."""

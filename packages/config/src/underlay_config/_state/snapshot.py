@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Container
 from typing import Any, ParamSpec, TypeVar
 
+from .._values.data import copy_value
 from . import registry
 from .cell import Cell
-from .frames import Changes, copied
+from .frames import Changes
 from .patch import ConfigPatch, Packed, pack, unpack
 
 P = ParamSpec("P")
@@ -91,8 +92,8 @@ def snapshot() -> ConfigSnapshot:
     1
     """
     settings = {cell: cell.setting() for cell in registry.all_cells()}
-    changes = {cell: s.value for cell, s in settings.items() if s.source != "default"}
+    changes = {c: copy_value(s.value) for c, s in settings.items() if s.source != "default"}
     ended = [cell for cell in settings if cell not in changes and (cell.patchable or cell.assigned)]
     taken = ConfigSnapshot(pack(changes), frozenset(map(_name, ended)))
-    taken._unpacked.append(copied(changes))
+    taken._unpacked.append(changes)
     return taken

@@ -1,14 +1,13 @@
 """How an option is declared, and what it accepts."""
 
-import functools
 from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .data import FUNCTION, SCALARS, copy_value
+from .data import FUNCTION, SCALARS, base_type, copy_value
 from .messages import located
 from .parsing import from_data
 from .printing import brief, canonical
-from .types import UNKNOWN, Kind, classes_in, conform, from_default, from_examples
+from .types import UNKNOWN, Form, Kind, classes_in, conform, from_default, from_examples
 
 T = TypeVar("T")
 
@@ -23,6 +22,7 @@ class Declaration(NamedTuple):
     alias_of: str | None = None
     deprecated: str | bool | None = None
     stored_in: tuple[object, str] | None = None  # Another library's attribute.
+    annotated: Kind = ()
 
 
 def Option(
@@ -68,14 +68,9 @@ _EXACT = SCALARS - {float}  # Types whose equal values are the same value; 0.0 =
 class Rules:
     """The type, choices and validator of one option, and its checked default."""
 
-    __slots__ = (
-        *("label", "validate", "none_is_unset", "kind", "choices", "written", "takes_callables"),
-        *("always", "listed", "default"),
-    )
-
-    def __init__(self, label: str, declared: Declaration, annotated: Kind = ()) -> None:
-        self.label = label
-        self.validate = declared.validate
+    def __init__(self, label: str, declared: Declaration) -> None:
+        self.label, self.validate, self.hashed = label, declared.validate, declared.hashed
+        annotated = declared.annotated
         self.none_is_unset = declared.default is None
         with located(label):
             default = copy_value(declared.default)
@@ -95,7 +90,7 @@ class Rules:
         self.listed: Container[tuple[type, object]] = ()
         if self.validate is None and self.choices is None:
             classes = {form.cls for form in self.kind if not form.only}
-            self.always = SCALARS if object in classes else _shared(SCALARS & classes)
+            self.always = SCALARS if object in classes else SCALARS & classes
             self.listed = {(form.cls, value) for form in self.kind for value in form.only} or ()
         elif self.validate is None and self.choices:
             self.listed = {(type(c), c) for c in self.choices.values() if type(c) in _EXACT}
@@ -141,11 +136,5 @@ def _widened(kind: Kind, choices: list[Any]) -> Kind:
         try:
             conform(choice, kind)
         except TypeError:
-            kind += (from_examples([choice])[0]._replace(items=()),)
+            kind += (Form(base_type(choice)),)
     return kind
-
-
-@functools.cache
-def _shared(classes: frozenset[type]) -> frozenset[type]:
-    """One set for all the options of a type, as a module may have thousands."""
-    return classes

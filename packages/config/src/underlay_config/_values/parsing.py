@@ -9,9 +9,8 @@ from .data import TOO_DEEP, copy_value, path_class
 from .printing import brief
 from .types import ANY, COLLECTIONS, Form, Kind, conform, name_of, preference
 
-_BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
-_BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}
-_NONE = ("none", "null")
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
 
 def from_data(value: object, kind: Kind) -> Any:
@@ -36,6 +35,11 @@ def from_text(text: str, kind: Kind) -> Any:
     raise ValueError(f"expected {name_of(kind)}, got {brief(text)}")
 
 
+def to_int(text: str) -> int:
+    """Decimal, even with leading zeros, unless it has the prefix of another base."""
+    return int(text, 0 if text.lstrip("+-")[:2].lower() in ("0x", "0o", "0b") else 10)
+
+
 def _convert(value: Any, form: Form) -> Any:
     if issubclass(form.cls, Enum):
         return value if value is None else _member(form.cls, value)
@@ -48,7 +52,7 @@ def _convert(value: Any, form: Form) -> Any:
             return _path(value)
         if form.cls is bytes:
             return value.encode(errors="surrogateescape")
-        if form.cls is NoneType and value.lower() in _NONE:  # TOML has no null.
+        if form.cls is NoneType and value.lower() in ("none", "null"):  # TOML has no null.
             return None
     return value
 
@@ -89,13 +93,12 @@ def _member(cls: type[Enum], written: object) -> Enum:
 
 def _parse(text: str, form: Form) -> Any:
     if form.cls is bool:
-        if text.lower() not in _BOOLEANS:
+        if text.lower() not in BOOLEANS:
             raise ValueError(f"expected 1/0, true/false, yes/no or on/off, got {brief(text)}")
-        return _BOOLEANS[text.lower()]
+        return BOOLEANS[text.lower()]
     if form.cls in (int, float):
         try:
-            prefixed = form.cls is int and text.lstrip("+-")[:2].lower() in ("0x", "0o", "0b")
-            return int(text, 0) if prefixed else form.cls(text)
+            return to_int(text) if form.cls is int else float(text)
         except ValueError:
             raise ValueError(f"expected {form.cls.__name__}, got {brief(text)}") from None
     if form.cls is dict:

@@ -21,12 +21,12 @@ def canonical(value: object) -> str:
 
     The order of a dict counts, as a program can depend on it. The order of a set does not.
     """
-    return _number(value) if type(value) is int else _write(value, _canonical_leaf)
+    return _repr(value) if type(value) is int else _write(value, _canonical_leaf)
 
 
 def brief(value: object) -> str:
     """A stored value for a message."""
-    text = _write(value, lambda leaf: _number(leaf) if type(leaf) is int else repr(leaf))
+    text = _write(value, _repr)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
@@ -96,9 +96,9 @@ def _if_plain(value: object, depth: int = 0) -> str:
         return "..."
 
 
-def _number(value: int) -> str:
+def _repr(value: object) -> str:
     # Python refuses to write a very long integer in decimal.
-    return repr(value) if value.bit_length() <= 1024 else hex(value)
+    return hex(value) if type(value) is int and value.bit_length() > 1024 else repr(value)
 
 
 def _canonical_leaf(value: Any, depth: int = 0) -> str:
@@ -108,9 +108,7 @@ def _canonical_leaf(value: Any, depth: int = 0) -> str:
         return f"Path({value.as_posix()!a})"
     if isinstance(value, str):
         return ascii(value)  # What `repr` escapes depends on the version of Unicode.
-    if callable(value):
-        return _function(value, depth)
-    return _number(value) if type(value) is int else repr(value)
+    return _function(value, depth) if callable(value) else _repr(value)
 
 
 def _write(value: Any, leaf: Callable[[Any], str]) -> str:
