@@ -5,7 +5,7 @@ import pytest
 
 from tests.diskcache.fetch.web import Web
 from underlay_diskcache import Cache, set_default_cache
-from underlay_diskcache._fetch import transfer
+from underlay_diskcache._fetch import download
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def downloads(tmp_path, monkeypatch):
 def pauses(monkeypatch):
     """The pauses between attempts, which are recorded and not waited out."""
     slept = []
-    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=slept.append))
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=slept.append))
     return slept
 
 

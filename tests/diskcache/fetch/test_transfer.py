@@ -11,7 +11,7 @@ import pytest
 
 from tests.diskcache.fetch.web import BODY, answer, etag, hang_up, send
 from underlay_diskcache import FetchError, fetch
-from underlay_diskcache._fetch import transfer
+from underlay_diskcache._fetch import download
 
 OTHER = BODY[::-1]
 LONG_AGO = "Mon, 01 Jan 2024 00:00:00 GMT"
@@ -93,7 +93,7 @@ def test_retry_after_is_obeyed_up_to_a_minute(web, pauses):
 
 
 def test_a_silent_server_times_out_and_is_resumed(web, monkeypatch):
-    monkeypatch.setattr(transfer, "TIMEOUT", 0.5)
+    monkeypatch.setattr(download, "TIMEOUT", 0.5)
     web.steps = [send(cut=1000, hold=(wake := threading.Event())), send()]
     try:
         assert fetch(web.url).read_bytes() == BODY

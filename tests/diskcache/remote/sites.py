@@ -6,7 +6,21 @@ import shutil
 import threading
 from unittest import mock
 
+from underlay_diskcache._entry.format import Entry
 from underlay_diskcache._tiers.claim import Claim
+from underlay_diskcache._tiers.shared.tier import SharedTier
+
+
+def open_remote(url, readonly=False):
+    """A shared tier with no cache in front of it. It counts its own `errors`."""
+    remote = SharedTier(url, readonly)
+    remote.errors = 0
+    remote.on_error = lambda: setattr(remote, "errors", remote.errors + 1)
+    return remote
+
+
+def as_entries(contents):
+    return [Entry(bytes.fromhex(name), "", 0, len(data), [data]) for name, data in contents.items()]
 
 
 def leased(remote, name):

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.diskcache.remote.sites import open_remote
 from tests.support import run_code
-from underlay_diskcache._tiers.shared.redaction import describe, redact
-from underlay_diskcache._tiers.shared.tier import open_remote
+from underlay_diskcache._tiers.shared.address import describe, redact
 
 
 def test_a_folder_is_named_by_path_or_url(tmp_path, monkeypatch):
@@ -67,10 +67,10 @@ def test_opening_imports_no_client_and_a_folder_needs_none(tmp_path):
     pytest.importorskip("s3fs")
     run_code(f"""
         import sys
-        from underlay_diskcache._tiers.shared.tier import open_remote
+        from underlay_diskcache._tiers.shared.tier import SharedTier
 
-        open_remote("redis://127.0.0.1"), open_remote("s3://bucket")
-        assert open_remote({tmp_path.as_uri()!r}).upload("a" * 32, [b"x"], 1)
+        SharedTier("redis://127.0.0.1"), SharedTier("s3://bucket")
+        assert SharedTier({tmp_path.as_uri()!r}).upload("a" * 32, [b"x"], 1)
         assert not {{"redis", "s3fs", "fsspec", "botocore"}} & set(sys.modules)
     """)
 

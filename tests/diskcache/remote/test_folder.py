@@ -8,10 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.diskcache.remote.sites import leased
+from tests.diskcache.remote.sites import leased, open_remote
 from tests.diskcache.remote.test_tier import NAME, downloaded, name_of
 from underlay_diskcache._tiers.shared import folder
-from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -90,7 +89,7 @@ def test_what_is_not_a_file_is_neither_entry_nor_lease(folder_site, remote, make
     make(folder_site.path(f"{NAME}.lease0"))
     with leased(remote, NAME):
         assert downloaded(remote) is None
-    assert remote.prune(size=0) == (0, 0)
+    assert remote.prune(size=0) == 0
 
 
 def test_pruning_goes_by_age_and_collects_what_killed_writers_left(folder_site, remote):
@@ -100,7 +99,7 @@ def test_pruning_goes_by_age_and_collects_what_killed_writers_left(folder_site, 
         folder_site.put(name, b"12345")
     for name in old:
         os.utime(folder_site.path(name), (0, time.time() - 3 * 86400))
-    assert remote.prune(older_than=2 * 86400) == (1, 5)
+    assert remote.prune(older_than=2 * 86400) == 1
     assert folder_site.names() == sorted(recent)
 
 

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.diskcache.remote.sites import RedisSite, leased
+from tests.diskcache.remote.sites import RedisSite, leased, open_remote
 from tests.servers import wait_until
 from underlay_diskcache._tiers.shared.lease import Lease
-from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -27,7 +26,7 @@ def held(site):
 
 def abandon(site):
     """Leave a lease that nobody renews, as a killed node does."""
-    backend = open_remote(site.url).link.backend()
+    backend = open_remote(site.url).backend()
     assert backend.claim(f"{NAME}.lease0", b"0.5 killed", 0.5)
 
 
@@ -43,7 +42,7 @@ def poll_together(leases):
 
 
 def test_one_of_many_claims_succeeds(site):
-    link = open_remote(site.url).link
+    link = open_remote(site.url)
     leases = [Lease(link, NAME) for _ in range(3)]
     assert sum(poll_together(leases)) == 1
     for lease in leases:
@@ -53,7 +52,7 @@ def test_one_of_many_claims_succeeds(site):
 
 def test_one_of_many_waiters_takes_over_an_expired_lease(site):
     abandon(site)
-    link = open_remote(site.url).link
+    link = open_remote(site.url)
     leases = [Lease(link, NAME) for _ in range(3)]
     wait_until(lambda: any(poll_together(leases)), "the lease to expire")
     assert sum(poll_together(leases)) == 1
@@ -87,7 +86,7 @@ def test_a_lease_is_renewed_while_its_holder_works(site, monkeypatch):
             return time.time() + site.client.pttl(site.prefix + name) / 1000
         return time.time() - backend.holder(name).age
 
-    backend = open_remote(site.url).link.backend()
+    backend = open_remote(site.url).backend()
     name = f"{NAME}.lease0"
     monkeypatch.setattr("underlay_diskcache._tiers.shared.lease._RENEWALS", 1000)
     with held(site):

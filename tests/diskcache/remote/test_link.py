@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.diskcache.remote.sites import open_remote
 from tests.servers import wait_until
 from underlay_diskcache._tiers.shared import link as link_module
-from underlay_diskcache._tiers.shared.deadline import relay
-from underlay_diskcache._tiers.shared.tier import open_remote
+from underlay_diskcache._tiers.shared.link import relay
 
 pytestmark = pytest.mark.filterwarnings("ignore:the remote cache")
 
@@ -26,7 +26,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def link(folder_site):
-    return open_remote(folder_site.url).link
+    return open_remote(folder_site.url)
 
 
 def works(backend):

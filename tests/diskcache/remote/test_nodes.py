@@ -7,7 +7,6 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
@@ -151,18 +150,15 @@ def test_a_download_is_kept_so_that_the_next_hit_is_local(site, node):
 
 
 def test_ranks_on_one_node_download_a_large_entry_once(folder_site, tmp_path, monkeypatch):
-    def download(name, file, real=SharedTier.download):
-        def write(chunk):
+    def download(name):
+        for chunk in SharedTier.download(cache._store.remote, name):
             try:
-                file.write(chunk)
+                yield chunk
             finally:
                 if threading.get_ident() not in begun:  # all four have a download under way
                     begun.add(threading.get_ident())
                     barrier.wait()
-
-        if whole := real(cache._store.remote, name, SimpleNamespace(write=write)):
-            finished.append(name)
-        return whole
+        finished.append(name)
 
     array, barrier, begun, finished = np.arange(1_000_000), threading.Barrier(4), set(), []
     Cache(tmp_path / "writer", remote=folder_site.url).set("array", array)
@@ -189,7 +185,7 @@ def test_items_are_shared_one_by_one(node):
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 def test_an_outage_costs_one_timeout_and_one_warning_and_ends(site, node, outage):
     cache = node()
-    squared, link = cache.memoize(square), cache._store.remote.link
+    squared, link = cache.memoize(square), cache._store.remote
     squared(0)
     link.timeout = 0.5
     with getattr(site, outage)(), warnings.catch_warnings(record=True) as caught:
@@ -291,7 +287,7 @@ def test_forked_data_loader_workers_share_the_remote_with_their_parent(site, nod
             return 8
 
         def __getitem__(self, index):
-            return self.sample(index), self.cache._store.remote.errors
+            return self.sample(index), self.cache.stats().remote_errors
 
     for expected_hits in (0, 8):
         cache = node()

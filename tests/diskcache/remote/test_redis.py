@@ -1,9 +1,9 @@
 import pytest
 
-from tests.diskcache.remote.sites import leased
+from tests.diskcache.remote.sites import leased, open_remote
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
 from tests.servers import PASSWORD
-from underlay_diskcache._tiers.shared.tier import open_remote
+from underlay_diskcache._tiers.shared.backend import Absent
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -48,19 +48,18 @@ def test_an_upload_evicted_midway_is_not_published(redis_site, remote):
 
 
 def test_an_entry_evicted_while_being_read_is_a_miss(redis_site, remote):
-    class Evicting:
-        def write(self, chunk):
-            redis_site.client.flushall()
-
     remote.upload(NAME, [bytes(20 * MIB)], 20 * MIB)
-    assert not remote.download(NAME, Evicting())
+    with pytest.raises(Absent):
+        for _ in remote.download(NAME):
+            redis_site.client.flushall()
+    assert remote.errors == 0
 
 
 def test_a_wrong_password_is_reported_and_not_shown(redis_site):
     remote = open_remote(redis_site.url.replace(PASSWORD, "hunter2"))
     with pytest.warns(RuntimeWarning, match="Authentication") as caught:
         assert downloaded(remote) is None
-    assert "hunter2" not in f"{caught[0].message} {remote!r} {remote.link.address!r}"
+    assert "hunter2" not in f"{caught[0].message} {remote!r} {remote.display}"
 
 
 def test_keys_of_another_type_are_misses_and_get_replaced(redis_site, remote):

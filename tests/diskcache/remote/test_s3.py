@@ -7,10 +7,9 @@ from email.utils import format_datetime
 
 import pytest
 
-from tests.diskcache.remote.sites import leased
+from tests.diskcache.remote.sites import as_entries, leased, open_remote
 from tests.diskcache.remote.test_tier import MIB, NAME, downloaded, name_of
 from underlay_diskcache._tiers.shared.backend import Absent
-from underlay_diskcache._tiers.shared.tier import open_remote
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -23,7 +22,7 @@ def remote(s3_site):
 @pytest.fixture
 def requests(remote, monkeypatch):
     """The names of the S3 operations that the remote asks for."""
-    backend, made = remote.link.backend(), []
+    backend, made = remote.backend(), []
     real = backend._ask
 
     def call(method, **arguments):
@@ -50,7 +49,7 @@ def test_wrong_keys_are_reported_and_not_shown(s3_site, monkeypatch):
 
 def test_an_entry_replaced_while_being_read_is_a_miss(s3_site, remote):
     remote.upload(NAME, [bytes(11 * MIB)], 11 * MIB)
-    chunks = remote.link.backend().read(NAME, 20 * MIB)
+    chunks = remote.backend().read(NAME, 20 * MIB)
     next(chunks)
     s3_site.put(NAME, b"\1" * 11 * MIB)
     with pytest.raises(Absent):
@@ -66,10 +65,10 @@ def test_many_misses_cost_one_listing(s3_site, remote, requests):
 def test_listings_go_past_the_first_page(remote, monkeypatch):
     monkeypatch.setattr("underlay_diskcache._tiers.shared.s3._PAGE", 3)
     entries = {name_of(number): b"x" for number in range(10)}
-    remote.upload_many(entries.items())
+    remote.put(as_entries(entries))
     for count in (100, 400):  # too few to finish the listing, and enough
         assert dict(remote.download_many(map(name_of, range(count)))) == entries
-    assert remote.prune(size=0) == (10, 10)
+    assert remote.prune(size=0) == 10
 
 
 def test_the_requests_are_those_that_the_manual_counts(remote, requests):
@@ -103,7 +102,7 @@ def test_a_server_with_no_conditional_put_has_no_leases(remote, monkeypatch):
     from botocore.exceptions import ClientError
     from s3fs.errors import translate_boto_error
 
-    backend = remote.link.backend()
+    backend = remote.backend()
     real = backend._ask
 
     async def call(method, **arguments):
@@ -130,7 +129,7 @@ def test_pruning_aborts_old_unfinished_uploads_only(remote, monkeypatch):
         headers = {"date": format_datetime(now)}
         return {"Uploads": uploads, "ResponseMetadata": {"HTTPHeaders": headers}}
 
-    monkeypatch.setattr(remote.link.backend(), "_ask", call)
+    monkeypatch.setattr(remote.backend(), "_ask", call)
     remote.prune()
     assert aborted == [25]
 

@@ -1,6 +1,5 @@
 """What holds for the bytes in every backend."""
 
-import io
 import pickle
 import random
 import time
@@ -10,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import xxhash
 
-from tests.diskcache.remote.sites import leased
-from underlay_diskcache._tiers.shared.tier import open_remote
+from tests.diskcache.remote.sites import as_entries, leased, open_remote
+from underlay_diskcache import Cache, StoreError
+from underlay_diskcache._tiers.shared.backend import Absent
 
 pytestmark = pytest.mark.filterwarnings("error:the remote cache")
 
@@ -24,8 +24,10 @@ def name_of(number):
 
 
 def downloaded(remote, name=NAME, **options):
-    file = io.BytesIO()
-    return file.getvalue() if remote.download(name, file, **options) else None
+    try:
+        return b"".join(remote.download(name, **options))
+    except Absent:
+        return None
 
 
 @pytest.fixture(params=["folder", "redis", "s3", "fsspec"])
@@ -44,13 +46,6 @@ def test_entries_of_any_size_come_back_whole(remote):
         assert downloaded(remote) == data, size
 
 
-def test_a_file_is_uploaded_from_its_position(remote):
-    file = io.BytesIO(b"skipped\nline one\nline two")
-    file.readline()
-    assert remote.upload(NAME, file, 17)
-    assert downloaded(remote) == b"line one\nline two"
-
-
 def test_the_stored_bytes_are_the_entry_and_nothing_else(site):
     data = random.Random(0).randbytes(6 * MIB)
     open_remote(site.url).upload(NAME, [data], len(data))
@@ -62,7 +57,7 @@ def test_a_missing_entry_is_no_error(remote):
     assert downloaded(remote) is None
     assert not remote.exists(NAME)
     assert remote.delete(NAME)
-    assert remote.prune(size=0) == (0, 0)
+    assert remote.prune(size=0) == 0
     assert remote.errors == 0
 
 
@@ -81,43 +76,38 @@ def test_an_entry_over_the_limit_is_not_downloaded(remote):
 
 def test_bulk_reads_give_what_is_there_and_flag_what_is_large(remote):
     entries = {name_of(number): b"x" * number for number in range(1, 140)}
-    assert remote.upload_many(entries.items())
+    assert remote.put(as_entries(entries))
     expected = {name: data if len(data) <= 100 else None for name, data in entries.items()}
     assert dict(remote.download_many(map(name_of, range(400)), limit=100)) == expected
     assert dict(remote.download_many(map(name_of, (0, 1)))) == {name_of(1): b"x"}
 
 
 def test_transfers_use_bounded_memory(remote):
-    class Counter:
-        total = 0
-
-        def write(self, chunk):
-            self.total += len(chunk)
-
-    block, sink = bytes(MIB), Counter()
+    block = bytes(MIB)
     remote.exists(NAME)  # loads the client library
     tracemalloc.start()
     try:
         assert remote.upload(NAME, [block] * 128, 128 * MIB)
-        assert remote.download(NAME, sink)
+        total = sum(map(len, remote.download(NAME)))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     remote.delete(NAME)
-    assert sink.total == 128 * MIB
+    assert total == 128 * MIB
     assert peak < 80 * MIB
 
 
-def test_a_full_local_disk_is_not_blamed_on_the_remote(remote):
-    class Full:
-        def write(self, chunk):
-            raise OSError("no space left")
+def test_a_full_local_disk_is_not_blamed_on_the_remote(remote, tmp_path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError("no space left")
 
-    remote.upload(NAME, [b"x"], 1)
-    with pytest.raises(OSError, match="no space left"):
-        remote.download(NAME, Full())
-    assert remote.errors == 0
-    assert downloaded(remote) == b"x"
+    Cache(tmp_path / "writer", remote=remote.url)["key"] = bytes(100_000)
+    cache = Cache(tmp_path / "reader", remote=remote.url)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", no_space)
+        assert cache.get("key") is None
+    assert cache.stats().remote_errors == 0
+    assert cache["key"] == bytes(100_000)
 
 
 def test_a_broken_upload_leaves_the_old_entry_and_no_litter(site):
@@ -146,11 +136,11 @@ def test_a_read_only_remote_reads_and_leaves_no_trace(site):
     site.put(NAME, b"theirs")
     remote = open_remote(site.url, readonly=True)
     assert not remote.upload(name_of(1), [b"x"], 1)
-    assert not remote.upload_many([(name_of(2), b"x")])
+    assert not remote.put(as_entries({name_of(2): b"x"}))
     assert not remote.delete(NAME)
     with leased(remote, name_of(3)):
         assert site.names() == [NAME]
-    with pytest.raises(PermissionError, match="read-only"):
+    with pytest.raises(StoreError, match="read-only"):
         remote.prune(size=0)
     assert downloaded(remote) == b"theirs"
 
@@ -159,10 +149,10 @@ def test_pruning_removes_the_oldest_first(remote):
     remote.upload(name_of("old"), [bytes(100)], 100)
     time.sleep(2.1)  # S3 tells the time in whole seconds
     remote.upload(name_of("new"), [bytes(200)], 200)
-    assert remote.prune(size=300, older_than=3600) == (0, 0)
-    assert remote.prune(size=299) == (1, 100)
+    assert remote.prune(size=300, older_than=3600) == 0
+    assert remote.prune(size=299) == 1
     assert remote.exists(name_of("new"))
-    assert remote.prune(older_than=0) == (1, 200)
+    assert remote.prune(older_than=0) == 1
 
 
 def test_pruning_spares_live_leases_and_what_is_not_ours(site):
@@ -170,13 +160,14 @@ def test_pruning_spares_live_leases_and_what_is_not_ours(site):
     site.put(NAME, b"entry")
     remote = open_remote(site.url)
     with leased(remote, NAME):
-        assert remote.prune(size=0, older_than=0) == (1, 5)
+        assert remote.prune(size=0, older_than=0) == 1
         assert site.names() == ["ab-notes.txt", f"{NAME}.lease0"]
 
 
-def test_a_used_remote_pickles_and_reopens_after_close(site):
-    remote = open_remote(site.url)
-    remote.upload(NAME, [b"x"], 1)
-    assert downloaded(pickle.loads(pickle.dumps(remote))) == b"x"
-    remote.close()
-    assert downloaded(remote) == b"x"
+def test_a_used_remote_pickles_and_reopens_after_close(site, tmp_path):
+    cache = Cache(tmp_path / "local", remote=site.url)
+    cache["key"] = "x"
+    for reader in (pickle.loads(pickle.dumps(cache)), cache):
+        cache.clear()
+        cache.close()
+        assert reader["key"] == "x"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from underlay_diskcache._entry import maps
+from underlay_diskcache._entry import reading
 
 from .support import LARGE, as_stranger, entry_files, round_trip
 
@@ -158,7 +158,7 @@ def test_a_hit_outlives_its_entry_and_its_cache(cache):
 
 
 def test_hits_hold_no_descriptors_and_a_bounded_number_of_maps(cache, monkeypatch):
-    monkeypatch.setattr(maps, "MAX_MAPS", len(maps._live) + 20)
+    monkeypatch.setattr(reading, "MAX_MAPS", len(reading._live) + 20)
     cache["large"], cache["medium"] = np.ones(LARGE, "u1"), np.ones(100_000, "u1")
     descriptors = len(os.listdir("/proc/self/fd"))
     hits = [cache[key] for key in ["medium", "large"] * 30]

@@ -63,7 +63,10 @@ class Entry:
     expires: float  # 0 for never
     size: int
     chunks: Sequence[Chunk]
-    summary: tuple[bytes, str] | None = None  # Its call's key and arguments, for the index alone.
+    # The rest is for the local index alone.
+    summary: tuple[bytes, str] | None = None  # its call's key and arguments
+    manifest: bytes | None = None  # what went into that key
+    line: Any = None  # its line in the catalog, if it is a pack
 
 
 class Header(NamedTuple):
@@ -87,13 +90,13 @@ class Header(NamedTuple):
         return cls._make(_unpack_header(start))
 
     @property
-    def payload_size(self) -> int:
-        return self.data_size if self.data_size >= PAYLOAD_SIZE else 0
-
-    @property
     def size(self) -> int:
         head = HEADER_SIZE + self.function_size + self.table_size + self.body_size
         return head + _gap(head, self.data_size) + self.data_size
+
+    @property
+    def sealed_size(self) -> int:
+        return self.size - (self.data_size if self.data_size >= PAYLOAD_SIZE else 0)
 
     def function(self, start: bytes) -> str:
         return start[HEADER_SIZE : HEADER_SIZE + self.function_size].decode(errors="replace")
@@ -124,7 +127,7 @@ def pack(
     seconds: float,
     expires: float,
     signer: Signer,
-    magic: bytes = MAGIC,
+    magic: bytes = RECORDED_MAGIC,
 ) -> Entry:
     """The entry for `value`. Raises `StoreError` if there can be none."""
     name = function.encode()
@@ -194,14 +197,6 @@ def snapshot(value: Any) -> tuple[Any, int]:
     return copy, len(body) + position
 
 
-def check(sealed: bytes, digest: bytes) -> Header:
-    """The header, once the sealed part has proved to be what was written for this key."""
-    header = Header.read(sealed)
-    if header.checksum != xxh3_64_digest(memoryview(sealed)[16:]) or header.digest != digest:
-        raise DamagedEntry("wrong checksum or key")
-    return header
-
-
 def check_payload(sealed: bytes, hasher: Any) -> None:
     if hasher.digest()[:_HASH_SIZE] != sealed[-_HASH_SIZE:]:
         raise DamagedEntry("wrong hash of the payload")
@@ -218,7 +213,7 @@ def unpack(
 ) -> Loaded:
     """Check the sealed part and, if `build`, make the value.
 
-    Every hit comes through here, so it repeats `check` without making a `Header`.
+    Every hit comes through here, so it makes no `Header`.
     """
     try:
         (magic, checksum, signature, key, expires, seconds, data_size, body_size, table_size,

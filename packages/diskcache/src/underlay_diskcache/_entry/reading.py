@@ -1,88 +1,113 @@
-"""Reading an entry from a file, or as it arrives."""
+"""Reading an entry from a file, with its payload as a copy-on-write map."""
 
+import ctypes
 import mmap
 import os
+import sys
+import weakref
+from functools import cache
 from typing import Any, BinaryIO
 
+from xxhash import xxh3_64_digest
+
 from .._runtime.errors import DamagedEntry
-from .format import ARRAY, HEADER_SIZE, Chunk, Header, check, check_payload, payload_hasher
-from .maps import map_privately
+from .format import ARRAY, HEADER_SIZE, PAYLOAD_SIZE, Header, check_payload, payload_hasher
+from .layout import aligned_buffer
 
-_BLOCK = 1 << 20
+# Linux allows a process 65,530 maps, and `malloc` and threads need some of them too.
+MAX_MAPS = 48_000
+# Without this, a private map larger than memory is refused though it will only be read.
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+
+_live: set[int] = set()
 
 
-def read_sealed(file: BinaryIO) -> tuple[Header, bytes]:
-    """The header and the sealed part, unchecked.
+def read_entry(file: BinaryIO, verify: bool, borrow: bool = False) -> tuple[Any, memoryview | None]:
+    """The two parts that `unpack` takes: the sealed one, and any payload.
 
-    This part is copied, never mapped: whoever can write to the file could change a map between
-    the check of its signature and its use.
+    The sealed part is copied, as whoever can write to the file could change a map between the check
+    of its signature and its use. One array has no signature, so it is mapped whatever its size if
+    the caller will only `borrow` it: that map holds a descriptor, and is not for keeping.
     """
-    file.seek(0)
-    header = Header.read(file.read(HEADER_SIZE))
-    if header.size != os.fstat(file.fileno()).st_size:
-        raise DamagedEntry("wrong length")
-    file.seek(0)
-    return header, file.read(header.size - header.payload_size)
-
-
-def read_entry(file: BinaryIO, verify: bool) -> tuple[bytes, memoryview | None]:
-    """The two parts that `unpack` takes."""
-    header, sealed = read_sealed(file)
-    if not header.payload_size:
+    header = _read_header(file)
+    if borrow and header.kind == ARRAY and 0 < header.data_size < PAYLOAD_SIZE:
+        whole = mmap.mmap(file.fileno(), header.size, access=mmap.ACCESS_COPY)
+        return whole, memoryview(whole)[-header.data_size :]
+    sealed = file.read(header.sealed_size)
+    if header.data_size < PAYLOAD_SIZE:
         return sealed, None
     if verify:
         _check_rest(file, header, sealed)
-    return sealed, map_privately(file, len(sealed), header.payload_size)
-
-
-def map_array(file: BinaryIO) -> tuple[Any, memoryview] | None:
-    """Those two parts with no copy, if the entry is one array and all sealed.
-
-    Such an entry has no signature to outwit. The map holds a descriptor, so it is not for keeping.
-    """
-    header = Header.read(file.read(HEADER_SIZE))
-    if header.kind != ARRAY or header.payload_size or not header.data_size:
-        return None
-    try:
-        whole = mmap.mmap(file.fileno(), header.size, access=mmap.ACCESS_COPY)
-    except ValueError:
-        raise DamagedEntry("wrong length") from None
-    return whole, memoryview(whole)[-header.data_size :]
+    return sealed, _map_privately(file, len(sealed), header.data_size)
 
 
 def check_file(file: BinaryIO, digest: bytes) -> None:
     """Check every byte."""
-    _, sealed = read_sealed(file)
-    header = check(sealed, digest)
-    if header.payload_size:
+    header = _read_header(file)
+    sealed = file.read(header.sealed_size)
+    if header.checksum != xxh3_64_digest(memoryview(sealed)[16:]) or header.digest != digest:
+        raise DamagedEntry("wrong checksum or key")
+    if header.data_size >= PAYLOAD_SIZE:
         _check_rest(file, header, sealed)
+
+
+def _read_header(file: BinaryIO) -> Header:
+    """Check that the file is as long as its header says, and go back to its start."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    header = Header.read(file.read(HEADER_SIZE))
+    if header.size != size:
+        raise DamagedEntry("wrong length")
+    file.seek(0)
+    return header
 
 
 def _check_rest(file: BinaryIO, header: Header, sealed: bytes) -> None:
     hasher = payload_hasher(header.kind)
-    while block := file.read(_BLOCK):
+    while block := file.read(1 << 20):
         hasher.update(block)
     check_payload(sealed, hasher)
 
 
-class PayloadWatcher:
-    """Hashes the payload of an entry as it streams past, so that a download is read only once."""
+def _map_privately(file: BinaryIO, offset: int, size: int) -> memoryview:
+    """A file's last `size` bytes, writable without harm to it, and valid after its removal."""
+    if len(_live) < MAX_MAPS and (whole := _map(file, offset + size)) is not None:
+        return whole[offset:]
+    buffer = aligned_buffer(size)
+    file.seek(offset)
+    if file.readinto(buffer) != size:  # type: ignore[attr-defined]
+        raise DamagedEntry("wrong length")
+    return buffer
 
-    def __init__(self) -> None:
-        self.header: Header | None = None
-        self.hasher: Any = None
-        self._start = b""
-        self._position = 0
 
-    def feed(self, chunk: Chunk) -> None:
-        if self.header is None:
-            self._start += chunk[: HEADER_SIZE - len(self._start)]
-            if len(self._start) == HEADER_SIZE:
-                self.header = Header.read(self._start)
-                self.hasher = payload_hasher(self.header.kind)
-        if self.header is not None:
-            if self._position + len(chunk) > self.header.size:
-                raise DamagedEntry("longer than its header says")
-            sealed_left = self.header.size - self.header.payload_size - self._position
-            self.hasher.update(memoryview(chunk)[max(0, sealed_left) :])
-        self._position += len(chunk)
+if sys.platform == "win32":
+
+    def _map(file: BinaryIO, size: int) -> memoryview | None:
+        return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY))
+
+else:
+
+    def _map(file: BinaryIO, size: int) -> memoryview | None:
+        # Through libc, because before Python 3.13 an `mmap.mmap` keeps a descriptor open.
+        protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_NORESERVE
+        address = _libc().mmap(None, size, protection, flags, file.fileno(), 0)
+        if address == ctypes.c_void_p(-1).value:
+            return None
+        _live.add(address)
+        memory = (ctypes.c_char * size).from_address(address)
+        # Not at exit: other exit handlers may still use the value.
+        weakref.finalize(memory, _unmap, address, size).atexit = False
+        return memoryview(memory).cast("B")
+
+    def _unmap(address: int, size: int) -> None:
+        _live.discard(address)
+        _libc().munmap(address, size)
+
+    @cache
+    def _libc() -> Any:
+        libc = ctypes.CDLL(None)
+        pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+        libc.mmap.argtypes = [pointer, size, number, number, number, ctypes.c_long]
+        libc.mmap.restype = pointer
+        libc.munmap.argtypes = [pointer, size]
+        return libc

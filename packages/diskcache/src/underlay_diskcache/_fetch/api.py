@@ -73,11 +73,11 @@ def fetch(
                 f"cannot download to {destination.path}, as the default cache is read-only; "
                 "pass a path as `name`"
             )
-        from .download import claim, download  # requests and tqdm load only when there is work
+        from .download import Download, claim  # requests and tqdm load only when there is work
 
         with claim(destination):
             if not allow_caching or destination.objection():
-                download(request, destination)
+                Download(destination).run()
     return destination.path
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from .._tiers.shared.redaction import redact
+from .._tiers.shared.address import redact
 
 # Headers that choose among the forms of one resource, so that they are part of what is asked for.
 NEGOTIATING = ("accept", "accept-encoding", "accept-language")

@@ -9,6 +9,7 @@ import requests
 from .._version import __version__
 from .request import NEGOTIATING, Request
 
+MOST_REDIRECTS = 20
 # Any header may be a credential (X-Api-Key, Private-Token), so only these go to another host.
 _HARMLESS = (*NEGOTIATING, "user-agent")
 
@@ -16,7 +17,7 @@ _HARMLESS = (*NEGOTIATING, "user-agent")
 class Session(requests.Session):
     def __init__(self, request: Request) -> None:
         super().__init__()
-        self.max_redirects = 20
+        self.max_redirects = MOST_REDIRECTS
         self.mount("https://", _SystemAuthorities())
         self.headers.update(
             {"user-agent": f"underlay/{__version__}", "accept-encoding": "identity"}

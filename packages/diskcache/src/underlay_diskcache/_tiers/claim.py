@@ -4,9 +4,10 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-from .local.locks import Lock, pauses
+from .local.locks import Lock
 
 if TYPE_CHECKING:
+    from .shared.lease import Lease
     from .shared.tier import SharedTier
 
 
@@ -18,23 +19,19 @@ class Claim:
     """
 
     def __init__(self, lock_path: str | None, digest: bytes, tiers: Sequence["SharedTier"]) -> None:
-        self._lock = Lock(lock_path, int.from_bytes(digest[:8]) >> 2 | 1) if lock_path else None
-        self._locked = False
-        self._leases = [tier.lease(digest.hex()) for tier in tiers]
-        self._leased = 0
-        self._pauses = pauses()
+        self._locks = [Lock(lock_path, int.from_bytes(digest[:8]) >> 2 | 1)] if lock_path else []
+        self._turns: list[Lock | Lease] = [*self._locks, *(t.lease(digest.hex()) for t in tiers)]
 
     def poll(self) -> bool:
         """Take what is free, and return whether all is now held."""
-        self._locked = self._locked or self._lock is None or self._lock.try_acquire()
-        while self._locked and self._leased < len(self._leases):
-            if not self._leases[self._leased].poll():
+        for turn in self._turns:
+            if not turn.poll():
+                self._awaited = turn
                 return False
-            self._leased += 1
-        return self._locked
+        return True
 
     def pause(self) -> float:
-        return self._leases[self._leased].pause() if self._locked else next(self._pauses)
+        return self._awaited.pause()
 
     def release(self) -> None:
         """Give up whatever is held. It may be called again, as after an interruption."""
@@ -45,19 +42,14 @@ class Claim:
             raise
 
     def _release(self) -> None:
-        if self._locked:
-            for lease in reversed(self._leases):
-                lease.release()
-        self._locked, self._leased = False, 0
-        if self._lock:
-            self._lock.release()
+        for turn in reversed(self._turns):
+            turn.release()
 
     def __enter__(self) -> Self:
-        if self._locked or (self._lock and self._lock.is_held_by_this_thread()):
-            return self
         try:
-            while not self.poll():
-                time.sleep(self.pause())
+            if not any(lock.is_held_by_this_thread() for lock in self._locks):
+                while not self.poll():
+                    time.sleep(self.pause())
         except BaseException:
             self.release()
             raise

@@ -1,21 +1,27 @@
-"""Where a cache can live: SQLite's log is safe only on a file system of this machine alone."""
+"""File systems: which can hold an index, and how to use a folder that others write to."""
 
+import errno
 import os
 import re
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
 VARIABLE = "UNDERLAY_CACHE_LOCAL_DIR"
 MOUNT_TABLE = "/proc/self/mounts"
 
-# Those that one kernel alone serves, so that every process sees the same locks and mapped pages.
-# Any other may be shared with another machine: NFS, FUSE, a virtual machine's host folder.
+NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
+_READ = os.O_RDONLY | NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+# SQLite's log is safe only on those that one kernel alone serves. Any other may be shared with
+# another machine: NFS, FUSE, a virtual machine's host folder.
 _LOCAL = """
     ext2 ext3 ext4 xfs btrfs zfs f2fs bcachefs jfs reiserfs nilfs2 ubifs ufs ecryptfs apfs hfs
     hfsplus ntfs ntfs3 fuseblk vfat exfat msdos lxfs wslfs tmpfs ramfs rootfs overlay aufs
@@ -31,6 +37,33 @@ def make_folder(path: str) -> None:
     if is_new:
         with suppress(OSError):
             Path(cache, ".gitignore").write_text("*\n")
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Open a file to read. A planted link is not followed, nor a planted pipe waited on."""
+    descriptor = os.open(path, _READ)
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise OSError(errno.ENXIO, "not a regular file", path)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return open(descriptor, "rb")
+
+
+def replace_patiently(old: str | Path, new: str | Path) -> None:
+    """`os.replace`, through the passing failures of a network mount."""
+    for pause in (0.01, 0.05, 0.2, 0.5):
+        try:
+            return os.replace(old, new)
+        except OSError as error:
+            # Windows denies access while a reader has the target open.
+            if error.errno not in (errno.EBUSY, errno.ESTALE, errno.EACCES):
+                raise
+            if not os.path.lexists(old) and os.path.isfile(new):  # done, though reported as failed
+                return None
+        time.sleep(pause)
+    return os.replace(old, new)
 
 
 def network_filesystem(path: str | os.PathLike[str]) -> str | None:

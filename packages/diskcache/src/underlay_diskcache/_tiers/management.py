@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from .._entry._builders import Replay
-from .._runtime.errors import StoreError
 from .._runtime.scope import Scope, current_scope
 from .local import inventory
 from .statistics import CacheEntry, CacheStats, EntryList, FunctionStats, split_name
@@ -20,23 +20,22 @@ def function_stats(store: Store, name: str) -> FunctionStats:
     """The counts of the memoized function whose entries are kept under `name`."""
     is_own, (function, script) = _owned_by(name), split_name(stored_name(name))
     own = [each for each in inventory.functions(store.local) if is_own(each.function, each.script)]
-    fields = ("entries", "size", "hits", "misses", "seconds_saved")
-    totals = {field: sum(getattr(each, field) for each in own) for field in fields}
-    return FunctionStats(function, script=script, **totals)
+    return FunctionStats(function, script=script, **_totals(own))
+
+
+def _totals(functions: list[FunctionStats]) -> dict[str, Any]:
+    zeros = {"entries": 0, "size": 0, "hits": 0, "misses": 0, "seconds_saved": 0.0}
+    return {name: sum(map(attrgetter(name), functions), zero) for name, zero in zeros.items()}
 
 
 def cache_stats(store: Store) -> CacheStats:
-    store.flush()
+    store.local.usage.flush()
     functions, counters = inventory.functions(store.local), inventory.counters(store.local)
     own = Path(store.local.index.root).parent if store.filesystem else store.directory
     return CacheStats(
+        **_totals(functions),
         directory=store.directory,
-        entries=sum(function.entries for function in functions),
-        size=sum(function.size for function in functions),
         size_limit=store.local.size_limit,
-        hits=sum(function.hits for function in functions),
-        misses=sum(function.misses for function in functions),
-        seconds_saved=sum((function.seconds_saved for function in functions), 0.0),
         remote=store.remote.display if store.remote else None,
         remote_hits=counters["remote_hits"],
         remote_errors=counters["remote_errors"],
@@ -83,10 +82,7 @@ def prune_remote(store: Store, size: int | None, older_than: float | None) -> in
     store.require_writable()
     if not store.shared:
         raise ValueError("there is no remote to prune: set UNDERLAY_CACHE_REMOTE or remote=")
-    tier = store.shared[-1]
-    if tier.readonly:
-        raise StoreError(f"cannot prune {tier.display}: it was opened read-only")
-    return tier.prune(size, older_than)[0]
+    return store.shared[-1].prune(size, older_than)
 
 
 def _meant_by(typed: str) -> _Filter:

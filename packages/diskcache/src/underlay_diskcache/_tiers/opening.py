@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from .._runtime.folders import claim
-from .filesystems import network_filesystem, node_directory
+from .filesystems import network_filesystem
 from .local.tier import LocalTier
 from .store import Store
 
@@ -20,22 +20,13 @@ def open_store(
 ) -> Store:
     """A cache on a local disk with no remote never loads the code of the shared tiers."""
     claim(directory)
-    filesystem = network_filesystem(directory)
-    if remote is None and filesystem is None:
-        return Store(directory, LocalTier(str(directory), size_limit, readonly, verify), readonly)
-    from . import migration
-    from .mounted import MountedStore
-    from .shared.tier import open_remote
+    shared = None
+    if remote is not None:
+        from .shared.tier import SharedTier
 
-    shared = None if remote is None else open_remote(remote, readonly or remote_readonly)
-    if filesystem is None:
-        local = LocalTier(str(directory), size_limit, readonly, verify)
-        return Store(directory, local, readonly, shared)
-    local = LocalTier(str(node_directory(directory)), size_limit, False, verify)
-    store = MountedStore(directory, local, readonly, shared, filesystem)
-    if not migration.is_due(directory):
-        return store
-    if readonly:
-        return Store(directory, migration.snapshot(directory, size_limit, verify), True, shared)
-    migration.migrate(store)
-    return store
+        shared = SharedTier(remote, readonly or remote_readonly)
+    if filesystem := network_filesystem(directory):
+        from .mounted import open_mounted
+
+        return open_mounted(directory, size_limit, readonly, verify, shared, filesystem)
+    return Store(directory, LocalTier(directory, size_limit, readonly, verify), readonly, shared)

@@ -5,7 +5,6 @@ with the catalog's lines for its packs. A listing's name begins as its scope doe
 found by a prefix. The rest comes from its batch, so a node can ask whether that one is done.
 """
 
-import io
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,14 +14,15 @@ from typing import TYPE_CHECKING, Any
 import apsw
 from xxhash import xxh3_128_digest
 
-from .._entry.format import PAYLOAD_SIZE, RECORDED_MAGIC, Entry, Loaded, unpack
+from .._entry.format import PAYLOAD_SIZE, Entry, Loaded, unpack
 from .._entry.format import pack as make_entry
 from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .download import download_many
 from .local import catalog
 from .local.catalog import DIGEST_SIZE, Pack
-from .local.eviction import AMONG, remove, shrink_index
+from .local.eviction import remove, shrink_index
 from .local.locks import Lock
+from .local.schema import AMONG
 from .store import Store, stored_name
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class Packs:
     def __init__(self, store: Store, scope: bytes, function: str) -> None:
         self.store = store
         self.scope = scope
+        self._local = store.local
         self._function = stored_name(function)
         self._next_search = 0.0
         self._heard: set[bytes] = set()  # listings that the catalog may not have been able to keep
@@ -53,8 +54,8 @@ class Packs:
 
     def find(self, wanted: bytes, since: int = 0) -> tuple[list[Pack], int]:
         """What the catalog has to offer: see `catalog.find`."""
-        self.store.local.usage.tick_if_due()
-        return catalog.find(self.store.local.index, self.scope, wanted, since)
+        self._local.usage.tick()
+        return catalog.find(self._local.index, self.scope, wanted, since)
 
     def search(self, at_once: bool) -> Iterator[list[Pack]]:
         """Yield the packs that the shared tiers have announced, and the catalog has not heard of.
@@ -69,7 +70,7 @@ class Packs:
             for tier in self.store.shared:
                 names = set(map(bytes.fromhex, tier.names(self.scope[:_PREFIX].hex())))
                 if names := names - self._heard:
-                    new = sorted(names - catalog.listings(self.store.local.index, self.scope))
+                    new = sorted(names - catalog.listings(self._local.index, self.scope))
                     for start in range(0, len(new), _LISTINGS_AT_ONCE):
                         packs = list(self._read(tier, new[start : start + _LISTINGS_AT_ONCE]))
                         if not self._note(packs):
@@ -92,14 +93,10 @@ class Packs:
 
     def _read(self, tier: "SharedTier", names: list[bytes]) -> Iterator[Pack]:
         for name, content in tier.download_many([name.hex() for name in names]):
-            if content is None:
-                whole = io.BytesIO()
-                content = whole.getvalue() if tier.download(name, whole, _MOST_LISTING) else b""
             digest = bytes.fromhex(name)
             try:
-                if content:
-                    body = unpack(bytes(content), None, digest, self.store.local.signer)[0]
-                    yield from self._parse(body, digest)
+                content = content or b"".join(tier.download(name, _MOST_LISTING))
+                yield from self._parse(unpack(content, None, digest, self._local.signer)[0], digest)
             except (DamagedEntry, struct.error):
                 tier.damaged(name)
             except UnusableEntry:
@@ -119,7 +116,7 @@ class Packs:
     def _note(self, packs: list[Pack]) -> bool:
         with suppress(StoreError):
             if packs:
-                self.store.local.index.write(lambda db: catalog.add(db, packs))
+                self._local.index.write(lambda db: catalog.add(db, *packs))
             return True
         return False
 
@@ -131,91 +128,82 @@ class Packs:
         shared: bool = True,
     ) -> Iterator[tuple[Pack, Loaded, bool]]:
         """Yield each pack that is useful at its turn, its entry, and whether it was fetched."""
-        local = self.store.local
         absent = []
         for pack in filter(is_useful, packs):
-            if loaded := local.load(pack.digest, build, borrow=True):
+            if loaded := self._local.load(pack.digest, build, borrow=True):
                 yield pack, loaded, False
             elif shared:
                 absent.append(pack)
         for start in range(0, len(absent), _AT_ONCE):
-            wanted = {
-                pack.digest: pack for pack in filter(is_useful, absent[start : start + _AT_ONCE])
-            }
+            wanted = {p.digest: p for p in absent[start : start + _AT_ONCE] if is_useful(p)}
             for tier in self.store.shared:
-                found = download_many(tier, local, list(wanted), PAYLOAD_SIZE, wanted)
+                found = download_many(tier, self._local, wanted, PAYLOAD_SIZE)
                 for digest, loaded in found.items():
                     yield wanted.pop(digest), loaded, True
 
     def count_hits(self, pack: Pack, loaded: Loaded, rows: int, downloaded: bool) -> None:
         """Count rows of a pack as hits, and the pack as used."""
-        usage = self.store.local.usage
+        usage = self._local.usage
         usage.hits.append((pack.digest, time.time(), loaded[1], loaded[2]))
         saved = loaded[2] * (rows - 1) if 0 < loaded[2] < 1e9 else 0.0
         usage.counts.append((loaded[1].decode(errors="replace"), rows - 1, 0, saved))
-        if downloaded:
-            self.store.count_remote(rows)
+        usage.count("remote_hits", rows if downloaded else 0)
 
     def count_misses(self, rows: int) -> None:
-        self.store.local.usage.count_misses(self._function, rows)
+        self._local.usage.count_misses(self._function, rows)
 
     def entry(self, pack: Pack, rows: Any, seconds: float) -> Entry:
         """A pack as it is stored. `seconds` is the time of one row."""
-        signer = self.store.local.signer
-        return make_entry(
-            pack.digest, rows, self._function, seconds, pack.expires, signer, RECORDED_MAGIC
-        )
+        signer = self._local.signer
+        entry = make_entry(pack.digest, rows, self._function, seconds, pack.expires, signer)
+        entry.line = pack
+        return entry
 
     def save(self, packed: Iterable[tuple[Pack, Entry]], manifest: bytes | None = None) -> None:
         """Store the packs of one batch, a few megabytes at a time, and then announce them."""
         packs: list[Pack] = []
         failure = None
-        for group in _groups(packed):
-            packs += [pack for pack, _ in group]
+        for group in _groups(entry for _, entry in packed):
+            packs += [entry.line for entry in group]
+            group[0].manifest = manifest
             try:
-                lines = {entry.digest: pack for pack, entry in group}
-                self.store.put([entry for _, entry in group], manifest, lines)
+                self.store.put(group)
             except StoreError as error:  # Other nodes may have the room that this one lacks.
                 failure = error
         if packs and packs[0].listing:
-            self.announce(packs[0].listing, packs, self.store.shared)
+            for tier in self.store.shared:
+                self.announce(tier, packs[0].listing, packs)
         if failure:
             raise failure
 
-    def announce(self, name: bytes, packs: list[Pack], tiers: Sequence["SharedTier"]) -> None:
-        """Store a listing of packs that these tiers have."""
+    def announce(self, tier: "SharedTier", name: bytes, packs: list[Pack]) -> bool:
+        """Store a listing of packs that a tier has, and tell whether the tier took it."""
         lines = (_LINE.pack(pack.record, pack.expires, pack.rows) + pack.items for pack in packs)
-        body, signer = b"".join([_VERSION, self.scope, *lines]), self.store.local.signer
-        listing = make_entry(name, body, self._function, 0, 0, signer, RECORDED_MAGIC)
-        for tier in tiers:
-            if self.store.upload(tier, [listing]):
-                tier.enlist(name.hex(), name[:_PREFIX].hex())
+        body = b"".join([_VERSION, self.scope, *lines])
+        listing = make_entry(name, body, self._function, 0, 0, self._local.signer)
+        return tier.put([listing]) and tier.enlist(name.hex(), name[:_PREFIX].hex())
 
     @contextmanager
     def mergeable(self, rows: int, size: int) -> Iterator[list[list[Pack]]]:
         """Give groups of small local packs that would each make one, unless another process is."""
-        index = self.store.local.index
-        turn = Lock(index.lock_path, int.from_bytes(self.scope[:8]) >> 2 | 1)
-        try:
-            groups = catalog.mergeable(index, self.scope, rows, size) if turn.try_acquire() else []
+        index = self._local.index
+        with Lock(index.lock_path, int.from_bytes(self.scope[:8]) >> 2 | 1) as turn:
+            groups = catalog.mergeable(index, self.scope, rows, size) if turn.poll() else []
             yield groups
             if groups:
                 index.write(shrink_index)
                 index.empty_log()
-        finally:
-            turn.release()
 
     def replace(self, old: Sequence[Pack], new: Pack, entry: Entry) -> None:
         """Put one local pack in the place of several, unless any of them has been deleted since."""
-        local = self.store.local
 
         def swap(db: apsw.Connection) -> None:
             ids = str([pack.id for pack in old])
             left = db.execute(f"SELECT count(*) FROM entries WHERE {AMONG}", (ids,)).get
-            remove(db, local.files, AMONG, (ids if left == len(old) else str([new.id]),))
+            remove(db, self._local.files, AMONG, (ids if left == len(old) else str([new.id]),))
 
-        local.put([entry], packs={entry.digest: new})
-        local.index.write(swap)
+        self._local.put([entry])
+        self._local.index.write(swap)
 
     def delete(self, packs: Iterable[Pack]) -> None:
         """From every tier, with the listings that then announce nothing."""
@@ -229,10 +217,10 @@ class Packs:
                     tier.delete(name.hex())
 
 
-def _groups(packed: Iterable[tuple[Pack, Entry]]) -> Iterator[list[tuple[Pack, Entry]]]:
+def _groups(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     group, size = [], 0
-    for pack, entry in packed:
-        group.append((pack, entry))
+    for entry in entries:
+        group.append(entry)
         if (size := size + entry.size) >= 8 << 20:
             yield group
             group, size = [], 0

@@ -2,23 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._entry.format import (
-    INPUTS,
-    MAX_FUNCTION_LENGTH,
-    PAYLOAD_SIZE,
-    RECORDED_MAGIC,
-    Entry,
-    Loaded,
-    pack,
-)
+from .._entry.format import INPUTS, MAGIC, MAX_FUNCTION_LENGTH, Entry, Loaded, pack
 from .._runtime.errors import MISSING, StoreError
 from .claim import Claim
 from .download import download, download_many
-from .local import maintenance
-from .local.tier import NO_PACKS, Lines, LocalTier
+from .local import inventory, maintenance
+from .local.tier import INLINE_SIZE, LocalTier
 from .local.usage import INTERVAL
 
 if TYPE_CHECKING:
@@ -35,15 +28,21 @@ class Store:
     filesystem: str | None = None  # its type, if the folder is on a network mount
 
     def __init__(
-        self, directory: Path, local: LocalTier, readonly: bool, remote: "SharedTier | None" = None
+        self,
+        directory: Path,
+        local: LocalTier,
+        readonly: bool,
+        remote: "SharedTier | None",
+        folder: "SharedTier | None" = None,
     ) -> None:
         self.directory = directory
         self.local = local
         self.readonly = readonly
         self.remote = remote
-        self.shared = [remote] if remote else []  # in the order in which they are asked
+        self.shared = [tier for tier in (folder, remote) if tier]  # in the order of asking
         self._usage = local.usage
-        self._errors_counted = 0
+        for tier in self.shared:
+            tier.on_error = partial(self._usage.count, "remote_errors")
 
     def load(self, digest: bytes, table: str | None = None) -> Any:
         """The value, or `MISSING`. A result's miss is counted when it is saved.
@@ -52,7 +51,7 @@ class Store:
         """
         usage, now = self._usage, time.time()
         if not 0 <= now - usage.last_tick < INTERVAL:
-            usage.tick(now)
+            usage.tick()
         loaded = self.local.load(digest) or self._download(digest)
         if loaded is None:
             if table is not None:
@@ -63,7 +62,7 @@ class Store:
 
     def load_many(self, digests: Sequence[bytes], count: bool = True) -> list[Any]:
         """What `load` gives for each. With `count`, they count as hits."""
-        self._usage.tick_if_due()
+        self._usage.tick()
         values: list[Any] = [MISSING] * len(digests)
         now, note = time.time(), self._usage.hits.append
 
@@ -76,21 +75,22 @@ class Store:
         take(self.local.load_many(digests))
         for tier in self.shared:
             if missing := {at: digests[at] for at, value in enumerate(values) if value is MISSING}:
-                fetched = download_many(tier, self.local, list(dict.fromkeys(missing.values())))
+                fetched = download_many(
+                    tier, self.local, dict.fromkeys(missing.values()), INLINE_SIZE
+                )
                 take((at, fetched[digest]) for at, digest in missing.items() if digest in fetched)
-                self.count_remote(hits=len(fetched) * count)
+                self._usage.count("remote_hits", len(fetched) * count)
         return values
 
     def contains(self, digest: bytes, replaceable: bool = False) -> bool:
         """Whether `load` would hit. Of a remote, only a download tells that."""
-        self._usage.tick_if_due()
+        self._usage.tick()
         return bool(self.local.load(digest, build=False) or self._download(digest, hits=0))
 
     def _download(self, digest: bytes, hits: int = 1) -> Loaded | None:
         for tier in self.shared:
-            loaded = download(tier, self.local, digest)
-            self.count_remote(hits if loaded and loaded[1] != INPUTS.encode() else 0)
-            if loaded:
+            if loaded := download(tier, self.local, digest):
+                self._usage.count("remote_hits", hits if loaded[1] != INPUTS.encode() else 0)
                 return loaded
         return None
 
@@ -112,34 +112,25 @@ class Store:
         function = stored_name(function)
         self._usage.count_misses(function, len(digests))
         if digests and not self.readonly:
-            expires = 0.0 if ttl is None else time.time() + ttl
             entries = [
-                pack(digest, value, function, seconds, expires, self.local.signer, RECORDED_MAGIC)
+                pack(digest, value, function, seconds, _expiry(ttl), self.local.signer)
                 for digest, value in zip(digests, values, strict=True)
             ]
-            entries[0].summary = summary
-            self.put(entries, manifest)
-
-    def put(
-        self,
-        entries: Sequence[Entry],
-        manifest: bytes | None = None,
-        packs: Lines = NO_PACKS,
-        share: bool = True,
-    ) -> None:
-        """Store entries in every tier, or without `share` in the local one."""
-        try:
-            self.local.put(entries, manifest, packs=packs)
-        finally:
-            for tier in self.shared if share else ():  # which may have the room that this lacks
-                self.upload(tier, entries)
+            entries[0].summary, entries[0].manifest = summary, manifest
+            self.put(entries)
 
     def save_records(self, records: dict[bytes, bytes], share: bool = True) -> None:
         """Store what is known of calls' inputs, by digest. Nothing is counted."""
         if not self.readonly:
-            signer = self.local.signer
-            entries = (pack(d, r, INPUTS, 0, 0, signer, RECORDED_MAGIC) for d, r in records.items())
-            self.put(list(entries), share=share)
+            entries = [pack(d, r, INPUTS, 0, 0, self.local.signer) for d, r in records.items()]
+            (self if share else self.local).put(entries)
+
+    def put(self, entries: Sequence[Entry]) -> None:
+        try:
+            self.local.put(entries)
+        finally:
+            for tier in self.shared:  # which may have the room that this one lacks
+                tier.put(entries)
 
     def set(self, digest: bytes, value: object, table: str, ttl: float | None) -> None:
         entry = self._pack(digest, value, table, ttl)
@@ -171,8 +162,8 @@ class Store:
 
     def _pack(self, digest: bytes, value: object, table: str, ttl: float | None) -> Entry:
         self.require_writable()
-        expires = 0.0 if ttl is None else time.time() + ttl
-        return pack(digest, value, table and stored_name(table), 0.0, expires, self.local.signer)
+        name = table and stored_name(table)
+        return pack(digest, value, name, 0.0, _expiry(ttl), self.local.signer, MAGIC)
 
     def _replace(self, seen: object, entry: Entry) -> bool:
         """Store `entry` unless someone has written its key since its content was `seen`."""
@@ -182,19 +173,7 @@ class Store:
 
     def _publish(self, entry: Entry) -> None:
         for tier in self.shared:
-            self.upload(tier, [entry])
-
-    def upload(self, tier: "SharedTier", entries: Sequence[Entry]) -> bool:
-        """Whether the tier took them all."""
-        small = [entry for entry in entries if entry.size < PAYLOAD_SIZE]
-        taken = not small or tier.upload_many(
-            (entry.digest.hex(), b"".join(entry.chunks)) for entry in small
-        )
-        for entry in entries:
-            if entry.size >= PAYLOAD_SIZE:
-                taken &= tier.upload(entry.digest.hex(), entry.chunks, entry.size)
-        self.count_remote(hits=0)
-        return taken
+            tier.put([entry])
 
     def lock(self, digest: bytes) -> Claim:
         """Hold this while computing a missing value, and `load` again first."""
@@ -223,29 +202,20 @@ class Store:
 
     def manifests(self, function: str, limit: int) -> list[bytes]:
         """Those of the function's latest entries, newest first. They are not signed."""
-        return self.local.manifests(stored_name(function), limit)
-
-    def flush(self) -> None:
-        """Write this process's counts of hits, misses and errors to the index."""
-        self.count_remote(hits=0)
-        self._usage.flush()
+        return inventory.manifests(self.local, stored_name(function), limit)
 
     def close(self) -> None:
-        self.count_remote(hits=0)
         self._usage.close()
         for tier in self.shared:
             tier.close()
 
-    def count_remote(self, hits: int) -> None:
-        errors = sum(tier.errors for tier in self.shared)
-        new_errors, self._errors_counted = errors - self._errors_counted, errors
-        for counter, count in [("remote_hits", hits), ("remote_errors", new_errors)]:
-            if count > 0:
-                self._usage.counters.append((counter, count))
-
     def require_writable(self) -> None:
         if self.readonly:
             raise StoreError(f"cannot change {self.directory}: it was opened with readonly=True")
+
+
+def _expiry(ttl: float | None) -> float:
+    return 0.0 if ttl is None else time.time() + ttl
 
 
 def stored_name(function: str) -> str:

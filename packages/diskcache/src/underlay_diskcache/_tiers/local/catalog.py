@@ -151,44 +151,35 @@ def listings(index: Index, scope: bytes) -> set[bytes]:
     return {name for (name,) in index.rows("SELECT listing FROM packs WHERE scope = ?", (scope,))}
 
 
-def add(db: apsw.Connection, packs: Sequence[Pack]) -> None:
+def add(db: apsw.Connection, *packs: Pack) -> None:
     """List packs anew, so that `find` gives them even to those who had looked for them in vain."""
-    ids = [(pack.id,) for pack in packs]
-    for id in ids:
-        _drop(db, "id = ?", id)
-    db.executemany(
-        "INSERT INTO packs (id, count, scope, record, items, expires, listing) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        [(*id, pack.rows, *pack) for id, pack in zip(ids, packs, strict=True)],
-    )
+    for pack in packs:
+        _drop(db, "id = ?", (id := pack.id,))
+        db.execute(
+            "INSERT INTO packs (id, count, scope, record, items, expires, listing) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (id, pack.rows, *pack),
+        )
 
 
 def remove(db: apsw.Connection, where: str, bindings: Sequence[Any]) -> int:
     """Drop the lines of the entries that match. Return by how much their rows outnumber them."""
     chosen = f"id IN (SELECT id FROM entries WHERE {where})"
-    found = db.execute(
-        f"SELECT scope, listing, count FROM packs WHERE {chosen}", bindings
-    ).fetchall()
-    if not found:
-        return 0
-    _drop(db, chosen, bindings)
-    # A listing that has lost a line must be read again, for the shared tier still has that pack.
-    forget = "UPDATE packs SET listing = NULL WHERE listing = ?"
-    db.executemany(forget, {(name,) for _, name, _ in found if name})
-    for scope in {(scope,) for scope, _, _ in found}:
-        if not db.execute(
-            "SELECT 1 FROM packs JOIN entries USING (id) WHERE scope = ? LIMIT 1", scope
-        ).get:
+    found = db.execute(f"SELECT scope, count FROM packs WHERE {chosen}", bindings).fetchall()
+    if found:
+        forget(db, chosen, bindings)
+    any_left = "SELECT 1 FROM packs JOIN entries USING (id) WHERE scope = ? LIMIT 1"
+    for scope in {(scope,) for scope, _ in found}:
+        if not db.execute(any_left, scope).get:
             _drop(db, "scope = ?", scope)
-    return sum(count - 1 for _, _, count in found if type(count) is int)
+    return sum(count - 1 for _, count in found if type(count) is int)
 
 
-def remove_absent(db: apsw.Connection) -> None:
-    """Drop the lines of the packs that are not in this tier."""
-    absent = "id NOT IN (SELECT id FROM entries)"
-    lost = f"SELECT listing FROM packs WHERE {absent}"
-    db.execute(f"UPDATE packs SET listing = NULL WHERE listing IN ({lost})")
-    _drop(db, absent, ())
+def forget(db: apsw.Connection, where: str, bindings: Sequence[Any] = ()) -> None:
+    """Drop lines. Their listings must be read again, for a shared tier still has those packs."""
+    lost = f"SELECT listing FROM packs WHERE {where}"
+    db.execute(f"UPDATE packs SET listing = NULL WHERE listing IN ({lost})", bindings)
+    _drop(db, where, bindings)
 
 
 def _drop(db: apsw.Connection, where: str, bindings: Sequence[Any]) -> None:

@@ -10,10 +10,9 @@ import apsw
 
 from . import catalog
 from .files import Files
-from .schema import TOTAL_SIZE
+from .schema import AMONG, TOTAL_SIZE
 from .usage import apply_uses, read_uses
 
-AMONG = "id IN (SELECT value FROM json_each(?))"  # a condition, which takes a list as text
 SCAN = 32_768  # about the most entries that a write looks through for the least recently used
 
 
@@ -33,10 +32,6 @@ def remove(db: apsw.Connection, files: Files, where: str, bindings: Sequence[Any
     return db.changes() + more
 
 
-def remove_expired(db: apsw.Connection, files: Files) -> int:
-    return remove(db, files, "expires <= ?", (time.time(),))
-
-
 def evict(
     db: apsw.Connection, files: Files, target: int, spare: int | None = None, exact: bool = False
 ) -> int:
@@ -45,7 +40,7 @@ def evict(
     They are taken from `victims`, which a scan fills with the least recently used. An entry that
     is hit leaves that list, and one that is written again no longer matches it.
     """
-    removed = remove_expired(db, files)
+    removed = remove(db, files, "expires <= ?", (time.time(),))
     if exact:
         db.execute("DELETE FROM victims")
     while (excess := db.execute(TOTAL_SIZE).get - target) > 0:

@@ -2,18 +2,35 @@
 
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import BinaryIO, Self
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import BinaryIO
 
 from ..._runtime.errors import DamagedEntry
-from ..filesystems import make_folder
-from .locks import NO_FOLLOW, Lock
+from ..filesystems import make_folder, open_regular
+from .locks import Lock
 
 _NAME = re.compile(r"([0-9a-f]{16})-([0-3][0-9a-f]{15})(\.entry|\.part|\.claim)")
-# A planted link must not make us read another file, nor a planted pipe make us wait.
-_READ = os.O_RDONLY | NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+@dataclass
+class Draft:
+    """A file on its way into the index."""
+
+    token: int
+    file: BinaryIO
+    path: str  # once it is published
+    is_indexed: bool = False
+
+    def publish(self, durably: bool = True) -> None:
+        self.file.flush()
+        if durably:
+            os.fsync(self.file.fileno())
+        self.file.close()
+        if not os.path.isdir(folder := os.path.dirname(self.path)):
+            os.makedirs(folder, exist_ok=True)
+        os.replace(self.file.name, self.path)
 
 
 class Files:
@@ -34,99 +51,58 @@ class Files:
             raise DamagedEntry("the row has neither an entry nor a file")
         path = self.path(id, token)
         try:
-            descriptor = os.open(path, _READ)
+            return open_regular(path)
         except OSError:
             if os.path.isfile(path) and not os.path.islink(path):
                 raise
             raise DamagedEntry("the file is missing") from None
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.close(descriptor)
-            raise DamagedEntry("not a regular file")
-        return open(descriptor, "rb")
 
     def remove(self, id: object, token: object) -> None:
         if isinstance(id, int) and isinstance(token, int):  # a damaged row may hold anything
             _unlink(self.path(id, token))
 
+    @contextmanager
+    def draft(self, id: int) -> Iterator[Draft]:
+        """A new file, which is removed at the end of the block unless it `is_indexed` by then.
+
+        From first to last its writer holds the lock of its token and has an empty `.claim` file, by
+        which a later writer finds what a kill left, without listing the whole cache.
+        """
+        token, draft = int.from_bytes(os.urandom(8)) >> 2 | 1, None
+        stem = os.path.join(self.drafts, _stem(id, token))
+        with Lock(self.lock_path, token) as lock:
+            lock.poll()
+            try:
+                if not os.path.isdir(self.drafts):
+                    make_folder(os.path.dirname(self.drafts))
+                    os.makedirs(self.drafts, exist_ok=True)
+                try:  # Another name for an empty file takes a fraction of the time of a new one.
+                    os.link(self.lock_path, stem + ".claim", follow_symlinks=False)
+                except (OSError, NotImplementedError):
+                    open(stem + ".claim", "xb").close()
+                file = open(stem + ".part", "xb")  # noqa: SIM115 (closed by `publish`, or below)
+                yield (draft := Draft(token, file, self.path(id, token)))
+            finally:
+                if draft and not draft.is_indexed:
+                    with suppress(OSError):  # closing writes what a full disk refused before
+                        draft.file.close()
+                    _unlink(stem + ".part", draft.path)
+                _unlink(stem + ".claim")
+
     def sweep(self, is_indexed: Callable[[int, int], bool], *, thorough: bool) -> None:
         """Remove what killed writers left, and if `thorough`, every file that no row refers to."""
         suspects = set(_listed(self.drafts))
-        if thorough:
+        if thorough and os.path.isdir(self.entries):
             for number in range(256):
                 folder = os.path.join(self.entries, f"{number:02x}")
                 suspects.update(found for found in _listed(folder) if not is_indexed(*found))
         for id, token in suspects:
-            lock = Lock(self.lock_path, token)
-            if lock.try_acquire():  # its writer is done or dead, so the index has the last word
-                try:
+            with Lock(self.lock_path, token) as lock:
+                if lock.poll():  # its writer is done or dead, so the index has the last word
                     if not is_indexed(id, token):
                         self.remove(id, token)
-                    for suffix in (".part", ".claim"):
-                        _unlink(os.path.join(self.drafts, _stem(id, token) + suffix))
-                finally:
-                    lock.release()
-
-
-class Draft:
-    """A file on its way into the index. Unless `keep` is called, leaving the block removes it.
-
-    From first to last its writer holds the lock of its token and has an empty `.claim` file, by
-    which a later writer finds what a kill left, without listing the whole cache.
-    """
-
-    def __init__(self, files: Files, id: int) -> None:
-        self.token = int.from_bytes(os.urandom(8)) >> 2 | 1
-        self._id = id
-        self._files = files
-        self._stem = os.path.join(files.drafts, _stem(id, self.token))
-        self._path = files.path(id, self.token)
-        self._lock = Lock(files.lock_path, self.token)
-        self._kept = False
-
-    def __enter__(self) -> Self:
-        self._lock.try_acquire()
-        try:
-            if not os.path.isdir(self._files.drafts):
-                make_folder(os.path.dirname(self._files.drafts))
-                os.makedirs(self._files.drafts, exist_ok=True)
-            try:  # Another name for an empty file takes a fraction of the time of a new one.
-                os.link(self._files.lock_path, self._stem + ".claim", follow_symlinks=False)
-            except (OSError, NotImplementedError):
-                open(self._stem + ".claim", "xb").close()
-            self.file: BinaryIO = open(self._stem + ".part", "xb")
-        except BaseException:
-            self._tidy()
-            raise
-        return self
-
-    def publish(self, durably: bool = True) -> None:
-        self.file.flush()
-        if durably:
-            os.fsync(self.file.fileno())
-        self.file.close()
-        try:
-            os.replace(self._stem + ".part", self._path)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
-            os.replace(self._stem + ".part", self._path)
-
-    def reopen(self) -> BinaryIO:
-        return self._files.open(self._id, self.token)
-
-    def keep(self) -> None:
-        self._kept = True
-
-    def __exit__(self, *exception: object) -> None:
-        with suppress(OSError):  # closing writes what a full disk refused before
-            self.file.close()
-        self._tidy()
-
-    def _tidy(self) -> None:
-        if not self._kept:
-            _unlink(self._stem + ".part")
-            _unlink(self._path)
-        _unlink(self._stem + ".claim")
-        self._lock.release()
+                    stem = os.path.join(self.drafts, _stem(id, token))
+                    _unlink(stem + ".part", stem + ".claim")
 
 
 def _stem(id: int, token: int) -> str:
@@ -134,14 +110,12 @@ def _stem(id: int, token: int) -> str:
 
 
 def _listed(folder: str) -> Iterator[tuple[int, int]]:
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        return
-    for match in filter(None, map(_NAME.fullmatch, names)):
-        yield int.from_bytes(bytes.fromhex(match[1]), signed=True), int(match[2], 16)
+    with suppress(OSError):
+        for match in filter(None, map(_NAME.fullmatch, os.listdir(folder))):
+            yield int.from_bytes(bytes.fromhex(match[1]), signed=True), int(match[2], 16)
 
 
-def _unlink(path: str) -> None:
-    with suppress(OSError):  # Windows refuses while the file is mapped; a later sweep gets it
-        os.unlink(path)
+def _unlink(*paths: str) -> None:
+    for path in paths:
+        with suppress(OSError):  # Windows refuses while the file is mapped; a later sweep gets it
+            os.unlink(path)

@@ -11,7 +11,7 @@ from ..._runtime.errors import StoreError
 from ..statistics import CacheEntry, FunctionStats, split_name
 from .schema import join_digest
 from .tier import LocalTier
-from .usage import read_uses
+from .usage import add_up, read_uses, tally
 
 # The casts make a damaged row print as nonsense rather than raise.
 ENTRY_COLUMNS = (
@@ -19,9 +19,11 @@ ENTRY_COLUMNS = (
     "ifnull(CAST(size AS INTEGER), 0), ifnull(CAST(created AS REAL), 0), "
     "ifnull(CAST(used AS REAL), 0), CAST(expires AS REAL)"
 )
+# Records of inputs take room, but are nobody's entries.
 _FUNCTIONS = """
-SELECT CAST(name AS TEXT), CAST(total(entries) AS INTEGER), CAST(total(size) AS INTEGER),
-  CAST(total(hits) AS INTEGER), CAST(total(misses) AS INTEGER), total(saved)
+SELECT CAST(name AS TEXT), CAST(total(entries) AS INTEGER) * (name != ?2),
+  CAST(total(size) AS INTEGER), CAST(total(hits) AS INTEGER), CAST(total(misses) AS INTEGER),
+  total(saved)
 FROM (
   SELECT * FROM functions
   UNION ALL SELECT function, -1, -size, 0, 0, 0 FROM entries WHERE expires <= ?1
@@ -41,28 +43,31 @@ def entry_record(row: Any, last_hit: float = 0.0) -> CacheEntry:
 
 def functions(local: LocalTier) -> list[FunctionStats]:
     """Largest first. Each row of a pack counts, and our unwritten counts; nothing expired."""
-    with local.usage.paused():
-        rows = {row[0]: row[1:] for row in local.index.rows(_FUNCTIONS, (time.time(),))}
-        unwritten = local.usage.unwritten()[0]
-    for name, (hits, misses, saved) in unwritten.items():
-        row = rows.get(name, (0, 0, 0, 0, 0.0))
-        rows[name] = *row[:2], row[2] + hits, row[3] + misses, row[4] + saved
-    if INPUTS in rows:  # records of inputs take room, but are nobody's entries
-        rows[INPUTS] = 0, *rows[INPUTS][1:]
-    named = ((split_name(name), row) for name, row in rows.items() if any(row))
-    functions = [replace(FunctionStats(name, *row), script=at) for (name, at), row in named]
-    return sorted(functions, key=lambda function: (-function.size, function.function))
+    usage = local.usage
+    with usage.flushing:
+        rows = local.index.rows(_FUNCTIONS, (time.time(), INPUTS))
+        rows += [(name, 0, 0, *counts) for name, *counts in tally(usage.hits[:]) + usage.counts]
+    found = []
+    for name, *numbers in add_up(rows):
+        function, script = split_name(name)
+        if any(numbers):
+            found.append(replace(FunctionStats(function, *numbers), script=script))
+    return sorted(found, key=lambda function: (-function.size, function.function))
 
 
 def count(local: LocalTier) -> int:
-    rows = local.index.rows(_FUNCTIONS, (time.time(),))
-    return max(0, sum(row[1] for row in rows if row[0] != INPUTS))
+    return max(0, sum(row[1] for row in local.index.rows(_FUNCTIONS, (time.time(), INPUTS))))
 
 
 def counters(local: LocalTier) -> Counter[str]:
-    query = "SELECT name, CAST(total(count) AS INTEGER) FROM counters GROUP BY name"
-    with local.usage.paused():
-        return Counter(dict(local.index.rows(query))) + local.usage.unwritten()[1]
+    query = "SELECT name, max(0, CAST(total(count) AS INTEGER)) FROM counters GROUP BY name"
+    with local.usage.flushing:
+        return Counter(dict(add_up(local.index.rows(query) + local.usage.counters)))
+
+
+def manifests(local: LocalTier, function: str, limit: int) -> list[bytes]:
+    query = "SELECT manifest FROM manifests WHERE function = ? ORDER BY written DESC LIMIT ?"
+    return [row[0] for row in local.index.rows(query, (function, limit)) if type(row[0]) is bytes]
 
 
 def entries(local: LocalTier) -> list[CacheEntry]:

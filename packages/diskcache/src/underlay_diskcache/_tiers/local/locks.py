@@ -6,16 +6,16 @@ descriptor of the file frees them all; so there is one descriptor and one table 
 """
 
 import errno
+import functools
+import math
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
-from ..._runtime import forks
-from ..filesystems import make_folder
+from ..filesystems import NO_FOLLOW, make_folder
 
 if sys.platform == "win32":
     import msvcrt
@@ -31,64 +31,34 @@ else:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, byte)
 
 
-NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
-
-
-@dataclass
-class _File:
+class _File(NamedTuple):
     descriptor: int | None  # None if it cannot be opened: then only threads exclude each other
-    holders: dict[int, "Lock"] = field(default_factory=dict)
+    holders: dict[int, "Lock"]
 
 
-class _Table:
-    def __init__(self) -> None:
-        self.mutex = threading.RLock()
-        self.files: dict[str, _File] = {}
-
-    def before_fork(self) -> None:
-        pass  # taking the mutex here could deadlock with a thread that is opening an index
-
-    def after_fork(self, in_child: bool) -> None:
-        if in_child:
-            self.mutex = threading.RLock()
-            inherited, self.files = self.files, {}
-            for file in inherited.values():
-                if file.descriptor is not None:
-                    os.close(file.descriptor)
-
-    def close(self) -> None:
-        pass
-
-
-_table = _Table()
-
-
-def pauses() -> Iterator[float]:
-    """How long to sleep between tries: not long at first, and never long enough to notice."""
-    pause = 0.0005
-    while True:
-        yield pause
-        pause = min(pause * 1.5, 0.05)
+_mutex = threading.RLock()
+_files: dict[str, _File] = {}
 
 
 class Lock:
-    """The lock called `number`, from 0 to 2**62, in the file at `path`. Not re-entrant.
+    """The lock called `number`, from 0 to 2**62, in the file at `path`.
 
-    Waiters poll. A blocking `lockf` would report deadlocks that are not there, as it takes all the
-    threads of a process for one.
+    A `with` block does not take it, and releases it at the end if it was taken. Waiters poll: a
+    blocking `lockf` takes all the threads of a process for one, and reports false deadlocks.
     """
 
     def __init__(self, path: str, number: int) -> None:
         self._path = path
         self._number = number
         self._thread = 0
+        self._pause = 0.0003
 
-    def try_acquire(self) -> bool:
-        with _table.mutex:
-            file = _table.files.get(self._path) or _File(_open(self._path))
-            _table.files[self._path] = file
+    def poll(self) -> bool:
+        """Take it if it is free, and return whether we hold it."""
+        with _mutex:
+            file = _files[self._path] = _files.get(self._path) or _File(_open(self._path), {})
             if self._number in file.holders:
-                return False
+                return file.holders[self._number] is self
             file.holders[self._number] = self
             self._thread = threading.get_ident()
             try:
@@ -101,17 +71,22 @@ class Lock:
                     return False
             return True
 
-    def acquire(self, timeout: float = float("inf")) -> bool:
+    def pause(self) -> float:
+        """Seconds until the next poll: few at first, and never enough to notice."""
+        self._pause = min(self._pause * 1.5, 0.05)
+        return self._pause
+
+    def acquire(self, timeout: float = math.inf) -> bool:
+        """Wait for it, unless an outer block of this very thread holds it."""
         deadline = time.monotonic() + timeout
-        sleeps = pauses()
-        while not self.try_acquire():
+        while not (self.poll() or self.is_held_by_this_thread()):
             if time.monotonic() > deadline:
                 return False
-            time.sleep(next(sleeps))
+            time.sleep(self.pause())
         return True
 
     def is_held_by_this_thread(self) -> bool:
-        file = _table.files.get(self._path)
+        file = _files.get(self._path)
         holder = file.holders.get(self._number) if file else None
         return holder is not None and holder._thread == threading.get_ident()
 
@@ -120,10 +95,9 @@ class Lock:
 
         Wherever Ctrl-C stops it, a second call does the rest.
         """
-        mutex = _table.mutex
         try:  # not `with`, which in Python 3.14 can be interrupted between entering and guarding
-            mutex.acquire()
-            file = _table.files.get(self._path)
+            _mutex.acquire()
+            file = _files.get(self._path)
             if file is not None and file.holders.get(self._number) is self:
                 with suppress(OSError):  # it was never locked
                     if file.descriptor is not None:
@@ -131,20 +105,38 @@ class Lock:
                 self._forget(file)
         finally:
             try:  # noqa: SIM105 (a call of `suppress` could be interrupted too)
-                mutex.release()
+                _mutex.release()
             except RuntimeError:  # it was never acquired
                 pass
 
     def _forget(self, file: _File) -> None:
         del file.holders[self._number]
         if not file.holders:
-            del _table.files[self._path]
-            if file.descriptor is not None:
-                os.close(file.descriptor)
+            _close(self._path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
 
 
+@functools.cache
 def watch_forks() -> None:
-    forks.enrol(_table)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget_inherited)
+
+
+def _forget_inherited() -> None:
+    global _mutex  # Taking it before the fork could deadlock with a thread that opens an index.
+    _mutex = threading.RLock()
+    for path in list(_files):
+        _close(path)
+
+
+def _close(path: str) -> None:
+    if (descriptor := _files.pop(path).descriptor) is not None:
+        os.close(descriptor)
 
 
 def _open(path: str) -> int | None:

@@ -1,5 +1,6 @@
 """Pruning, clearing and verifying the local tier."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import Any
 
 import apsw
 
-from ..._entry.format import INPUTS, check
+from ..._entry.format import INPUTS
 from ..._entry.reading import check_file
 from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from ..statistics import CacheEntry
@@ -19,7 +20,7 @@ from .tier import LocalTier
 from .usage import apply_uses
 
 _PAGE = (
-    f"SELECT {ENTRY_COLUMNS}, ifnull(entry, file) FROM entries WHERE id >= ? ORDER BY id LIMIT 256"
+    f"SELECT {ENTRY_COLUMNS}, ifnull(entry, file) FROM entries WHERE id > ? ORDER BY id LIMIT 256"
 )
 
 
@@ -28,7 +29,7 @@ def prune(local: LocalTier, size: int | None, older_than: float | None) -> int:
 
     def work(db: apsw.Connection) -> int:
         removed = 0
-        catalog.remove_absent(db)
+        catalog.forget(db, "id NOT IN (SELECT id FROM entries)")
         if older_than is not None:
             apply_uses(db)
             removed = remove(db, files, "used <= ?", (time.time() - older_than,))
@@ -73,7 +74,6 @@ def clear(local: LocalTier, wanted: Callable[[str], bool] | None) -> int:
 
 
 def _tidy(local: LocalTier, work: Callable[[apsw.Connection], int]) -> int:
-    local.index.require_writable()
     local.sweep(thorough=True)
     if not local.index.exists():
         return 0
@@ -96,10 +96,10 @@ def verify(local: LocalTier) -> list[CacheEntry]:
     index_is_damaged = False
     try:
         local.index.read(_check_structure)
-        start = -(2**63)
-        while rows := _page(local, start):
+        last = -math.inf
+        while rows := _page(local, last):
             bad += [entry_record(row[:-1]) for row in rows if _remove_if_bad(local, row)]
-            start = rows[-1][0] + 1
+            last = rows[-1][0]
         if not local.index.readonly and local.index.exists():
             local.index.write(recount)
     except StoreError as error:
@@ -114,21 +114,16 @@ def verify(local: LocalTier) -> list[CacheEntry]:
     return bad
 
 
-def _page(local: LocalTier, start: int) -> list[Any] | None:
-    if start >= 2**63:
-        return None
-    return local.index.read(lambda db: db.execute(_PAGE, (start,)).fetchall())
+def _page(local: LocalTier, after: float) -> list[Any] | None:
+    return local.index.read(lambda db: db.execute(_PAGE, (after,)).fetchall())
 
 
 def _remove_if_bad(local: LocalTier, row: Any) -> bool:
     id, tail, *_, content = row
     digest = join_digest(id, tail)
     try:
-        if type(content) is bytes:
-            check(content, digest)
-        else:
-            with local.files.open(id, content) as file:
-                check_file(file, digest)
+        with local.open(digest, content) as file:
+            check_file(file, digest)
     except (UnusableEntry, PermissionError):
         pass  # of a newer format, or another user's: not ours to judge
     except (DamagedEntry, OSError):

@@ -1,6 +1,12 @@
 """The tables of the index. An index is ours only if its schema is exactly this text."""
 
 import struct
+import time
+from contextlib import suppress
+
+import apsw
+
+from ..._runtime.errors import StoreError
 
 VERSION = 1
 TABLES = ("entries", "functions", "counters", "uses", "victims", "manifests")
@@ -60,6 +66,55 @@ CATALOG = (
 )
 
 TOTAL_SIZE = "SELECT total(size) FROM functions"
+AMONG = "id IN (SELECT value FROM json_each(?))"  # a condition, which takes a list as text
 
 split_digest = struct.Struct(">qq").unpack  # into a row's `id` and `tail`
 join_digest = struct.Struct(">qq").pack
+
+
+def prepare(db: apsw.Connection, writable: bool, patience: float) -> bool:
+    """Check the tables, or make them. Returns whether it made them."""
+    listed = db.execute("SELECT lower(tbl_name), sql FROM sqlite_schema WHERE sql != ''").fetchall()
+    found = {sql for table, sql in listed if table in TABLES}
+    catalog = {sql for table, sql in listed if table in CATALOG_TABLES}
+    if found != set(STATEMENTS):  # and no more: a planted trigger could loop for ever
+        if (version := db.pragma("user_version")) > VERSION:
+            raise StoreError(f"{db.filename} is of version {version}: upgrade to use it")
+        if found or not writable:
+            raise apsw.CorruptError("its tables are not the cache's")
+        _create(db, patience)
+        return True
+    if writable and db.readonly("main"):
+        raise apsw.CorruptError("its header forbids writing")
+    if not catalog:
+        _add_catalog(db, writable)
+    elif catalog != set(CATALOG):
+        raise apsw.CorruptError("its tables are not the cache's")
+    return False
+
+
+def _add_catalog(db: apsw.Connection, writable: bool) -> None:
+    """An index of version 0.1 has none. If it cannot be given one, it gets an empty stand-in."""
+    statements = ";".join(CATALOG)
+    if writable:
+        with suppress(apsw.FullError, apsw.IOError), db:
+            db.execute(statements)
+            return
+    db.execute(statements.replace("CREATE TABLE", "CREATE TEMP TABLE"))
+
+
+def _create(db: apsw.Connection, patience: float) -> None:
+    # An empty index is not worth waiting for the disk, which takes long while others write to it.
+    db.execute("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL")
+    deadline = time.monotonic() + patience
+    while True:  # Changing the journal mode ignores the busy timeout.
+        try:
+            db.pragma("journal_mode", "WAL")
+            break
+        except apsw.BusyError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+    version = f"PRAGMA user_version = {VERSION}"
+    db.execute(";".join(["BEGIN IMMEDIATE", *STATEMENTS, *CATALOG, version, "COMMIT"]))
+    db.execute("PRAGMA synchronous = NORMAL")

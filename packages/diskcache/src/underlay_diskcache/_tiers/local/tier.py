@@ -1,19 +1,20 @@
 """The local tier: small entries in the index, large ones in files."""
 
+import io
 import os
 import struct
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
-from types import MappingProxyType
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import apsw
 from xxhash import xxh3_64_digest
 
 from ..._entry.format import Entry, Loaded, unpack
-from ..._entry.reading import map_array, read_entry
+from ..._entry.reading import read_entry
 from ..._entry.secret import Signer
 from ..._runtime.errors import MISSING, DamagedEntry, StoreError, UnusableEntry
 from . import catalog
@@ -28,12 +29,10 @@ MANIFESTS_KEPT = 16
 _MANIFEST_SIZE = 4 << 20
 _BATCH = 500
 
-Lines = Mapping[bytes, catalog.Pack]  # the catalog's lines for entries that are packs, by digest
-NO_PACKS: Lines = MappingProxyType({})
-
 _id_of = struct.Struct(">q").unpack_from
 
 _SELECT = "SELECT ifnull(entry, file) FROM entries WHERE id = ?"
+_SELECT_FILE = "SELECT file FROM entries WHERE id = ?"
 _SELECT_BATCH = f"SELECT id, entry FROM entries WHERE id IN ({','.join('?' * _BATCH)})"
 # With VALUES, as on a table with triggers `INSERT ... SELECT` makes a temporary table each time.
 _UPSERT = (
@@ -56,7 +55,7 @@ def footprint(size: int) -> int:
 
 
 class LocalTier:
-    def __init__(self, directory: str, size_limit: int, readonly: bool, verify: bool) -> None:
+    def __init__(self, directory: Path, size_limit: int, readonly: bool, verify: bool) -> None:
         self.size_limit = size_limit
         self.verify = verify
         self.signer = Signer()
@@ -78,8 +77,7 @@ class LocalTier:
                 if type(content) is bytes:
                     return unpack(content, None, digest, self.signer, build)
                 with self.files.open(id[0], content) as file:
-                    mapped = map_array(file) if borrow else None
-                    sealed, payload = mapped or read_entry(file, self.verify)
+                    sealed, payload = read_entry(file, self.verify, borrow)
                     return unpack(sealed, payload, digest, self.signer, build)
             except DamagedEntry:  # or a file that was replaced since we read its row: look again
                 failed = content
@@ -107,13 +105,18 @@ class LocalTier:
                 if id in entries and (loaded := self.load(digest)):
                     yield position, loaded
 
-    def start_of(self, digest: bytes, size: int) -> bytes | None:
-        """The first bytes of an entry, unchecked."""
-        id = _id_of(digest)
-        content = self.index.cell(_SELECT, id)
+    def content(self, digest: bytes) -> object:
+        """An entry's bytes or its file's token, which changes with each write; None if absent."""
+        return self.index.cell(_SELECT, _id_of(digest))
+
+    def open(self, digest: bytes, content: object) -> BinaryIO:
+        """An entry as a file, unchecked."""
         if type(content) is bytes:
-            return content[:size]
-        with suppress(DamagedEntry, OSError), self.files.open(id[0], content) as file:
+            return io.BytesIO(content)
+        return self.files.open(_id_of(digest)[0], content)
+
+    def start_of(self, digest: bytes, size: int) -> bytes | None:
+        with suppress(DamagedEntry, OSError), self.open(digest, self.content(digest)) as file:
             return file.read(size)
         return None
 
@@ -130,7 +133,6 @@ class LocalTier:
             remove(db, self.files, f"{where} AND expires <= ?", (*row_id, time.time()))
             return bool(remove(db, self.files, where, row_id))
 
-        self.index.require_writable()
         return self.index.exists() and self.index.write(work)
 
     def put_one(self, entry: Entry) -> None:
@@ -140,96 +142,69 @@ class LocalTier:
                 return
         self.put([entry])
 
-    def content(self, digest: bytes) -> object:
-        """A mark that changes whenever the entry is written; None if there is no entry."""
-        return self.index.cell(_SELECT, _id_of(digest))
-
-    def put(
-        self,
-        entries: Sequence[Entry],
-        manifest: bytes | None = None,
-        replacing: object = MISSING,
-        packs: Lines = NO_PACKS,
-    ) -> bool:
-        """Store all of `entries` or none. `manifest` belongs to the first one's function.
+    def put(self, entries: Iterable[Entry], replacing: object = MISSING) -> bool:
+        """Store all of `entries` or none.
 
         With `replacing`, store nothing and return False unless that is still the first's `content`.
         """
         self.index.require_writable()
-        for entry in entries:
-            self.require_room(entry.size)
-        try:
-            with ExitStack() as stack:
-                drafts = {}
-                for position, entry in enumerate(entries):
-                    if entry.size > INLINE_SIZE:
-                        draft = drafts[position] = stack.enter_context(self.draft(entry.digest))
-                        draft.file.writelines(entry.chunks)
-                        # Each read checks all of a pack, so a power cut can only lose it.
-                        draft.publish(durably=not packs or len(entry.chunks) > 1)
-                return self.commit(entries, drafts, manifest, replacing, packs)
-        except OSError as error:
-            raise StoreError(f"cannot write to {self.index.root}: {error}") from error
-
-    def require_room(self, size: int) -> None:
-        if footprint(size) > self.size_limit:
+        entries = list({entry.digest[:8]: entry for entry in entries}.values())
+        if not self.can_keep(size := max(entry.size for entry in entries)):
             raise StoreError(
                 f"cannot store {footprint(size):,} bytes in a cache whose limit is "
                 f"{self.size_limit:,}: raise size_limit or UNDERLAY_CACHE_SIZE_LIMIT"
             )
+        if size <= INLINE_SIZE:
+            return self.commit(entries, {}, replacing)
+        try:
+            with ExitStack() as stack:
+                drafts = {}
+                for entry in entries:
+                    if entry.size > INLINE_SIZE:
+                        draft = drafts[entry.digest] = stack.enter_context(self.draft(entry.digest))
+                        draft.file.writelines(entry.chunks)
+                        # Each read checks all of a pack, so a power cut can only lose it.
+                        draft.publish(durably=not entry.line or len(entry.chunks) > 1)
+                return self.commit(entries, drafts, replacing)
+        except OSError as error:
+            raise StoreError(f"cannot write to {self.index.root}: {error}") from error
 
-    def draft(self, digest: bytes) -> Draft:
+    def can_keep(self, size: int) -> bool:
+        return not self.index.readonly and footprint(size) <= self.size_limit
+
+    def draft(self, digest: bytes) -> AbstractContextManager[Draft]:
         self.sweep()
-        return Draft(self.files, split_digest(digest)[0])
+        return self.files.draft(*_id_of(digest))
 
     def commit(
-        self,
-        entries: Sequence[Entry],
-        drafts: dict[int, Draft],
-        manifest: bytes | None = None,
-        replacing: object = MISSING,
-        packs: Lines = NO_PACKS,
+        self, entries: Sequence[Entry], drafts: Mapping[bytes, Draft], replacing: object = MISSING
     ) -> bool:
-        """Index `entries`, with the published drafts of those at some positions, and make room."""
+        """Index `entries`, with the published drafts of those that are files, and make room."""
         now = time.time()
-        by_id = {entry.digest[:8]: position for position, entry in enumerate(entries)}
-        rows = sorted(
-            _row(entries[at], now, drafts.get(at), packs.get(entries[at].digest))
-            for at in by_id.values()
-        )
-        incoming = sum(row[3] for row in rows)
-        # A little extra room, so that a full cache does not evict for every small write.
-        target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
+        rows = sorted([_row(entry, now, drafts.get(entry.digest)) for entry in entries])
 
         def work(db: apsw.Connection) -> bool:
-            if (
-                replacing is not MISSING
-                and replacing != db.execute(_SELECT, _id_of(entries[0].digest)).get
-            ):
+            if replacing is not MISSING and replacing != db.execute(_SELECT, rows[0][:1]).get:
                 return False
-            replaced = "SELECT id, file FROM entries WHERE id = ? AND file IS NOT NULL"
-            for id, token in db.executemany(replaced, [row[:1] for row in rows]).fetchall():
-                self.files.remove(id, token)
+            for row in rows:
+                self.files.remove(row[0], db.execute(_SELECT_FILE, row[:1]).get)
             db.executemany(_PUT, rows)
-            if summaries := [(*_id_of(e.digest), *e.summary) for e in entries if e.summary]:
-                db.executemany("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", summaries)
-            if packs:
-                catalog.add(db, list(packs.values()))
-            if manifest is not None and len(manifest) <= _MANIFEST_SIZE:
-                _keep_manifest(db, entries[0].function, manifest, now)
+            for entry in entries:
+                _annotate(db, entry, now)
             if db.execute(TOTAL_SIZE).get > self.size_limit:
+                # A little extra room, so that a full cache does not evict for every small write.
+                target = self.size_limit - (0 if drafts else min(self.size_limit // 100, 1 << 20))
                 evict(db, self.files, target, spare=rows[0][0] if len(rows) == 1 else None)
                 shrink_index(db, keep_pages=min(self.size_limit // 20, 4 << 20) // 4096)
             return True
 
-        if self.usage.hits and any(
-            total + incoming > self.size_limit for (total,) in self.index.rows(TOTAL_SIZE)
-        ):
+        room = self.size_limit - sum(row[3] for row in rows)
+        if self.usage.hits and (self.index.cell(TOTAL_SIZE, ()) or 0) > room:
             self.usage.flush()  # eviction must know of this process's own recent hits
         if not self.index.write(work):
             return False
-        for position in drafts.keys() & by_id.values():
-            drafts[position].keep()
+        for draft in drafts.values():
+            draft.is_indexed = True
         if self.index.is_new or not self._swept:
             self.sweep()
         return True
@@ -243,33 +218,32 @@ class LocalTier:
 
         thorough, self.index.is_new, self._swept = thorough or self.index.is_new, False, True
         with suppress(StoreError):  # an index that cannot be read says nothing about a file
-            self.files.sweep(is_indexed, thorough=thorough and os.path.isdir(self.files.entries))
-
-    def manifests(self, function: str, limit: int) -> list[bytes]:
-        query = "SELECT manifest FROM manifests WHERE function = ? ORDER BY written DESC LIMIT ?"
-        return [
-            row[0] for row in self.index.rows(query, (function, limit)) if type(row[0]) is bytes
-        ]
+            self.files.sweep(is_indexed, thorough=thorough)
 
 
-def _row(
-    entry: Entry, now: float, draft: Draft | None = None, pack: catalog.Pack | None = None
-) -> tuple[Any, ...]:
+def _row(entry: Entry, now: float, draft: Draft | None = None) -> tuple[Any, ...]:
     id, tail = split_digest(entry.digest)
     token, content = (draft.token, None) if draft else (None, entry.chunks[0])
-    size = footprint(entry.size) + (pack.footprint if pack else 0)
+    size = footprint(entry.size) + (entry.line.footprint if entry.line else 0)
     if entry.summary:
         size += len(entry.summary[1].encode()) * 3 // 2 + 48
     return id, tail, entry.function, size, now, entry.expires or None, token, content
 
 
-def _keep_manifest(db: apsw.Connection, function: str, manifest: bytes, now: float) -> None:
-    db.execute(
-        "INSERT INTO manifests VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET written = ?3",
-        (function, xxh3_64_digest(manifest), now, manifest),
-    )
-    db.execute(
-        "DELETE FROM manifests WHERE rowid IN (SELECT rowid FROM manifests WHERE function = ? "
-        "ORDER BY written DESC LIMIT -1 OFFSET ?)",
-        (function, MANIFESTS_KEPT),
-    )
+def _annotate(db: apsw.Connection, entry: Entry, now: float) -> None:
+    """Write what the other tables hold about an entry."""
+    if entry.line:
+        catalog.add(db, entry.line)
+    if entry.summary:
+        row = *_id_of(entry.digest), *entry.summary
+        db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", row)
+    if entry.manifest is not None and len(entry.manifest) <= _MANIFEST_SIZE:
+        db.execute(
+            "INSERT INTO manifests VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET written = ?3",
+            (entry.function, xxh3_64_digest(entry.manifest), now, entry.manifest),
+        )
+        db.execute(  # Finding the oldest takes half as long as sorting.
+            "DELETE FROM manifests WHERE rowid = (SELECT rowid FROM (SELECT rowid, min(written), "
+            "count(*) AS kept FROM manifests WHERE function = ?) WHERE kept > ?)",
+            (entry.function, MANIFESTS_KEPT),
+        )

@@ -1,12 +1,12 @@
 """Hits and misses: noted in memory, and written to the index now and then in one transaction."""
 
-import operator
 import struct
 import threading
 import time
 import weakref
-from collections import Counter, defaultdict
-from contextlib import AbstractContextManager, suppress
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import apsw
@@ -53,122 +53,109 @@ class Usage:
         self.counts: list[Count] = []
         self.counters: list[tuple[str, int]] = []
         self.last_tick = 0.0
-        self._flushing = threading.Lock()
+        self.flushing = threading.Lock()  # While it is held, no count moves to the index.
 
-    def tick(self, now: float) -> None:
-        """What is done once in each `INTERVAL`, before a read."""
-        first, self.last_tick = not self.last_tick, now
-        forks.close_when_worker_ends()
-        self.index.notice_replacement()
-        if not first:
-            self.flush(patience=0)
+    def tick(self) -> None:
+        """Do what is due once in each `INTERVAL`, before a read."""
+        if not 0 <= (now := time.time()) - self.last_tick < INTERVAL:
+            first, self.last_tick = not self.last_tick, now
+            forks.close_when_worker_ends()
+            self.index.notice_replacement()
+            if not first:
+                self.flush(patience=0)
 
     def count_misses(self, function: str, count: int) -> None:
         self.counts.append((function, 0, count, 0.0))
-        self.tick_if_due()
+        self.tick()
 
-    def tick_if_due(self) -> None:
-        if not 0 <= (now := time.time()) - self.last_tick < INTERVAL:
-            self.tick(now)
+    def count(self, counter: str, count: int = 1) -> None:
+        if count:
+            self.counters.append((counter, count))
 
     def flush(self, patience: float = 5.0) -> None:
         """Write the counts if the index allows it within `patience` seconds; else keep them."""
         if not (self.hits or self.counts or self.counters):
             return
-        if not self._flushing.acquire(timeout=patience):
+        if not self.flushing.acquire(timeout=patience):
             return
         try:
             hits, counts, counters = self.hits[:], self.counts[:], self.counters[:]
-            written = False
-            # Counts alone are no reason to make a cache, or to bring back a deleted one.
+            is_done = len(hits) + len(counts) + len(counters) > _MOST_PENDING
             with suppress(StoreError):
-                if not self.index.readonly and self.index.exists():
+                if self.index.exists():  # Counts alone do not make a cache, or bring one back.
                     self.index.write(lambda db: _write(db, hits, counts, counters), patience)
-                    written = True
-            if written or len(hits) + len(counts) + len(counters) > _MOST_PENDING:
+                    is_done = True
+            if is_done:
                 del self.hits[: len(hits)], self.counts[: len(counts)]
                 del self.counters[: len(counters)]
         finally:
-            self._flushing.release()
-
-    def paused(self) -> AbstractContextManager[object]:
-        """While held, no count moves from memory to the index: each is seen in just one."""
-        return self._flushing
-
-    def unwritten(self) -> tuple[dict[str, list[float]], Counter[str]]:
-        """Hits, misses and seconds saved for each function, and the counters."""
-        return _tally(self.hits[:], self.counts[:], self.counters[:])
+            self.flushing.release()
 
     def close(self) -> None:
         self.flush()
         self.index.close()
 
+    __del__ = close
+
     def before_fork(self) -> None:
-        self.index.before_fork()
+        # A child that inherits SQLite's record of an open file believes that it holds our locks.
+        self.index.mutex.acquire()
+        self.index.close()
 
     def after_fork(self, in_child: bool) -> None:
-        self.index.after_fork()
+        self.index.mutex.release()
         if in_child:  # the counts so far are the parent's to write
             del self.hits[:], self.counts[:], self.counters[:]
             self.last_tick = 0.0
-            self._flushing = threading.Lock()
-
-    def __del__(self) -> None:
-        self.close()
+            self.flushing = threading.Lock()
 
 
-def _tally(
-    hits: list[Hit], counts: list[Count], counters: list[tuple[str, int]]
-) -> tuple[dict[str, list[float]], Counter[str]]:
+def add_up(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:
+    """Of rows that are a name and numbers, make one for each name."""
+    named = defaultdict(list)
+    for row in rows:
+        named[row[0]].append(row[1:])
+    return [(name, *map(sum, zip(*group, strict=True))) for name, group in named.items()]
+
+
+def tally(hits: list[Hit]) -> list[Count]:
     times: defaultdict[bytes, list[float]] = defaultdict(list)
     for _, _, name, seconds in hits:
         times[name].append(seconds)
-    functions: defaultdict[str, list[float]] = defaultdict(lambda: [0, 0, 0.0])
-    for name, saved in times.items():
-        total = sum(saved)
-        functions[name.decode(errors="replace")] = [len(saved), 0, total if 0 < total < 1e15 else 0]
-    functions.pop(INPUTS, None)
-    for function, *added in counts:
-        functions[function] = list(map(operator.add, functions[function], added))
-    totals: Counter[str] = Counter()
-    for counter, count in counters:
-        totals[counter] += count
-    return functions, totals
+    times.pop(INPUTS.encode(), None)
+    totals = ((name.decode(errors="replace"), len(each), sum(each)) for name, each in times.items())
+    return [(name, count, 0, saved if 0 < saved < 1e15 else 0.0) for name, count, saved in totals]
 
 
 def _write(
-    db: apsw.Connection,
-    hits: list[Hit],
-    counts: list[Count],
-    counters: list[tuple[str, int]],
+    db: apsw.Connection, hits: list[Hit], counts: list[Count], counters: list[tuple[str, int]]
 ) -> None:
-    functions, totals = _tally(hits, counts, counters)
     db.executemany(
         "INSERT INTO functions (name, hits, misses, saved) VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
         "DO UPDATE SET hits = hits + ?2, misses = misses + ?3, saved = saved + ?4",
-        [(name, *sums) for name, sums in functions.items()],
+        add_up(tally(hits) + counts),
     )
     db.executemany(
         "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET count = count + ?2",
-        list(totals.items()),
+        add_up(counters),
     )
     if hits:
-        latest = {hit[0]: hit[1] for hit in hits}
-        _append_uses(db, _USE_BY_DIGEST, latest)
-        listed = "SELECT rank, id, tail FROM victims JOIN entries USING (id)"
-        spared = [row[:1] for row in db.execute(listed) if join_digest(*row[1:]) in latest]
-        db.executemany("DELETE FROM victims WHERE rank = ?", spared)
-        batches, size, entries = db.execute(
-            "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) "
-            "FROM uses"
-        ).get
-        if size > _USE.size * (4 * entries + 100_000) or batches > _MOST_BATCHES:
-            uses = _take_uses(db)
-            if len(uses) > entries:  # some are of entries that have gone
-                uses = {
-                    id: uses[id] for (id,) in db.execute("SELECT id FROM entries") if id in uses
-                }
-            _append_uses(db, _USE, uses)
+        _record_uses(db, {hit[0]: hit[1] for hit in hits})
+
+
+def _record_uses(db: apsw.Connection, latest: dict[bytes, float]) -> None:
+    _append_uses(db, _USE_BY_DIGEST, latest)
+    listed = "SELECT rank, id, tail FROM victims JOIN entries USING (id)"
+    spared = [row[:1] for row in db.execute(listed) if join_digest(*row[1:]) in latest]
+    db.executemany("DELETE FROM victims WHERE rank = ?", spared)
+    batches, size, entries = db.execute(
+        "SELECT count(*), total(length(batch)), (SELECT total(entries) FROM functions) FROM uses"
+    ).get
+    if size > _USE.size * (4 * entries + 100_000) or batches > _MOST_BATCHES:
+        uses = _take_uses(db)
+        if len(uses) > entries:  # some are of entries that have gone
+            uses = {id: uses[id] for (id,) in db.execute("SELECT id FROM entries") if id in uses}
+        _append_uses(db, _USE, uses)
 
 
 def _append_uses(db: apsw.Connection, record: struct.Struct, uses: dict[Any, float]) -> None:

@@ -2,45 +2,19 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from importlib.util import find_spec
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ..._runtime.folders import claim
-from .backend import Backend
-from .redaction import redact
 
 _FORMS = "a folder, file:///folder, s3://bucket/prefix, redis://host:6379/0 or another fsspec URL"
 
 
-@dataclass(frozen=True)
-class Address:
-    kind: str  # "folder", "redis", "s3" or "fsspec"
-    url: str = field(repr=False)  # for a folder, its absolute path
-    display: str
-    max_size: float = float("inf")
+def parse(remote: str | os.PathLike[str]) -> tuple[str, str]:
+    """The kind of backend, and its URL or absolute path.
 
-    def backend(self, timeout: float) -> Backend:
-        """A new backend. Its library is imported only now, so local hits never pay for it."""
-        if self.kind == "folder":
-            from .folder import FolderBackend
-
-            return FolderBackend(self.url)
-        if self.kind == "redis":
-            from .redis import RedisBackend
-
-            return RedisBackend(self.url, timeout)
-        if self.kind == "s3":
-            from .s3 import S3Backend
-
-            return S3Backend(self.url, timeout)
-        from .fsspec import FsspecBackend
-
-        return FsspecBackend(self.url)
-
-
-def parse(remote: str | os.PathLike[str]) -> Address:
-    """Check all that can be checked without I/O: a mistake raises, where an outage only warns."""
+    All that needs no I/O is checked here, so that a mistake raises where an outage only warns.
+    """
     url = os.fspath(remote)
     if not isinstance(remote, str):
         return _folder(url)
@@ -63,12 +37,12 @@ def parse(remote: str | os.PathLike[str]) -> Address:
     if scheme in ("redis", "rediss", "unix"):
         _require("redis", "redis")
         _check_redis(url)
-        return Address("redis", url, redact(url), max_size=512 << 20)
+        return "redis", url
     if scheme in ("s3", "s3a"):
         _require("s3fs", "s3")
         if not re.fullmatch(r"[\w.-]+(/[^?]*)?", rest):
             raise _mistake(url, "S3 takes its keys and endpoint from the AWS_* variables")
-        return Address("s3", url, url)
+        return "s3", url
     _require("fsspec", "remote")
     import fsspec
 
@@ -76,13 +50,13 @@ def parse(remote: str | os.PathLike[str]) -> Address:
         if protocol not in fsspec.registry and protocol not in fsspec.available_protocols():
             raise _mistake(url, f"fsspec has no protocol {protocol!r}")
         fsspec.get_filesystem_class(protocol)  # its ImportError names the package to install
-    return Address("fsspec", url, redact(url))
+    return "fsspec", url
 
 
-def _folder(path: str) -> Address:
+def _folder(path: str) -> tuple[str, str]:
     path = os.path.abspath(os.path.expanduser(path))
     claim(path)
-    return Address("folder", path, path)
+    return "folder", path
 
 
 def _check_redis(url: str) -> None:
@@ -106,3 +80,34 @@ def _require(module: str, extra: str) -> None:
 
 def _mistake(url: str, reason: str) -> ValueError:
     return ValueError(f"cannot use {redact(url)!r} as a remote: {reason}. Expected {_FORMS}")
+
+
+def _split(url: str) -> tuple[str, str]:
+    """The part that may be shown, and the rest.
+
+    This is not `urlsplit`, which takes a password with an unescaped `/` or `#` for a path.
+    """
+    match = re.match(r"[\w+.:-]*?://", url)
+    scheme = match.group() if match else ""
+    rest = url[len(scheme) :]
+    # A login has a `:` before any `/`, or is one word. Any other `@` is part of a path or query.
+    has_login = re.match(r"[^/?#]*[:@]", rest)
+    user, _, place = rest.rpartition("@") if has_login else ("", "", rest)
+    if re.search(r"[/?]", user):  # an `@` in the path or query, or a `/` or `?` in the password
+        return f"{scheme}...", rest
+    place, _, query = place.partition("?")
+    return scheme + place, f"{user}&{query}"
+
+
+def redact(url: str) -> str:
+    """The URL without its user, password and query."""
+    return _split(url)[0]
+
+
+def describe(error: BaseException, url: str) -> str:
+    """A library's error as one line, without any piece of the credentials in `url`."""
+    text = " ".join(str(error).split())
+    pieces = {piece for piece in re.split(r"[:/?#&=@]", _split(url)[1]) if len(piece) > 2}
+    for piece in sorted(pieces | set(map(unquote, pieces)), key=len, reverse=True):
+        text = text.replace(piece, "***")
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from ..._runtime.errors import UnusableEntry
+
 T = TypeVar("T")
 
 LAYOUT = "entries-v1"
@@ -22,7 +24,7 @@ OWN_NAME = re.compile(r"[0-9a-f]{32}(\.lease\d+|\.[0-9a-f]+\.part)?")
 Bytes = bytes | bytearray | memoryview
 
 
-class Absent(Exception):
+class Absent(UnusableEntry):
     """There is no such entry, or it was replaced while being read."""
 
 
@@ -44,6 +46,9 @@ class Holder(NamedTuple):
 class Backend(ABC):
     """Constructing one may import libraries, but does no I/O."""
 
+    def __init__(self, url: str, timeout: float) -> None:
+        self.url, self.timeout = url, timeout
+
     @abstractmethod
     def read(self, name: str, limit: float) -> Iterator[bytes]:
         """The entry, in pieces of bounded size. Raises `Absent` or `TooLarge`."""
@@ -51,9 +56,6 @@ class Backend(ABC):
     @abstractmethod
     def write(self, name: str, source: Iterable[Bytes], size: int) -> Iterator[None]:
         """Store the entry, replacing any other of that name."""
-
-    @abstractmethod
-    def exists(self, name: str) -> bool: ...
 
     @abstractmethod
     def delete(self, names: Sequence[str]) -> Iterator[None]:
@@ -77,6 +79,9 @@ class Backend(ABC):
                 yield name, b"".join(self.read(name, limit))
             except Absent as reason:
                 yield name, None if isinstance(reason, TooLarge) else b""
+
+    def exists(self, name: str) -> bool:
+        return any(data != b"" for _, data in self.read_many([name], limit=1))
 
     def write_many(self, entries: Iterable[tuple[str, bytes]]) -> Iterator[None]:
         for name, data in entries:

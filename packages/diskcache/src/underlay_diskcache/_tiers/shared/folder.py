@@ -7,11 +7,11 @@ Only what such mounts do reliably is used: exclusive create, and rename into pla
 import contextlib
 import errno
 import os
-import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from io import FileIO
+from typing import BinaryIO
 
+from ..filesystems import open_regular, replace_patiently
 from .backend import (
     CHUNK,
     LAYOUT,
@@ -26,10 +26,7 @@ from .backend import (
     sharded,
 )
 
-# Others write here: a pipe or a link in an entry's place must be neither waited on nor followed.
-_CAUTIOUS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 _NOT_AN_ENTRY = (errno.ENOENT, errno.ESTALE, errno.ELOOP, errno.EISDIR, errno.ENXIO)
-_RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5)
 
 # Not for durability (downloads are checked in full), but because NFS sends what is left at `close`,
 # which for gigabytes would look like a hang.
@@ -38,9 +35,7 @@ _MANY = 2000  # names, for which listing their folders is quicker than trying ea
 
 
 class FolderBackend(Backend):
-    def __init__(self, root: str) -> None:
-        self._root = root
-        self._skew: float | None = None
+    _skew: float | None = None  # of the file server's clock
 
     def read(self, name: str, limit: float) -> Iterator[bytes]:
         with self._open(name) as file:
@@ -66,25 +61,20 @@ class FolderBackend(Backend):
                 os.unlink(self._path(partial))
             raise
 
-    def exists(self, name: str) -> bool:
-        with contextlib.suppress(Absent), self._open(name):
-            return True
-        return False
-
     def delete(self, names: Sequence[str]) -> Iterator[None]:
         for name in names:
-            with contextlib.suppress(Absent), _absent_if_gone():
+            with _unless_gone():
                 os.unlink(self._path(name))
             yield
 
     def listing(self) -> Iterator[Stored]:
         for shard in range(256):
-            folder = os.path.join(self._root, LAYOUT, f"{shard:02x}")
+            folder = os.path.join(self.url, LAYOUT, f"{shard:02x}")
             if os.path.islink(folder):
                 continue
             with contextlib.suppress(FileNotFoundError), os.scandir(folder) as items:
                 for item in items:
-                    with contextlib.suppress(Absent), _absent_if_gone():
+                    with _unless_gone():
                         if item.is_file(follow_symlinks=False):
                             status = item.stat()
                             yield Stored(item.name, status.st_size, self._age(status))
@@ -126,7 +116,7 @@ class FolderBackend(Backend):
         return None
 
     def _path(self, name: str) -> str:
-        return os.path.join(self._root, sharded(name))
+        return os.path.join(self.url, sharded(name))
 
     def _create(self, name: str) -> int:
         path = self._path(name)
@@ -138,25 +128,25 @@ class FolderBackend(Backend):
             return os.open(path, flags, 0o666)
 
     @contextlib.contextmanager
-    def _open(self, name: str) -> Iterator[FileIO]:
+    def _open(self, name: str) -> Iterator[BinaryIO]:
         path = self._path(name)
-        with _absent_if_gone():
+        with _unless_gone():
             try:
-                file = FileIO(path, opener=_open_cautiously)
+                file = open_regular(path)
             except FileNotFoundError:
                 self._refresh(os.path.dirname(path))
-                file = FileIO(path, opener=_open_cautiously)
+                file = open_regular(path)
             with file:
-                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    raise Absent
                 yield file
+            return
+        raise Absent
 
     def _refresh(self, folder: str) -> None:
         """Make NFS forget which names were missing from `folder`, as opening a folder does."""
         try:
             os.scandir(folder).close()
         except FileNotFoundError:
-            if folder != self._root:  # the folder's own absence may be what is remembered
+            if folder != self.url:  # the folder's own absence may be what is remembered
                 self._refresh(os.path.dirname(folder))
             os.scandir(folder).close()
 
@@ -170,34 +160,14 @@ class FolderBackend(Backend):
         return time.time() + self._skew - status.st_mtime
 
 
-def replace_patiently(old: str, new: str) -> None:
-    """`os.replace`, through the passing failures of a network mount."""
-    for pause in _RENAME_PAUSES:
-        try:
-            return os.replace(old, new)
-        except OSError as error:
-            # Windows denies access while a reader has the target open.
-            if error.errno not in (errno.EBUSY, errno.ESTALE, errno.EACCES):
-                raise
-            if not os.path.lexists(old) and os.path.isfile(new):  # done, though reported as failed
-                return None
-        time.sleep(pause)
-    return os.replace(old, new)
-
-
 def _partial(name: str) -> str:
     return f"{name}.{os.urandom(8).hex()}.part"
 
 
-def _open_cautiously(path: str, flags: int) -> int:
-    return os.open(path, flags | _CAUTIOUS)
-
-
 @contextlib.contextmanager
-def _absent_if_gone() -> Iterator[None]:
+def _unless_gone() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _NOT_AN_ENTRY:
-            raise Absent from None
-        raise
+        if error.errno not in _NOT_AN_ENTRY:
+            raise

@@ -7,28 +7,16 @@ from typing import Any
 
 import fsspec
 
-from .backend import (
-    CHUNK,
-    LAYOUT,
-    Absent,
-    Backend,
-    Bytes,
-    Stored,
-    TooLarge,
-    blocks,
-    sharded,
-)
+from .backend import CHUNK, LAYOUT, Absent, Backend, Bytes, Stored, TooLarge, blocks, sharded
 
 
 class FsspecBackend(Backend):
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._opened: tuple[Any, str] | None = None
+    _opened: tuple[Any, str] | None = None
 
     def _locate(self, relative: str) -> tuple[Any, str]:
         if self._opened is None:  # not in the constructor: some file systems connect at once
             self._opened = fsspec.url_to_fs(
-                self._url, skip_instance_cache=True, use_listings_cache=False
+                self.url, skip_instance_cache=True, use_listings_cache=False
             )
         system, root = self._opened
         return system, f"{root.rstrip('/')}/{relative}"
@@ -58,10 +46,6 @@ class FsspecBackend(Backend):
             with contextlib.suppress(Exception):
                 system.rm(path)
             raise
-
-    def exists(self, name: str) -> bool:
-        system, path = self._locate(sharded(name))
-        return bool(system.exists(path))
 
     def delete(self, names: Sequence[str]) -> Iterator[None]:
         for name in names:

@@ -13,7 +13,7 @@ import threading
 import time
 
 from .backend import Backend, Holder
-from .link import Link, Unavailable, jitter
+from .link import Link, jitter
 
 _LIFETIME = 3.0  # in timeouts
 _RENEWALS = 3  # in a lifetime, so that one may fail
@@ -28,10 +28,10 @@ _HOLDERS = 2
 class Lease:
     """The turn to compute one entry. `poll` asks for it, and never waits."""
 
-    def __init__(self, link: Link, name: str, *, wanted: bool = True) -> None:
+    def __init__(self, link: Link, name: str) -> None:
         self._link = link
         self._name = name
-        self._wanted = wanted
+        self._wanted = True
         self._seconds = _LIFETIME * link.timeout
         self._record = f"{self._seconds:g} {os.urandom(12).hex()}".encode()
         self._began = time.monotonic()
@@ -44,10 +44,7 @@ class Lease:
     def poll(self) -> bool:
         """Whether the wait is over: the lease is ours, the entry is there, or the remote failed."""
         if self._wanted:
-            try:
-                held = self._link.call(self._step, writes=True)
-            except Unavailable:
-                held = []
+            held: list[str] | None = self._link.call(self._step, otherwise=[], writes=True)
             if held is None:
                 return False
             self._wanted, self._held = False, held
@@ -107,8 +104,8 @@ class Lease:
         return abs(holder.age) > seconds
 
     def _renew(self, name: str) -> None:
+        def renew(backend: Backend) -> None:
+            backend.renew(name, self._record, self._seconds)
+
         while not self._released.wait(self._seconds / _RENEWALS):
-            with contextlib.suppress(Unavailable):
-                self._link.call(
-                    lambda backend: backend.renew(name, self._record, self._seconds), quiet=True
-                )
+            self._link.call(renew, otherwise=None, quiet=True)

@@ -91,9 +91,6 @@ class RedisBackend(Backend):
             self._ask(("SET", _PREFIX + name, data, "PX", _CENTURY_MS) for name, data in batch)
             yield
 
-    def exists(self, name: str) -> bool:
-        return bool(self._client.exists(_PREFIX + name))
-
     def delete(self, names: Sequence[str]) -> Iterator[None]:
         for batch in pages_of(names, _BATCH):
             unlisted = [("SREM", _set_of(name[:8]), name) for name in batch]

@@ -57,9 +57,10 @@ def _dispose(system: object, pid: int) -> None:
 
 class S3Backend(Backend):
     def __init__(self, url: str, timeout: float) -> None:
+        super().__init__(url, timeout)
         self._bucket, _, prefix = url.partition("://")[2].partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
-        self._timeout = timeout
+        self._root = f"{self._prefix}{LAYOUT}/"
         self._system = system = s3fs.S3FileSystem(skip_instance_cache=True)
         system.config_kwargs = {
             "connect_timeout": timeout,
@@ -104,17 +105,15 @@ class S3Backend(Backend):
         if size <= _PART:
             yield from self.write_many([(name, b"".join(source))])
             return
-        key = self._key(name)
-        begun = self._run(self._call("create_multipart_upload", Key=key))
-        upload = {"Key": key, "UploadId": begun["UploadId"]}
+        upload = {"Key": self._key(name)}
+        upload["UploadId"] = self._run(self._call("create_multipart_upload", **upload))["UploadId"]
+        pieces = blocks(source, max(_PART, -(-size // _MOST_PARTS)))
+        requests = (
+            self._call("upload_part", PartNumber=number, Body=piece, **upload)
+            for number, piece in enumerate(pieces, 1)
+        )
         try:
             yield
-            requests = (
-                self._call("upload_part", PartNumber=number, Body=block, **upload)
-                for number, block in enumerate(
-                    blocks(source, max(_PART, -(-size // _MOST_PARTS))), 1
-                )
-            )
             parts = []
             for number, reply in enumerate(self._in_order(requests, _PARTS_AT_ONCE), 1):
                 parts.append({"PartNumber": number, "ETag": reply["ETag"]})
@@ -131,7 +130,7 @@ class S3Backend(Backend):
         joining = asyncio.run_coroutine_threadsafe(request, self._system.loop)
         deadline = time.monotonic() + _COMPLETION
         try:
-            while not wait([joining], self._timeout / 8).done and time.monotonic() < deadline:
+            while not wait([joining], self.timeout / 8).done and time.monotonic() < deadline:
                 self.holder(f"{name}.lease0")
                 yield
             joining.result(0)
@@ -142,11 +141,6 @@ class S3Backend(Backend):
         requests = (self._call("put_object", Key=self._key(n), Body=data) for n, data in entries)
         for _ in self._in_order(requests, _SMALL_AT_ONCE):
             yield
-
-    def exists(self, name: str) -> bool:
-        with contextlib.suppress(Absent):
-            return bool(self._run(self._get(name, 0, 1)))
-        return False
 
     def delete(self, names: Sequence[str]) -> Iterator[None]:
         requests = (self._call("delete_object", Key=self._key(name)) for name in names)
@@ -166,7 +160,7 @@ class S3Backend(Backend):
 
     def sweep(self, older_than: float) -> Iterator[None]:
         # The parts of an unfinished upload are billed, but not listed as objects.
-        page = self._run(self._call("list_multipart_uploads", Prefix=f"{self._prefix}{LAYOUT}/"))
+        page = self._run(self._call("list_multipart_uploads", Prefix=self._root))
         for item in page.get("Uploads", ()):
             if "Initiated" in item and _age(page, item["Initiated"]) > older_than:
                 upload = {"Key": item["Key"], "UploadId": item["UploadId"]}
@@ -234,7 +228,7 @@ class S3Backend(Backend):
             return {**reply, "Body": await body.read()}
 
     def _pages(self, prefix: str = "") -> Iterator[Reply]:
-        query = {"Prefix": prefix or f"{self._prefix}{LAYOUT}/", "MaxKeys": _PAGE}
+        query = {"Prefix": prefix or self._root, "MaxKeys": _PAGE}
         while True:
             yield (page := self._run(self._call("list_objects_v2", **query)))
             if not page.get("IsTruncated"):
@@ -257,13 +251,13 @@ class S3Backend(Backend):
                 flying.append(asyncio.run_coroutine_threadsafe(request, self._system.loop))
                 if len(flying) >= window:
                     began = time.monotonic()
-                    result = flying[0].result(self._timeout)
-                    if time.monotonic() - began < self._timeout / 20:
+                    result = flying[0].result(self.timeout)
+                    if time.monotonic() - began < self.timeout / 20:
                         window = min(window + 1, most)
                     flying.popleft()
                     yield result
             while flying:
-                yield flying[0].result(self._timeout)
+                yield flying[0].result(self.timeout)
                 flying.popleft()
         finally:
             for future in flying:
