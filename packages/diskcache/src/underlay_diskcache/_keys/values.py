@@ -27,7 +27,7 @@ from .._libraries.protocol import (
     spread,
     words,
 )
-from .._libraries.registry import offered
+from .._libraries.registry import rule_for
 from .bytecode import assigned_attributes, nested
 from .cached_properties import cached_properties
 from .definitions import holds_users_code, is_native, owner_of
@@ -187,15 +187,13 @@ def _rules(cls: type) -> tuple[Describer | None, Callable[[Any], Fields], tuple[
         if library := library_named(base.__module__):
             if not library.standard and is_native(base) and owner_of(cls):
                 noise.append("_*")  # There is no code to tell us which of them it assigns.
-            name = f"{base.__module__.partition('.')[0]}.{base.__name__}"
-            known = known or (offered(base.__module__, "DESCRIBERS") or {}).get(name)
-            for names in (offered(base.__module__, "NOISE") or {}).get(name, ()):
-                noise += names.split()
+            known = known or rule_for(base, "DESCRIBERS")
+            noise += " ".join(rule_for(base, "NOISE") or ()).split()
     general: Callable[[Any], Fields] = _whole_state
     if cls is CodeType:
         general = _code
     elif owner_of(cls) is not None:
-        general = pickled_state
+        general = _pickled_state
     elif not any(is_native(base) for base in cls.__mro__[:-1] if base is not Generic):
         general = attributes  # All of them: the user's `__getstate__` may drop one that matters.
     return known, general, tuple(noise)
@@ -208,7 +206,7 @@ def _code(code: CodeType) -> Fields:
 def _whole_state(value: Any) -> Fields:
     """Describe an instance of the user's subclass of a compiled class."""
     cls: Any = type(value)
-    return {**pickled_state(value), **attributes(value), **_native_content(cls)(value)}
+    return {**_pickled_state(value), **attributes(value), **_native_content(cls)(value)}
 
 
 @functools.lru_cache(maxsize=_CLASSES)
@@ -221,7 +219,7 @@ def _native_content(cls: type) -> Callable[[Any], Fields]:
     return left_out
 
 
-def pickled_state(value: Any) -> Fields:
+def _pickled_state(value: Any) -> Fields:
     """Return what pickle would save of an object. It raises for sockets, generators and such."""
     reducer = copyreg.dispatch_table.get(type(value))
     recipe: Any = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)

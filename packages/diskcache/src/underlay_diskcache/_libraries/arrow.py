@@ -68,10 +68,8 @@ def _fragment(fragment: Any) -> Fields:
 
 DESCRIBERS: dict[str, Describer] = {
     "pyarrow.ParquetFileFragment": _fragment,
-    "pyarrow.Table": _table,
-    "pyarrow.RecordBatch": _table,
-    "pyarrow.Array": _column,
-    "pyarrow.ChunkedArray": _column,
+    "pyarrow.Table pyarrow.RecordBatch": _table,
+    "pyarrow.Array pyarrow.ChunkedArray": _column,
     "pyarrow.Schema": lambda schema: {"<schema>": schema.serialize().to_pybytes()},
     "pyarrow.Buffer": lambda buffer: {"<content>": digest_buffers([buffer])},
 }

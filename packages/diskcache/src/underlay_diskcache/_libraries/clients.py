@@ -67,6 +67,11 @@ def _service(client: Any) -> Fields:
     return _address(client.base_url, client._custom_query) | routes | hooks
 
 
+def _part(part: Any) -> Fields:
+    """Describe a part of such a client, as `client.chat.completions` is."""
+    return {"<client>": part._client}
+
+
 def _botocore(client: Any) -> Fields:
     # The class is made at run time from the description of the service, which the name stands for.
     service = client.meta.service_model.service_name
@@ -99,20 +104,14 @@ DESCRIBERS: dict[str, Describer] = {
     "requests.Session": _requests,
     "urllib3.ConnectionPool": named("host", "port"),
     "urllib3.PoolManager": left_out,
-    **{
-        f"{package}.{name}": _transport
-        for package in ("httpx", "httpx2", "requests")
-        for name in _STOCK_TRANSPORTS
-    },
-    **dict.fromkeys(("httpx.BaseClient", "httpx2.BaseClient"), _httpx),
-    **dict.fromkeys(("openai.BaseClient", "anthropic.BaseClient"), _service),
-    **dict.fromkeys(("redis.Redis", "redis.ConnectionPool"), _redis),
-    # A part of a service, such as `client.chat.completions`.
-    **{
-        f"{package}.{kind}APIResource": lambda part: {"<client>": part._client}
-        for package in ("openai", "anthropic")
-        for kind in ("Sync", "Async")
-    },
+    "requests.HTTPAdapter": _transport,
+    "httpx.HTTPTransport httpx.AsyncHTTPTransport": _transport,
+    "httpx2.HTTPTransport httpx2.AsyncHTTPTransport": _transport,
+    "httpx.BaseClient httpx2.BaseClient": _httpx,
+    "openai.BaseClient anthropic.BaseClient": _service,
+    "redis.Redis redis.ConnectionPool": _redis,
+    "openai.SyncAPIResource openai.AsyncAPIResource": _part,
+    "anthropic.SyncAPIResource anthropic.AsyncAPIResource": _part,
 }
 
 NOISE: Noise = {name: {_SECRETS: "a credential that a subclass keeps"} for name in DESCRIBERS}

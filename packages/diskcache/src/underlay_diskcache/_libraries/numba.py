@@ -32,8 +32,7 @@ def _vectorized(ufunc: Any) -> Fields:
 
 DESCRIBERS: dict[str, Describer] = {
     "numba.Dispatcher": _dispatcher,
-    "numba.DUFunc": _vectorized,
-    "numba.GUFunc": _vectorized,
+    "numba.DUFunc numba.GUFunc": _vectorized,
     "numba.Type": named("name"),
     # The name of a jitted class's type holds an address.
     "numba.ClassType": named("struct", "jit_methods", "jit_props", "jit_static_methods"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_128_hexdigest
 
 from .protocol import Array, Columns, Describer, Fields, Unkeyable, digest_buffers, extent, named
 
@@ -43,7 +44,7 @@ def values_of(array: Any) -> Any:
     if dtype.char in "gG":  # A long double has padding of its own.
         return array.astype(str).reshape(-1).tolist()
     if dtype.char in _NUMBERS and array.flags.c_contiguous:
-        return digest_buffers([array])
+        return xxh3_128_hexdigest(array)
     return digest_buffers(_pieces(array) if array.nbytes else ())
 
 

@@ -26,7 +26,7 @@ def held_code(value: Any) -> Any:
     return value._ns if isinstance(value, pl.api.NameSpace) else None
 
 
-DESCRIBERS: dict[str, Describer] = {"polars.Expr": _plan, "polars.LazyFrame": _plan}
+DESCRIBERS: dict[str, Describer] = {"polars.Expr polars.LazyFrame": _plan}
 
 
 # Rows

@@ -58,19 +58,17 @@ def offered(module: object, hook: str) -> Any:
     return getattr(adapter(file), hook, None) if file else None
 
 
-def file_for(cls: type, hook: str) -> str | None:
-    """Return the name of the file that has `hook` for `cls`, or for its nearest base."""
-    for base in cls.__mro__:
-        if offered(base.__module__, hook) is not None:
-            return _FILES[str(base.__module__).partition(".")[0]]
-    return None
-
-
 @lru_cache(maxsize=4096)
 def hook_for(cls: type, hook: str) -> Any:
-    """Return `hook` from the file that `file_for` names; `None` if there is none."""
-    file = file_for(cls, hook)
-    return getattr(adapter(file), hook) if file else None
+    """Return `hook` from the file that has it for `cls` or its nearest base; else `None`."""
+    return next(filter(None, (offered(base.__module__, hook) for base in cls.__mro__)), None)
+
+
+def rule_for(cls: type, table: str) -> Any:
+    """Return what a table such as `DESCRIBERS` has for this very class; else `None`."""
+    name = f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
+    rules = offered(cls.__module__, table) or {}
+    return next((rule for names, rule in rules.items() if name in names.split()), None)
 
 
 def loaded(hook: str, *packages: str) -> Iterator[Any]:

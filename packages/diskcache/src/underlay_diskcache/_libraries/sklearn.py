@@ -21,8 +21,8 @@ def _neighbour_tree(tree: Any) -> Fields:
 
 DESCRIBERS: dict[str, Describer] = {
     "sklearn.BaseEstimator": _as_if_unused,
-    **dict.fromkeys(("sklearn.BinaryTree64", "sklearn.BinaryTree32"), _neighbour_tree),
-    **dict.fromkeys(("scipy._cs_matrix", "scipy._coo_base"), _as_if_unused),
+    "sklearn.BinaryTree64 sklearn.BinaryTree32": _neighbour_tree,
+    "scipy._cs_matrix scipy._coo_base": _as_if_unused,
 }
 
 

@@ -26,7 +26,7 @@ _LEFT_OUT = """
 """
 
 
-def _with_attributes(describer: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
+def _with_attributes(describer: Callable[[Any], Fields]) -> Describer:
     return lambda value: {**describer(value), **getattr(value, "__dict__", {})}
 
 
@@ -98,45 +98,41 @@ def _listed(values: Any) -> Fields:
     return {"<items>": list(values)}
 
 
+def _set(members: Any) -> Fields:
+    return {"<members>": set(members), **attributes(members)}
+
+
 DESCRIBERS: dict[str, Describer] = {
-    **dict.fromkeys(_LEFT_OUT.split(), left_out),
-    **dict.fromkeys(
-        ("builtins.method", "builtins.builtin_function_or_method", "builtins.method-wrapper"),
-        _method,
-    ),
-    **dict.fromkeys(("builtins.dict_keys", "builtins.dict_values", "builtins.dict_items"), _listed),
-    **dict.fromkeys(("builtins.mappingproxy", "os._Environ"), _items),
-    **dict.fromkeys(("weakref.WeakKeyDictionary", "weakref.WeakValueDictionary"), _items),
-    **dict.fromkeys(("builtins.memoryview", "mmap.mmap"), _buffer),
-    **dict.fromkeys(("builtins.bytearray", "array.array"), _with_attributes(_buffer)),
-    **dict.fromkeys(("builtins.staticmethod", "builtins.classmethod"), named("__func__")),
-    **dict.fromkeys(
-        ("builtins.set", "builtins.frozenset"),
-        lambda members: {"<members>": set(members), **attributes(members)},
-    ),
-    **dict.fromkeys(
-        ("functools.partial", "functools.partialmethod"),
-        _with_attributes(named("func", "args", "keywords")),
-    ),
+    _LEFT_OUT: left_out,
+    "builtins.method builtins.builtin_function_or_method builtins.method-wrapper": _method,
+    "builtins.dict_keys builtins.dict_values builtins.dict_items": _listed,
+    "builtins.mappingproxy os._Environ": _items,
+    "weakref.WeakKeyDictionary weakref.WeakValueDictionary": _items,
+    "builtins.memoryview mmap.mmap": _buffer,
+    "builtins.bytearray array.array": _with_attributes(_buffer),
+    "builtins.staticmethod builtins.classmethod": named("__func__"),
+    "builtins.set builtins.frozenset": _set,
+    "functools.partial": _with_attributes(named("func", "args", "keywords")),
+    "functools.partialmethod": _with_attributes(named("func", "args", "keywords")),
     "builtins.property": _with_attributes(named("fget", "fset", "fdel")),
     "functools.cached_property": named("func"),
     "functools.singledispatchmethod": named("dispatcher"),
-    **dict.fromkeys(
-        ("collections._tuplegetter", "_collections._tuplegetter"),  # Without its docstring.
-        lambda getter: {"<index>": getter.__reduce__()[1][0]},
-    ),
+    # Without its docstring.
+    "collections._tuplegetter _collections._tuplegetter": lambda getter: {
+        "<index>": getter.__reduce__()[1][0]
+    },
     "unittest.NonCallableMock": lambda mock: {
         UNCACHED: f"it uses {mock!r}, and a hit would leave no record of a call on a mock"
     },
-    **dict.fromkeys(("concurrent.ThreadPoolExecutor", "concurrent.ProcessPoolExecutor"), _pool),
+    "concurrent.ThreadPoolExecutor concurrent.ProcessPoolExecutor": _pool,
     "builtins.BaseException": _exception,
     "http.HTTPConnection": named("host", "port"),
-    **dict.fromkeys(("_ctypes.CField", "ctypes.CField"), named("offset", "size")),
+    "_ctypes.CField ctypes.CField": named("offset", "size"),
     # As a decorator, it makes a new generator for each call. Once entered, it has no `func`.
     "contextlib._GeneratorContextManagerBase": named("func", "args", "kwds"),
     "tqdm.tqdm": named("iterable"),
     "enum.Enum": _member,
-    **dict.fromkeys(("typing.ForwardRef", "annotationlib.ForwardRef"), named("__forward_arg__")),
+    "typing.ForwardRef annotationlib.ForwardRef": named("__forward_arg__"),
     "typing.TypeVar": _type_variable,
     "typing.ParamSpec": named("__name__"),
     "re.Match": named("re", "string", "regs", "pos", "endpos"),
@@ -144,7 +140,7 @@ DESCRIBERS: dict[str, Describer] = {
         "strict", "object_hook", "object_pairs_hook", "parse_float", "parse_int", "parse_constant"
     ),
     "_struct.Struct": named("format"),
-    **dict.fromkeys(("_io.BytesIO", "_io.StringIO"), _in_memory),
+    "_io.BytesIO _io.StringIO": _in_memory,
     "_io.TextIOWrapper": _stream,
     "_thread._local": lambda local: dict(vars(local)),
     "_contextvars.ContextVar": _variable,

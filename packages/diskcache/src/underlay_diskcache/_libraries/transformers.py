@@ -4,6 +4,10 @@ from typing import Any
 
 from .protocol import Describer, Fields, Noise, digest_buffers
 
+_CONFIGS = (
+    "transformers.PreTrainedConfig transformers.PretrainedConfig transformers.GenerationConfig"
+)
+
 
 def _config(config: Any) -> Fields:
     """All attributes, as `to_dict()` leaves out the attention implementation."""
@@ -36,9 +40,7 @@ def _tokenizer(tokenizer: Any) -> Fields:
 
 
 DESCRIBERS: dict[str, Describer] = {
-    "transformers.PreTrainedConfig": _config,
-    "transformers.PretrainedConfig": _config,
-    "transformers.GenerationConfig": _config,
+    _CONFIGS: _config,
     "transformers.PreTrainedTokenizerBase": _tokenizer,
     "tokenizers.Tokenizer": _bare_tokenizer,
 }
@@ -46,16 +48,13 @@ DESCRIBERS: dict[str, Describer] = {
 _ORIGIN = {
     "name_or_path _name_or_path _commit_hash transformers_version": "where it was loaded from"
 }
-_CONFIG = {**_ORIGIN, "_original_object_hash": "a hash of the rest, which differs by process"}
 NOISE: Noise = {
     "transformers.PreTrainedModel": {
         **_ORIGIN,
         "warnings_issued": "the warnings that it has given",
         "_weight_conversions": "how the checkpoint's names were mapped to its own",
     },
-    "transformers.PreTrainedConfig": _CONFIG,
-    "transformers.PretrainedConfig": _CONFIG,
-    "transformers.GenerationConfig": _CONFIG,
+    _CONFIGS: {**_ORIGIN, "_original_object_hash": "a hash of the rest, which differs by process"},
     "transformers.PreTrainedTokenizerBase": {
         **_ORIGIN,
         "init_kwargs files_loaded": "what it was made from, with paths",

@@ -39,5 +39,5 @@ def held_code(value: Any) -> Any:
 
 DESCRIBERS: dict[str, Describer] = {
     "xarray.Variable": _variable,
-    **dict.fromkeys(("xarray.Dataset", "xarray.DataArray"), _as_if_unused),
+    "xarray.Dataset xarray.DataArray": _as_if_unused,
 }

@@ -1,23 +1,13 @@
 """PyTorch, of which there is too much to know for one file."""
+# ruff: noqa: F401 - The registry finds these by name.
 
 from importlib import import_module
 
-from .autograd import autograd_error as autograd_error
-from .autograd import copy_error as copy_error
-from .autograd import graph_blind_spot as graph_blind_spot
-from .autograd import tracing as tracing
-from .entries import build_size as build_size
-from .entries import build_subclass as build_subclass
-from .entries import home_device as home_device
-from .entries import load as load
-from .entries import parse_dtype as parse_dtype
-from .entries import reduce as reduce
-from .keys import DESCRIBERS as DESCRIBERS
-from .keys import NOISE as NOISE
-from .keys import held_code as held_code
-from .modes import modes as modes
-from .rows import COLUMNS as COLUMNS
-from .rows import thread_modes as thread_modes
+from .autograd import autograd_error, copy_error, graph_blind_spot, tracing
+from .entries import build_size, build_subclass, home_device, load, parse_dtype, reduce
+from .keys import DESCRIBERS, NOISE, held_code
+from .modes import modes
+from .rows import COLUMNS, thread_modes
 
 
 def load_compiler() -> object:

@@ -72,12 +72,9 @@ def _values(tensor: Any) -> Any:
 def global_hooks() -> dict[str, Any]:
     """Return the hooks that run for every module."""
     everywhere = vars(torch.nn.modules.module)
-    found = {
-        name: _hooks(everywhere, f"_global{name}")
-        for name in _HOOKS
-        if everywhere[f"_global{name}"]
-    }
-    return {f"global{name}": hooks for name, hooks in found.items() if hooks}
+    names = (f"_global{name}" for name in _HOOKS)
+    found = {name[1:]: _hooks(everywhere, name) for name in names if everywhere[name]}
+    return {name: hooks for name, hooks in found.items() if hooks}
 
 
 def _tensor(tensor: Any) -> Fields:
@@ -110,7 +107,7 @@ def _hooks(attributes: dict[str, Any], name: str) -> list[Any]:
     ]
 
 
-def describe_module(module: Any) -> Fields:
+def _module(module: Any) -> Fields:
     """Describe a module by all of its attributes, as `state_dict()` leaves some out."""
     attributes = vars(module)
     fields = {name: part for name, part in attributes.items() if name not in _SPECIAL}
@@ -148,7 +145,7 @@ def held_code(value: Any) -> Any:
 
 def _compiled(module: Any) -> Fields:
     """Describe what `torch.compile` returns, which has hooks of its own."""
-    own = describe_module(module)
+    own = _module(module)
     fields = {name: own[name] for name in (*_HOOKS, *_STATE_HOOKS) if name in own}
     if not hasattr(forward := module.forward, "_torchdynamo_orig_callable") and (
         getattr(forward, "__self__", None) is not module
@@ -160,20 +157,18 @@ def _compiled(module: Any) -> Fields:
 DESCRIBERS: dict[str, Describer] = {
     "torch.Tensor": _tensor,
     "torch.UninitializedTensorMixin": named("requires_grad"),
-    "torch.Module": describe_module,
+    "torch.Module": _module,
     "torch.OptimizedModule": _compiled,
-    "torch.ScriptModule": _scripted,
-    "torch.ScriptFunction": _scripted,
-    **dict.fromkeys(("torch.finfo", "torch.iinfo"), named("dtype")),
+    "torch.ScriptModule torch.ScriptFunction": _scripted,
+    "torch.finfo torch.iinfo": named("dtype"),
     "torch._InverseTransform": named("_inv"),  # Its pickle drops the transform that it inverts.
     "torch.RemovableHandle": left_out,
     "torch.Generator": lambda generator: {"<state>": generator.get_state()},
-    **dict.fromkeys(("torch.OpOverload", "torch.OpOverloadPacket"), _operator),
+    "torch.OpOverload torch.OpOverloadPacket": _operator,
     "torch.CustomOpDef": lambda definition: dict(vars(definition)),
     # As decorators these keep the mode that they last replaced.
     "torch.no_grad": left_out,
-    "torch.inference_mode": named("mode"),
-    "torch.set_grad_enabled": named("mode"),
+    "torch.inference_mode torch.set_grad_enabled": named("mode"),
     "torch.autocast": named("device", "fast_dtype", "_enabled"),
 }
 

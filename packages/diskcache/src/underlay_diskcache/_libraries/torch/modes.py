@@ -9,6 +9,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -29,9 +30,11 @@ _DEFAULTS: dict[tuple[Any, ...], str] = {
         """,
     (not torch.__version__.startswith("2.4."),): "cudnn_sdp_enabled",
     ("auto",): "cudnn_depthwise_kernel",
+    ("Default", "Cublas"): """
+        blas_preferred_backend linalg_preferred_backend rocm_fa_preferred_backend
+        """,
 }
-_PRECISIONS = [(b, op) for b in ("cuda", "mkldnn") for op in ("matmul", "conv", "rnn")]
-_SMALLEST = sys.float_info.min
+_EXACT = ("none", "ieee")
 
 
 def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
@@ -52,8 +55,7 @@ def modes(is_users: Callable[[type], bool]) -> dict[str, Any]:
         changed["the default device"] = device
     if torch.are_deterministic_algorithms_enabled():
         changed["deterministic algorithms"] = True
-    switches = _switches()
-    changed |= _changed(tuple(map(operator.call, switches.values())))
+    changed |= _changed(_matmul_precision(), tuple(map(operator.call, _switches())))
     changed |= global_hooks()
     active += torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     # A library's own count by their class alone.
@@ -74,23 +76,28 @@ def _sets_device(mode: Any) -> bool:
 
 
 @cache
-def _switches() -> dict[str, Callable[[], Any]]:
-    """Return the getter of each switch that this release has."""
-    names = " ".join(_DEFAULTS.values()).split()
-    names += ["blas_preferred_backend", "linalg_preferred_backend", "rocm_fa_preferred_backend"]
-    found = {name: getattr(torch._C, f"_get_{name}", None) for name in [*names, "qengine"]}
+def _switches() -> dict[Any, tuple[str, Any]]:
+    """Return the getter of each switch that this release has, with its name and usual values."""
+    engines = [4] if "x86" in torch.backends.quantized.supported_engines else [0, 2]
+    found: dict[Any, tuple[str, Any]] = {
+        getter: (name, usual)
+        for usual, names in [*_DEFAULTS.items(), (engines, "qengine")]
+        for name in names.split()
+        if (getter := getattr(torch._C, f"_get_{name}", None))
+    }
     if precision := getattr(torch._C, "_get_fp32_precision_getter", None):
-        found |= {f"{b}.{op}.fp32_precision": partial(precision, b, op) for b, op in _PRECISIONS}
+        for backend, op in product(("cuda", "mkldnn"), ("matmul", "conv", "rnn")):
+            usual = ("tf32",) if backend == "cuda" and op != "matmul" else _EXACT
+            found[partial(precision, backend, op)] = (f"{backend}.{op}.fp32_precision", usual)
     else:
-        found["cudnn_allow_tf32"] = torch._C._get_cudnn_allow_tf32
+        found[torch._C._get_cudnn_allow_tf32] = ("cudnn_allow_tf32", [True])
     if order := getattr(torch._C, "_get_sdp_priority_order", None):
-        found["sdp_priority_order"] = lambda: tuple(order())
-    found["matmul"] = _matmul_precision
-    found["mha fast path"] = torch.backends.mha.get_fastpath_enabled
-    found["opt_einsum"] = _einsum
-    # It has no getter, but it holds for Python's own arithmetic too.
-    found["flush_denormal"] = lambda: _SMALLEST / 2 == 0
-    return {name: getter for name, getter in found.items() if getter}
+        found[lambda: tuple(order())] = ("sdp_priority_order", [(1, 2, 0, 3, 4), (1, 2, 0, 3)])
+    return found | {
+        torch.backends.mha.get_fastpath_enabled: ("mha fast path", [True]),
+        _einsum: ("opt_einsum", ["auto"]),
+        _flushes_denormals: ("flush_denormal", [False]),
+    }
 
 
 def _matmul_precision() -> str:
@@ -100,36 +107,26 @@ def _matmul_precision() -> str:
         return str(torch.backends.cuda.matmul.fp32_precision)
 
 
+def _flushes_denormals() -> bool:
+    """The switch has no getter, but it holds for Python's own arithmetic too."""
+    return sys.float_info.min / 2 == 0
+
+
 def _einsum() -> Any:
     backend: Any = sys.modules.get("torch.backends.opt_einsum")
     return backend.enabled and backend.strategy if backend and backend.is_available() else "auto"
 
 
 @cache
-def _changed(values: tuple[Any, ...]) -> dict[str, Any]:
-    now, changed = dict(zip(_switches(), values, strict=True)), {}
-    if (matmul := now.pop("matmul")) not in ("highest", "none", "ieee"):
-        changed["the precision of matmul"] = matmul
+def _changed(matmul: str, values: tuple[Any, ...]) -> dict[str, Any]:
+    changed = {} if matmul in ("highest", *_EXACT) else {"the precision of matmul": matmul}
     # The older interface sets the newer one's switches, which then say nothing more.
-    on_cuda = {"high": "tf32", "medium": "tf32", "tf32": "tf32"}.get(matmul)
-    on_cpu = {"high": "tf32", "medium": "bf16"}.get(matmul)
-    exact = ("none", "ieee")
-    usual: dict[str, Any] = {name: v for v, names in _DEFAULTS.items() for name in names.split()}
-    usual |= {f"{backend}.{op}.fp32_precision": exact for backend, op in _PRECISIONS}
-    usual |= {
-        "cuda.matmul.fp32_precision": [on_cuda] if on_cuda else exact,
-        "mkldnn.matmul.fp32_precision": [on_cpu] if on_cpu else exact,
-        "cuda.conv.fp32_precision": ["tf32"],
-        "cuda.rnn.fp32_precision": ["tf32"],
-        "cudnn_allow_tf32": [True],
-        "mha fast path": [True],
-        "opt_einsum": ["auto"],
-        "flush_denormal": [False],
-        "sdp_priority_order": [(1, 2, 0, 3, 4), (1, 2, 0, 3)],
-        "qengine": [4] if "x86" in torch.backends.quantized.supported_engines else [0, 2],
+    implied = {
+        "cuda.matmul.fp32_precision": {"high": ["tf32"], "medium": ["tf32"], "tf32": ["tf32"]},
+        "mkldnn.matmul.fp32_precision": {"high": ["tf32"], "medium": ["bf16"]},
     }
-    for name, value in now.items():
-        is_usual = value in usual[name] if name in usual else value.name in ("Default", "Cublas")
-        if not is_usual:
+    for (name, usual), value in zip(_switches().values(), values, strict=True):
+        setting = value.name if name.endswith("_backend") else value
+        if setting not in implied.get(name, {}).get(matmul, usual):
             changed[f"torch's switch {name}"] = str(value)
     return changed
