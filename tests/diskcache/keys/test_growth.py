@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from underlay_diskcache import memoize
-from underlay_diskcache._keys import dependencies, planning, walker
+from underlay_diskcache._keys import planning, walker
 
 
 def counting(monkeypatch, module, name):
@@ -32,16 +32,16 @@ def test_classes_that_reach_each_other_are_not_read_once_for_each(load, monkeypa
 
 
 def test_a_hit_makes_no_plan_however_many_it_has(load, monkeypatch):
-    monkeypatch.setattr(dependencies, "_SPARE_PLANS", 16)
+    monkeypatch.setattr(planning, "_SPARE_PLANS", 16)
     source = "TABLE = [(lambda n: lambda: n)(n) for n in range(600)]\ndef f(): return len(TABLE)"
     function = memoize(load("table", source).f)
     function()
-    made = counting(monkeypatch, dependencies, "make_plan")
+    made = counting(monkeypatch, planning, "make_plan")
     assert (function(), made) == (600, [])
 
 
 def test_the_plans_of_passing_classes_are_dropped(monkeypatch):
-    monkeypatch.setattr(dependencies, "_SPARE_PLANS", 16)
+    monkeypatch.setattr(planning, "_SPARE_PLANS", 16)
     function = memoize(lambda value: None)
     for _ in range(100):
         function.key(type("Passing", (), {})())

@@ -9,6 +9,7 @@ import dis
 import inspect
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -37,8 +38,9 @@ _SYNONYMS = {
 _CANNOT_RAISE = {"STORE_FAST", "LOAD_FAST"} if "LOAD_FAST_CHECK" in dis.opmap else {"STORE_FAST"}
 _EXITS = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE"})
 _OPPOSITES = {"POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE", "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE"}
+_TEST = re.compile("(POP_)?JUMP_IF_(TRUE|FALSE)(_OR_POP)?")
 _NAMED = frozenset(dis.hasname + dis.haslocal + dis.hasfree)
-_JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 _FLAGS = (
     inspect.CO_VARARGS
     | inspect.CO_VARKEYWORDS
@@ -96,7 +98,7 @@ def _spelled_out(code: CodeType) -> Iterator[Step]:
             continue
         offset, arg = instruction.offset, instruction.arg
         op = _SYNONYMS.get(instruction.opname, instruction.opname)
-        if instruction.opcode in _JUMPS:
+        if instruction.opcode in JUMPS:
             yield Step(offset, re.sub("_FORWARD|_BACKWARD", "", op), target=instruction.argval)
         elif arg is None:
             yield Step(offset, op)
@@ -149,35 +151,31 @@ class _Flow:
 
     def __init__(self, code: CodeType) -> None:
         self.steps = steps(code)
-        self.at: dict[int, int] = {}  # The first step at or after each offset.
-        index = len(self.steps)
-        for offset in range(len(code.co_code), -1, -2):
-            while index and self.steps[index - 1].offset >= offset:
-                index -= 1
-            self.at[offset] = index
+        self.offsets = [step.offset for step in self.steps]
         self.handlers = {
             index: entry
             for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-            for index in range(self.at[entry.start], self.at[entry.end])
+            for index in range(self.at(entry.start), self.at(entry.end))
         }
+
+    def at(self, offset: int | None) -> int:
+        """Return the index of the first step at or after an offset."""
+        return bisect_left(self.offsets, offset or 0)
 
     def landing(self, index: int) -> int:
         """Follow plain jumps, as far as one that closes an empty loop."""
         passed = set()
         while index < len(self.steps) and self.steps[index].op == "JUMP" and index not in passed:
             passed.add(index)
-            index = self.at[self.steps[index].target or 0]
+            index = self.at(self.steps[index].target)
         return index
 
     def branch(self, index: int) -> tuple[str, int]:
         """Return a conditional jump and where it ends up: `a and b or c` skips the second test."""
-        op, target = self.steps[index].op, self.landing(self.at[self.steps[index].target or 0])
-        while op.endswith("_OR_POP"):
-            test = re.fullmatch("(POP_)?JUMP_IF_(TRUE|FALSE)(_OR_POP)?", self.steps[target].op)
-            if not test:
-                break
+        op, target = self.steps[index].op, self.landing(self.at(self.steps[index].target))
+        while op.endswith("_OR_POP") and (test := _TEST.fullmatch(self.steps[target].op)):
             if test[2] in op:
-                op, target = test[0], self.landing(self.at[self.steps[target].target or 0])
+                op, target = test[0], self.landing(self.at(self.steps[target].target))
             else:
                 op, target = "POP_" + op.removesuffix("_OR_POP"), self.landing(target + 1)
         return op, target
@@ -193,28 +191,26 @@ class _Flow:
             op = _OPPOSITES.get(op, op)
         handling = None
         if op not in _CANNOT_RAISE and (handler := self.handlers.get(index)):
-            edges.append(self.landing(self.at[handler.target]))
+            edges.append(self.landing(self.at(handler.target)))
             handling = (handler.depth, handler.lasti)
         return digest((op, _constant(arg), handling)), tuple(edges)
 
     def listing(self) -> list[_Node]:
         """Number the nodes in the order that they are reached, with equal tails merged."""
-        nodes = {len(self.steps): (b"", tuple[int, ...]())}
-        same: dict[int, int] = {}
-        first: dict[_Node, int] = {}
+        nodes = [*map(self.node, range(len(self.steps))), (b"", ())]
+        same = list(range(len(nodes)))  # For each node, the last one that equals it.
+        last: dict[_Node, int] = {}
         for index in reversed(range(len(self.steps))):
-            label, edges = nodes[index] = self.node(index)
-            merged = tuple(same.get(edge, edge) for edge in edges)
-            same[index] = first.setdefault((label, merged), index)
+            label, edges = nodes[index]
+            same[index] = last.setdefault((label, tuple(same[edge] for edge in edges)), index)
         order = [same[self.landing(0)]]
         numbers = {order[0]: 0}
         listing = []
-        for index in order:
+        for index in order:  # It grows.
             label, edges = nodes[index]
-            edges = tuple(same.get(edge, edge) for edge in edges)
-            for edge in edges:
+            for edge in (same[edge] for edge in edges):
                 if edge not in numbers:
                     numbers[edge] = len(order)
                     order.append(edge)
-            listing.append((label, tuple(numbers[edge] for edge in edges)))
+            listing.append((label, tuple(numbers[same[edge]] for edge in edges)))
         return listing

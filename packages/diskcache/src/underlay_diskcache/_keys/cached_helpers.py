@@ -15,9 +15,10 @@ from weakref import WeakKeyDictionary
 from .._libraries.registry import loaded
 from .bytecode import Step, nested, steps
 from .definitions import LRU_CACHE, name_of, owner_of
-from .dependencies import Dependencies, Planner
+from .dependencies import Dependencies
 from .ignore import WHOLE, Paths, below
 from .plan import Plan
+from .planning import Planner
 from .symbols import symbols_of
 from .walker import Walker
 
@@ -31,7 +32,7 @@ class _Memory:
     counts: tuple[int, int]  # Its hits and misses when last seen. Only clearing it lowers them.
 
 
-_memories: WeakKeyDictionary[Any, dict[object, _Memory]] = WeakKeyDictionary()
+_memories: WeakKeyDictionary[Any, dict[Any, _Memory]] = WeakKeyDictionary()
 _uncompiled_under: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()  # The key at the last look.
 
 
@@ -43,14 +44,14 @@ def _helpers(dependencies: Dependencies) -> Iterator[tuple[Any, Paths, tuple[int
             yield helper, scope, (hits, misses) if size else None
     for helper, count in dependencies.walker.compiled:
         yield helper, dependencies.planner.scope, (0, count) if count else None
-    for tracers in loaded("TRACERS", "jax") if dependencies.libraries else ():
-        if any(library.top == "jax" for library in dependencies.libraries):
-            for helper in _traced(dependencies.plans, tracers):
-                yield helper, dependencies.planner.scope, (0, 1)
+    for library in dependencies.libraries:
+        for helper in _traced(dependencies.plans) if library.top == "jax" else ():
+            yield helper, dependencies.planner.scope, (0, 1)
 
 
-def _traced(plans: list[Plan], tracers: frozenset[str]) -> Iterator[FunctionType]:
+def _traced(plans: list[Plan]) -> Iterator[FunctionType]:
     """Yield the user's functions that code may pass to a tracer, as in `jax.jit(step)(x)`."""
+    tracers = frozenset().union(*loaded("TRACERS", "jax"))
     for plan in plans:
         passed = {name for _, flow in plan.flows if flow.used & tracers for name in flow.passed}
         for name, held in plan.held:
@@ -71,19 +72,15 @@ def watch_helpers(dependencies: Dependencies, key: bytes) -> None:
         memory = by_view.get(view)
         if memory is None or counts[0] < memory.counts[0] or counts[1] < memory.counts[1]:
             basis, reads = _basis(helper, scope, dependencies.planner)
-            if is_jitted and not by_view and _uncompiled_under.get(helper) != key:
-                basis = (
-                    basis if _never_changed(reads) else None
-                )  # It was compiled out of our sight.
-            elif is_jitted and by_view and memory is None:
-                basis = basis if _holds_elsewhere(helper, by_view) else None
+            if is_jitted and not by_view:  # It may have been compiled out of our sight.
+                if _uncompiled_under.get(helper) != key and not _never_changed(reads):
+                    basis = None
+            elif is_jitted and memory is None:  # Trust it as far as the first function did.
+                (other, home), first = next(iter(by_view.items()))
+                if first.basis != _basis(helper, other, Planner(other, home))[0]:
+                    basis = None
             memory = by_view[view] = _Memory(basis, counts[1], counts)
         memory.counts = counts
-
-
-def _holds_elsewhere(helper: Any, by_view: dict[Any, _Memory]) -> bool:
-    (scope, home), memory = next(iter(by_view.items()))
-    return memory.basis == _basis(helper, scope, Planner(scope, home))[0]
 
 
 def outdated_helper(dependencies: Dependencies) -> str | None:
@@ -121,9 +118,8 @@ def _advice(helper: Any) -> str:
 
 
 def _basis(helper: Any, scope: Paths, planner: Planner) -> tuple[bytes | None, Dependencies]:
-    dependencies = Dependencies(
-        planner if planner.scope == scope else Planner(scope, planner.home), Walker()
-    )
+    planner = planner if planner.scope == scope else Planner(scope, planner.home)
+    dependencies = Dependencies(planner, Walker())
     try:
         dependencies.walker.token(helper, "")
         # Without torch's modes, or a loader first used under `no_grad` is outdated outside it.

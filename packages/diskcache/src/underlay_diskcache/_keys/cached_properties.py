@@ -5,7 +5,7 @@ from is state, which a hit would not advance. So the value is digested at the mo
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,17 +16,14 @@ from .tokens import ATOMS, Token
 _KINDS = ("cached_property", "lazy_property", "NameSpace")
 
 _watches: "WeakValueDictionary[int, Watch]" = WeakValueDictionary()
-_met: set[type] = set()
-_unwrapped: set[type] = set()
 
 
 class Watch:
     """What an object's properties were when they were filled in. It lasts as long as a key does."""
 
-    def __init__(self, owner: Any, token_of: Callable[[Any, dict[int, Any]], Token]) -> None:
+    def __init__(self, owner: Any, kinds: Iterable[type], token_of: Callable[..., Token]) -> None:
         self.owner, self._token_of = owner, token_of
-        cls: Any = type(owner)
-        self._sees_all = _unwrapped.isdisjoint(_kinds(cls).values())
+        self._sees_all = all(list(map(_report_fills, kinds)))
         self._fills: dict[int, tuple[Any, Token, dict[int, Any]]] = {}
 
     def note(self, value: Any) -> None:
@@ -57,30 +54,23 @@ def _is_constant(value: Any) -> bool:
     return type(value) in ATOMS or (type(value) is tuple and all(map(_is_constant, value)))
 
 
-def watch(owner: Any, token_of: Callable[[Any, dict[int, Any]], Token]) -> Watch:
+def watch(owner: Any, kinds: Iterable[type], token_of: Callable[..., Token]) -> Watch:
     """Note the values that the cached properties of `owner` give, while the result is held."""
-    return _watches.get(id(owner)) or _watches.setdefault(id(owner), Watch(owner, token_of))
+    return _watches.get(id(owner)) or _watches.setdefault(id(owner), Watch(owner, kinds, token_of))
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _kinds(cls: type) -> dict[str, type]:
+def cached_properties(cls: type) -> dict[str, type]:
+    """Return the attributes that an instance computes on first use and keeps, with their kinds."""
     attributes = {name: part for base in cls.__mro__[::-1] for name, part in vars(base).items()}
     return {name: type(part) for name, part in attributes.items() if type(part).__name__ in _KINDS}
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def cached_properties(cls: type) -> frozenset[str]:
-    """Return the attributes that an instance computes on first use, and then keeps."""
-    for kind in set(_kinds(cls).values()) - _met:
-        _met.add(kind)
-        if is_mutable(kind) and owner_of(kind):
-            _report_fills(kind)
-        else:  # It is compiled; or it is the user's, and so its code is in keys.
-            _unwrapped.add(kind)
-    return frozenset(_kinds(cls))
-
-
-def _report_fills(kind: Any) -> None:
+@functools.cache
+def _report_fills(kind: Any) -> bool:
+    """Make a kind of cached property tell the watches what it gives. Tell whether it now does."""
+    if not (is_mutable(kind) and owner_of(kind)):
+        return False  # It is compiled; or it is the user's, and so its code is in keys.
     get = kind.__get__
 
     @functools.wraps(get)
@@ -91,3 +81,4 @@ def _report_fills(kind: Any) -> None:
         return value
 
     kind.__get__ = reporting
+    return True

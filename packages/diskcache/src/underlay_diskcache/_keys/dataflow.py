@@ -12,7 +12,8 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from .._libraries.protocol import words
-from .bytecode import nested
+from .._libraries.queries import QUERY_FUNCTIONS
+from .bytecode import JUMPS, nested
 
 UNKNOWN = "<unknown>"
 GLOBALS = "<globals>"
@@ -34,7 +35,6 @@ _DROPPING = ("POP_", "END_", "DELETE_", "RAISE_", "RERAISE")
 _ADDING = ("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD", "DICT_")
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD", "JUMP_BACK")
 _VARIABLES = ("FAST", "GLOBAL", "NAME", "DEREF", "CLASSDEREF", "FROM_DICT")
-_JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 
 
 class Text(NamedTuple):
@@ -64,13 +64,13 @@ class Flow(NamedTuple):
     passed: frozenset[str]  # Those that it passes to a call, returns or stores in an object.
     passed_code: tuple[CodeType, ...]  # The nested functions and classes that go the same way.
     annotations: tuple[str, ...]  # The texts among the annotations of nested code.
-    lists_attributes: bool  # It takes `vars` or `__dict__` of something other than `self`.
-    calls: tuple[Call, ...]  # Only those that were asked for.
+    lists_attributes: bool  # It goes through its globals, or the `vars` of anything but `self`.
+    calls: list[Call]  # Of the functions that read their caller's variables.
 
 
-def flow_of(code: CodeType, callees: frozenset[str]) -> Flow:
-    """Trace `code`, and list its calls of the functions and methods named in `callees`."""
-    trace = _Trace(callees)
+def flow_of(code: CodeType) -> Flow:
+    """Trace `code`, and the code nested in it."""
+    trace = _Trace()
     for each in (bodies := list(nested(code))):
         trace.run(each)
     passed = trace.origins(trace.passed)
@@ -91,16 +91,15 @@ def flow_of(code: CodeType, callees: frozenset[str]) -> Flow:
         frozenset(source.lstrip(".") for source in passed if type(source) is str),
         tuple(each for each in bodies if id(each) in passed),
         tuple(sorted(texts.difference(*(each.co_varnames for each in bodies)))),
-        bool(trace.listed - {"self"}),
-        tuple(calls),
+        bool(trace.listed - {"self"}) or GLOBALS in passed,
+        calls,
     )
 
 
 class _Trace:
     """Runs instructions once, in order, on a stack of sources. `None` is the interpreter's NULL."""
 
-    def __init__(self, callees: frozenset[str]) -> None:
-        self.callees = callees
+    def __init__(self) -> None:
         self.used: set[str] = set()
         self.assigned: set[str] = set()
         self.passed: set[Any] = set()
@@ -126,7 +125,7 @@ class _Trace:
         for instruction in dis.get_instructions(code):
             if (other := arriving.pop(instruction.offset, None)) is not None:
                 self._merge(other)
-            if instruction.opcode in _JUMPS:
+            if instruction.opcode in JUMPS:
                 before = self.stack.copy()
                 self._generic(instruction, jump=True)
                 self._merge(arriving.get(instruction.argval, []))
@@ -221,7 +220,7 @@ class _Trace:
             is_empty = op.startswith(("BUILD_", "LOAD_SMALL_INT"))
             made = (top or _NONE) if spreads else _NONE if is_empty else frozenset({UNKNOWN})
             self.stack += [made] * effect
-        elif effect and (op.startswith(_DROPPING) or instruction.opcode in _JUMPS):
+        elif effect and (op.startswith(_DROPPING) or instruction.opcode in JUMPS):
             self._pop(-effect)
         elif effect:
             merged = self._pop(1 - effect)
@@ -254,14 +253,16 @@ class _Trace:
         name = names[0] if len(names) == 1 else ""
         receiver = frozenset(each.source for each in callee if type(each) is _Receiver)
         given, result = _NONE.union(*arguments), frozenset({UNKNOWN})
-        if arguments and name.lstrip(".") in self.callees:
+        if arguments and name.lstrip(".") in QUERY_FUNCTIONS:
             self.calls.append(Call(name.lstrip("."), receiver, arguments))
         for alias in self.origins(callee) - callee if arguments else ():  # `ask = frame.query`
-            if type(alias) is str and alias[0] == "." and alias[1:] in self.callees:
+            if type(alias) is str and alias[0] == "." and alias[1:] in QUERY_FUNCTIONS:
                 self.calls.append(Call(alias[1:], result, arguments))
         if name.endswith("partial") and arguments:  # It may be given any text, now or later.
             bound = {each.lstrip(".") for each in arguments[0] if type(each) is str}
-            self.calls += [Call(each, result, (result,)) for each in sorted(bound & self.callees)]
+            self.calls += [
+                Call(each, result, (result,)) for each in sorted(bound & QUERY_FUNCTIONS)
+            ]
         if not callee.isdisjoint(self.comprehensions):
             self.stored[".0"] |= given
             result = callee

@@ -52,16 +52,11 @@ def is_definition(value: Any) -> bool:
     """Tell whether `value` is code, which a plan follows, and not data."""
     cls = type(value)  # Not `isinstance`, which a proxy can answer falsely.
     if cls is BuiltinFunctionType:
-        owner = value.__self__
-        unbound = ("PyCapsule", "pybind11_")
-        return owner is None or isinstance(owner, ModuleType) or _starts(type(owner), unbound)
+        is_bound = not isinstance(owner := value.__self__, ModuleType | None)
+        return not is_bound or type(owner).__name__.startswith(("PyCapsule", "pybind11_"))
     if issubclass(cls, ModuleType):
         return not hasattr(cls, "__cache_key__")
     return issubclass(cls, _CODE) or _is_span(value)
-
-
-def _starts(cls: type, prefixes: tuple[str, ...]) -> bool:
-    return cls.__name__.startswith(prefixes)
 
 
 def _is_span(value: Any) -> bool:
@@ -70,17 +65,14 @@ def _is_span(value: Any) -> bool:
     return str(home).startswith("underlay_profiling") and hasattr(value, "__wrapped__")
 
 
-def _is_inert(wrapper: FunctionType) -> bool:
-    home = str(wrapper.__globals__.get("__name__"))
-    return (home, wrapper.__code__.co_qualname.partition(".")[0]) in _INERT_WRAPPERS
-
-
 def see_through(definition: Any) -> Any:
     """Return what a wrapper that cannot change a result wraps; `None` for anything else."""
     if isinstance(definition, Transparent | LRU_CACHE) or _is_span(definition):
         return definition.__wrapped__
-    if type(definition) is FunctionType and _is_inert(definition):
-        return getattr(definition, "__wrapped__", None)
+    if type(definition) is FunctionType:
+        maker = definition.__code__.co_qualname.partition(".")[0]
+        if (str(definition.__globals__.get("__name__")), maker) in _INERT_WRAPPERS:
+            return getattr(definition, "__wrapped__", None)
     return None
 
 
@@ -158,7 +150,7 @@ def is_native(cls: type) -> bool:
     is_bare = (
         not (cls.__dictoffset__ or "__slots__" in vars(cls)) or cls.__flags__ & _NO_CONSTRUCTOR
     )
-    is_bound = _starts(type(init), ("instancemethod", "nb_"))  # By pybind11 or nanobind.
+    is_bound = type(init).__name__.startswith(("instancemethod", "nb_"))  # By pybind11 or nanobind.
     return bool(not is_mutable(cls) or is_own or is_bare or is_bound)
 
 

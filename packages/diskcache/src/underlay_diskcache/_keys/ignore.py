@@ -21,18 +21,15 @@ def walking(package: str) -> tuple[str, ...]:
     return ("<walk>", package)
 
 
-def parse(names: str | Iterable[str]) -> Paths:
-    """Read the `ignore` option: one dotted name, or several."""
-    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    for name in listed:
-        if not isinstance(name, str):
-            raise TypeError(f'ignore= takes names, such as ("verbose", "model.step"), not {name!r}')
-        if not all(part.isidentifier() or part.isdigit() for part in name.split(".")):
-            raise ValueError(
-                f'ignore= got {name!r}, which is not a name or a dotted path such as "model.step". '
-                "Give several names as a tuple."
-            )
-    return frozenset(tuple(name.split(".")) for name in listed)
+def _path(name: object) -> tuple[str, ...]:
+    if not isinstance(name, str):
+        raise TypeError(f'ignore= takes names, such as ("verbose", "model.step"), not {name!r}')
+    if not all(part.isidentifier() or part.isdigit() for part in name.split(".")):
+        raise ValueError(
+            f'ignore= got {name!r}, which is not a name or a dotted path such as "model.step". '
+            "Give several names as a tuple."
+        )
+    return tuple(name.split("."))
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class Ignore:
     @classmethod
     def among(cls, names: str | Iterable[str], parameters: Iterable[str]) -> Self:
         """Sort `names` into those that start at one of the `parameters`, and the rest."""
-        paths, known = parse(names), set(parameters)
+        is_one = isinstance(names, str) or not isinstance(names, Iterable)
+        paths, known = frozenset(map(_path, [names] if is_one else names)), set(parameters)
         arguments = frozenset(path for path in paths if path[0] in known)
         return cls(arguments, paths - arguments)

@@ -26,17 +26,15 @@ from .definitions import (
 )
 from .installed import Library, library_named
 from .namespaces import variables_of
-from .plan import Plan
+from .plan import Plan, variable_of
+from .tokens import ATOMS
+from .walker import Variable
 
 HANDED = "<handed>"
 """In place of a variable's name, for a definition that a library is known to hold."""
 
 Part = tuple[object, str, Any]
 """A mark that tells it from all others, a label and a value."""
-
-
-def _own(*names: str) -> Callable[[Any], Any]:
-    return lambda each: [repr(vars(each)[name]) for name in names if name in vars(each)]
 
 
 def _source(definition: Any) -> str | None:
@@ -60,7 +58,11 @@ _REFLECTION: list[tuple[str, frozenset[str], Callable[[Any], Any]]] = [
         frozenset({"__subclasses__"}),
         lambda each: type.__subclasses__(each) if isinstance(each, type) else None,
     ),
-    ("declaration", frozenset({*_RARE, "get_original_bases"}), _own(*_RARE)),
+    (
+        "declaration",
+        frozenset({*_RARE, "get_original_bases"}),
+        lambda each: [repr(vars(each)[name]) for name in _RARE if name in vars(each)],
+    ),
     ("source", frozenset({"getsource", "getsourcelines", "getcomments"}), _source),
 ]
 _ANNOTATED = _REFLECTION[1][1]
@@ -80,10 +82,9 @@ def reads_metadata(library: Library | None) -> bool:
     return library.top not in BLIND_TO_METADATA
 
 
-def metadata(
-    plans: list[Plan], asked: set[str], has_reader: bool, values: Callable[[set[str]], list[Any]]
-) -> Iterator[Part]:
-    """Yield what counts. `values` gives the definitions in variables that are not only called."""
+def metadata(plans: list[Plan], has_reader: bool, variables: list[Variable]) -> Iterator[Part]:
+    """Yield what counts. `has_reader` tells whether one of the key's libraries may read any."""
+    asked = {name for plan in plans for name in plan.names & ASKING}
     definitions = [each for plan in plans for each in plan.definitions]
     flows = [each for plan in plans for each in plan.flows]
     known = {id(each) for each in definitions}
@@ -99,7 +100,9 @@ def metadata(
     if has_reader or any(plan.lists_attributes for plan in plans):
         passed = {HANDED}.union(*(flow.passed for _, flow in flows))
         handed += [each for plan in plans for name, each in plan.held if name in passed]
-        handed += values({name for _, flow in flows for name in flow.used} - passed)
+        handed += _in_variables(
+            variables, {name for _, flow in flows for name in flow.used} - passed
+        )
         handed += definitions if ANYTHING in passed else classes if passed & _ANY_CLASS else []
     for each in handed:
         if isinstance(each, type | ModuleType) and id(each) in known:
@@ -131,6 +134,18 @@ def metadata(
     for name, value in named:
         if id(value) not in known or name.rpartition(".")[2] != value.__name__:
             yield ("named", name, id(value)), f"global {name}", value
+
+
+def _in_variables(variables: list[Variable], only_called: set[str]) -> Iterator[Any]:
+    """Yield the definitions in values, but for tables of them that code only calls into."""
+    for label, value, held in variables:
+        members = value if type(value) in (list, tuple) else [value]
+        members = list(value.values()) if type(value) is dict else members
+        direct = [each for each in members if type(each) not in ATOMS and is_definition(each)]
+        if variable_of(label) not in only_called:
+            yield from held or direct  # A second name for a value is not walked.
+        elif len(direct) < len(held):
+            yield from held
 
 
 def _orders(definition: Any, known: set[int]) -> Iterator[Part]:
@@ -174,7 +189,7 @@ def _with_members(handed: list[Any], known: set[int]) -> list[Any]:
             members = (part for _, part in sorted(vars(each).items()))
             handed += [
                 *getattr(each, "__bases__", ()),
-                *(getattr(m, "fget", m) if type(m) is property else m for m in members),
+                *(part.fget if type(part) is property else part for part in members),
             ]
     return list(found.values())
 

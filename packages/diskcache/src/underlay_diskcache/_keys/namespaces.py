@@ -54,6 +54,14 @@ def _looks_up_names(function: FunctionType) -> bool:
     return NAME_LOOKUPS.get(function.__name__) == name_of(function)[0].partition(".")[0]
 
 
+def _has_key(value: Any) -> bool:
+    """Tell a library's constants and classes from its functions, and from such as `os.environ`."""
+    cls = type(value)
+    is_plain = cls in ATOMS or (cls in (list, tuple, dict, set) and value is not sys.path)
+    is_named = is_definition(value) and cls is not FunctionType
+    return is_plain or is_named or hasattr(cls, "__cache_key__")
+
+
 def _exists(module: str) -> bool:
     try:
         return importlib.util.find_spec(module) is not None
@@ -61,52 +69,48 @@ def _exists(module: str) -> bool:
         return False
 
 
-def add_namespace(draft: Draft, namespace: dict[str, Any], scope: Paths) -> None:
+def add_namespace(draft: Draft, namespace: dict[str, Any]) -> None:
     """Key all of a module's globals, as there is no telling which are read."""
     guards, entries = draft.guards, namespace.copy()
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(entries))}")
     module = module_name(entries.get("__name__")).rpartition(".")[2]
     draft.plan.names.add(module)
-    ignored = scope | below(scope, module)
+    ignored = draft.scope | below(draft.scope, module)
     for name in sorted(variables_of(entries)):
         at = guards.item(namespace, name)
-        draft.add(f"global {module}.{name}", entries[name], scope, at, below(ignored, name))
+        draft.add(f"global {module}.{name}", entries[name], at, below(ignored, name))
 
 
 class Resolver:
     """Adds to a draft what one function reads."""
 
-    def __init__(self, draft: Draft, function: FunctionType, scope: Paths) -> None:
-        self.draft, self.plan, self.guards = draft, draft.plan, draft.guards
-        self.function, self.scope = function, scope
-        self.cells = dict(
-            zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        )
+    def __init__(self, draft: Draft, function: Any) -> None:
+        self.draft, self.guards, self.function = draft, draft.guards, function
 
-    def add(self, reads: Symbols) -> None:
+    def add(self, symbols: Symbols) -> None:
         """Add the globals, closure variables and imports of a function of the user's."""
-        for read in reads.globals:
+        for read in symbols.globals:
             self._global(read)
-        for read in reads.cells:
+        for read in symbols.cells:
             self._cell(read)
-        for statement in reads.imports:
+        for statement in symbols.imports:
             self._import(statement)
-        if not reads.names.isdisjoint({"__globals__", "f_globals", "getmodule", "user_ns"}):
-            add_namespace(self.draft, self.function.__globals__, self.scope)
+        if not symbols.names.isdisjoint({"__globals__", "f_globals", "getmodule", "user_ns"}):
+            add_namespace(self.draft, self.function.__globals__)
 
     def add_closure(self) -> None:
         """Add the whole closure of a library's function."""
-        for name in self.cells:
+        for name in self.function.__code__.co_freevars:
             self._cell(Read(name))
 
     def _global(self, read: Read) -> None:
         name, namespace = read.name, self.function.__globals__
-        skip = below(self.scope, name)
+        skip = below(self.draft.scope, name)
         if WHOLE in skip:
             return
         value, at = namespace.get(name, _ABSENT), self.guards.item(namespace, name)
         if name == "__name__":
-            self.draft.add("global __name__", module_name(value), self.scope)
+            self.draft.add("global __name__", module_name(value))
         elif value is not _ABSENT:
             self._follow(f"global {name}", value, at, read, skip)
         else:
@@ -114,27 +118,26 @@ class Resolver:
             self._builtin(read)
 
     def _builtin(self, read: Read) -> None:
-        function: Any = self.function  # The stubs lack `__builtins__`.
-        name, namespace = read.name, function.__builtins__
+        name, namespace = read.name, self.function.__builtins__
         value = namespace.get(name, _ABSENT)
         if value is _ABSENT:
             self.guards.lacks(namespace, name)
             return
         at = self.guards.item(namespace, name)
         if holds_users_code(value) or not callable(value):
-            self.draft.add(f"global {name}", value, self.scope, at)
+            self.draft.add(f"global {name}", value, at)
         else:
             self.guards.same(at, value)
         if name in _SEES_GLOBALS:
-            add_namespace(self.draft, self.function.__globals__, self.scope)
+            add_namespace(self.draft, self.function.__globals__)
         elif name == "__import__":
-            self._module_lookup(name, read)
+            self._module_lookup(name, read.subject)
 
     def _cell(self, read: Read) -> None:
-        skip = below(self.scope, read.name)
+        skip = below(self.draft.scope, read.name)
         if WHOLE in skip:
             return
-        cell = self.cells[read.name]
+        cell = self.function.__closure__[self.function.__code__.co_freevars.index(read.name)]
         try:
             value = cell.cell_contents
         except ValueError:
@@ -146,7 +149,7 @@ class Resolver:
     def _import(self, statement: Import) -> None:
         name, level, names, use = statement
         label = f"import {'.' * level}{name}"
-        skip = below(self.scope, use.name if use else name)
+        skip = below(self.draft.scope, use.name if use else name)
         if WHOLE in skip:
             return
         library = self._use(None if level else library_named(name))
@@ -161,12 +164,12 @@ class Resolver:
             module = self._imported(label, statement)
         if module is not None and use:
             label = f"global {name_of(module)[0]}"
-            self._follow(label, module, None, use, skip, only_users_code=lazy)
+            self._follow(label, module, None, use, skip, lazy)
 
     def _use(self, library: Library | None) -> Library | None:
         """Put a library's version in the key. Return the library, unless it is walked as well."""
         self.draft.use(library)
-        return library if library and walking(library.top) not in self.scope else None
+        return library if library and walking(library.top) not in self.draft.scope else None
 
     def _loaded(self, name: str) -> Any:
         module = sys.modules.get(name)
@@ -178,28 +181,25 @@ class Resolver:
         try:
             module = __import__(name, self.function.__globals__, None, names, level)
         except Exception as error:  # The function will meet the same error, and may handle it.
-            self.plan.parts.append((label, type(error).__name__))
+            self.draft.plan.parts.append((label, type(error).__name__))
             self.guards.require("False")  # It can be installed or mended at any moment.
             return None
         self._loaded(name_of(module)[0])
         return module
 
     def _follow(
-        self,
-        label: str,
-        value: Any,
-        at: str | None,
-        read: Read,
-        skip: Paths,
-        only_users_code: bool = False,
+        self, label: str, value: Any, at: str | None, read: Read, skip: Paths, lazy: bool = False
     ) -> None:
-        """Go from a variable along its attributes, for as long as they are those of modules."""
-        guards, holder = self.guards, None
+        """Go from a variable along its attributes, for as long as they are those of modules.
+
+        `lazy` is for a library that may not be imported, in which only the user's code counts.
+        """
+        draft, holder = self.draft, None
         for name in read.attributes:
             if not issubclass(type(value), ModuleType) or WHOLE in skip:
                 break
             if at:
-                guards.same(at, value)
+                self.guards.same(at, value)
             label, skip, module = f"{label}.{name}", below(skip, name), value
             if hasattr(type(module), "__cache_key__"):
                 # `patch` writes options, and reads none.
@@ -208,88 +208,69 @@ class Resolver:
                     return
                 holder = "config"
             else:
-                skip |= below(self.scope, name)
-                library = self._use(library_of(module))
-                holder = "library" if library else None
-                if library and not only_users_code:
-                    self.plan.parts.append((label, name_of(module)[0]))
-            value, at = self._attribute(label, module, name, holder, only_users_code)
+                skip |= below(draft.scope, name)
+                holder = "library" if self._use(library_of(module)) else None
+                if holder and not lazy:
+                    draft.plan.parts.append((label, name_of(module)[0]))
+            value, at = self._attribute(label, module, name, holder, lazy)
             if value is _ABSENT:
                 return
         if WHOLE in skip:
             return
+        path = label.partition(" ")[2]
         if value is sys.modules or value is importlib.import_module or value is builtins.__import__:
-            self._module_lookup(label.partition(" ")[2], read)
+            self._module_lookup(path, read.subject)
             return
         if type(value) is FunctionType and _looks_up_names(value):
-            self._name_lookup(label.partition(" ")[2], read)
+            self._name_lookup(path, read.subject)
         if holder == "config" and at:
-            self.draft.add_live(f"option {label.partition(' ')[2]}", value, at, skip)
-        elif only_users_code:
-            if holds_users_code(value):
-                self.draft.add(label, value, self.scope, at, skip)
-            elif at:
-                guards.same(at, value)
-        elif holder == "library" and at:
-            self._library_attribute(label, value, at, skip)
-        else:
-            self.draft.add(label, value, self.scope, at, skip)
+            draft.add_live(f"option {path}", value, at, skip)
+        elif not (holder or lazy) or holds_users_code(value) or (not lazy and _has_key(value)):
+            draft.add(label, value, at, skip)
+        elif at:
+            self.guards.same(at, value)
+            if type(value) is FunctionType and not lazy:
+                function = inner if type(inner := unwrapped(value)) is FunctionType else value
+                draft.use(owner_of(function))
+                draft.plan.parts.append((label, exported_name(function)))
 
     def _attribute(
-        self, label: str, module: Any, name: str, holder: str | None, only_loaded: bool
+        self, label: str, module: Any, name: str, holder: str | None, lazy: bool
     ) -> tuple[Any, str]:
         """Return an attribute of a module, or `_ABSENT`, and the expression that reads it."""
         namespace, guards = vars(module), self.guards
-        computed = f"getattr({guards.name(module)}, {name!r})"
         # A module that was never imported, such as those in `torch.ops`, imports no others.
-        could_import = only_loaded and namespace.get("__spec__") is not None
+        could_import = lazy and namespace.get("__spec__") is not None
         try:
             value = namespace[name] if could_import else getattr(module, name)
         except Exception:  # Lazy modules raise what they like.
             guards.lacks(namespace, name)
             value = _ABSENT
         if holder is None and "__getattr__" in namespace:
-            at = guards.item(namespace, "__getattr__")
-            self.draft.add(label, namespace["__getattr__"], self.scope, at)
-        stored = holder != "config" and namespace.get(name, _ABSENT) is value
-        return value, guards.item(namespace, name) if stored else computed
+            self.draft.add(label, namespace["__getattr__"], guards.item(namespace, "__getattr__"))
+        if holder != "config" and namespace.get(name, _ABSENT) is value:
+            return value, guards.item(namespace, name)
+        return value, f"getattr({guards.name(module)}, {name!r})"
 
-    def _library_attribute(self, label: str, value: Any, at: str, skip: Paths) -> None:
-        """Key `library.name`, unless it is an object with a life of its own, like `os.environ`."""
-        cls = type(value)
-        is_plain = cls in ATOMS or (cls in (list, tuple, dict, set) and value is not sys.path)
-        if is_plain or hasattr(cls, "__cache_key__") or holds_users_code(value):
-            self.draft.add(label, value, self.scope, at, skip)
-        elif cls is FunctionType:
-            self.guards.same(at, value)
-            function = inner if type(inner := unwrapped(value)) is FunctionType else value
-            self.draft.use(owner_of(function))
-            self.plan.parts.append((label, exported_name(function)))
-        elif is_definition(value):
-            self.draft.add(label, value, self.scope, at)
-        else:
-            self.guards.same(at, value)
-
-    def _name_lookup(self, name: str, read: Read) -> None:
+    def _name_lookup(self, name: str, subject: str) -> None:
         """Follow `resolve_name("module:attribute")` and its like as they would, by importing."""
-        if not re.fullmatch(r"\w[\w.:]*", read.subject):
+        if not re.fullmatch(r"\w[\w.:]*", subject):
             if sys.version_info < (3, 12):  # Later ones record the functions that a call runs.
-                self._module_lookup(name, Read(name))
+                self._module_lookup(name, "")
             return
-        module, *attributes = re.split("[.:]", read.subject.rstrip(":"))
+        module, *attributes = re.split("[.:]", subject.rstrip(":"))
         while attributes and library_named(module) is None and _exists(f"{module}.{attributes[0]}"):
             module += f".{attributes.pop(0)}"
         self._import(Import(module, 0, ("__name__",), Read(module, tuple(attributes))))
 
-    def _module_lookup(self, name: str, read: Read) -> None:
-        subject = read.subject
+    def _module_lookup(self, name: str, subject: str) -> None:
         if subject == OWN_MODULE:
-            add_namespace(self.draft, self.function.__globals__, self.scope)
-        elif subject and subject != NO_MODULE and not subject.startswith("."):
-            self._import(Import(subject, 0, ("__name__",), Read(subject)))
-        elif subject != NO_MODULE:
-            self.plan.blind_spot = (
+            add_namespace(self.draft, self.function.__globals__)
+        elif not subject or subject.startswith("."):
+            self.draft.plan.blind_spot = (
                 f"`{self.function.__qualname__}` picks a module at run time with `{name}`, so no "
                 "key can tell which code runs. Import the module by its name or pass it as an "
                 f"argument, or accept the risk with ignore={name!r}"
             )
+        elif subject != NO_MODULE:
+            self._import(Import(subject, 0, ("__name__",), Read(subject)))

@@ -7,21 +7,20 @@ where to find it, and the walker digests it on each call.
 
 import re
 import sys
-import typing
 from collections import Counter, deque
 from collections.abc import Callable
-from types import FunctionType, GenericAlias, UnionType
+from functools import lru_cache
+from types import CodeType, FunctionType, GenericAlias, UnionType
 from typing import Any
 
-from .dataflow import GLOBALS, Flow
+from .dataflow import Call, Flow
 from .definitions import Transparent, is_definition, is_opaque, name_in_key, name_of, see_through
-from .guards import Guards
 from .ignore import NOTHING, WHOLE, Paths
 from .installed import Library, library_named, spec_of
 from .tokens import ATOMS, Token, digest, flat_token, in_order, texts_in
 
-VARIES: Token = object()
-_WRAPPERS = (staticmethod, classmethod, property)
+_VARIES: Token = object()
+_IMMUTABLE = (tuple, frozenset, staticmethod, classmethod, property)
 _NESTING = 16
 
 
@@ -44,14 +43,69 @@ class Plan:
         self.blind_spot: str | None = None  # Why no key can cover this code.
         self.held: list[tuple[str, Any]] = []  # Definitions that are values, by variable.
         self.flows: list[tuple[FunctionType, Flow]] = []
-        self.lists_attributes = self.has_queries = False  # Whether any of the flows does.
+        self.lists_attributes = False  # Whether any of the flows does.
+        self.queries: list[tuple[FunctionType, Call]] = []  # Calls that may read their globals.
+
+
+class Guards:
+    """The conditions under which a plan holds, and its live values, compiled into one function.
+
+    A check such as `c0['clean'] is c1` costs tens of nanoseconds; reading code costs microseconds.
+    Only variable names of our own and `repr`s of strings reach the source.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}
+        self._constants: dict[str, Any] = {}
+        self._conditions: dict[str, None] = {}
+        self._reads: list[str] = []
+
+    def name(self, value: object) -> str:
+        """Return the name by which expressions can refer to `value`."""
+        name = self._names.setdefault(id(value), f"c{len(self._names)}")
+        self._constants[name] = value
+        return name
+
+    def item(self, mapping: object, key: str) -> str:
+        """Return the expression that reads an entry of a namespace."""
+        return f"{self.name(mapping)}[{str.__repr__(key)}]"
+
+    def require(self, condition: str) -> None:
+        """Add a condition. One that raises has failed."""
+        self._conditions[condition] = None
+
+    def same(self, expression: str, value: object) -> None:
+        """Require that `expression` still gives this very object."""
+        self.require(f"{expression} is {'None' if value is None else self.name(value)}")
+
+    def lacks(self, mapping: object, key: str) -> None:
+        """Require that a namespace still has no such entry."""
+        self.require(f"{str.__repr__(key)} not in {self.name(mapping)}")
+
+    def read(self, expression: str) -> None:
+        """Add a value to those that the compiled function returns."""
+        self._reads.append(expression)
+
+    def compile(self) -> Callable[[], tuple[Any, ...] | None]:
+        """Return a function that gives the values, or `None` once a condition fails."""
+        conditions = " and ".join(self._conditions) or "True"
+        code = _compile(conditions, "".join(f"{each}, " for each in self._reads))
+        return FunctionType(code, self._constants)
+
+
+@lru_cache(maxsize=256)
+def _compile(conditions: str, reads: str) -> CodeType:
+    source = f"def check():\n try:\n  if {conditions}: return ({reads})\n except Exception: pass"
+    module = compile(source, "<underlay guards>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
 class Draft:
-    """Writes a plan. `scope` is what the memoized functions on the way here ignore."""
+    """Writes a plan, one definition at a time."""
 
     def __init__(self, root: Any) -> None:
         self.plan = Plan(root)
+        self.scope = NOTHING  # What the memoized functions on the way to this definition ignore.
         self.guards = Guards()
         self.values: list[Any] = []  # The live ones, as they are now.
         self.ignored_defaults: dict[int, Paths] = {}
@@ -75,43 +129,42 @@ class Draft:
             self._references[id(definition), scope] = known
         return known
 
-    def constant(self, value: Any, scope: Paths, depth: int = 0) -> Token:
-        """Return the token of a value that cannot change in place, or else `VARIES`."""
+    def _constant(self, value: Any, definitions: list[Any], depth: int = 0) -> Token:
+        """Return the token of a value that cannot change in place, or else `_VARIES`."""
         cls = type(value)
         if cls in ATOMS:
             return value
         if is_definition(value):
-            return self.refer(value, scope)
+            definitions.append(value)
+            return self.refer(value, self.scope)
         if cls in (bytes, tuple, frozenset) and (flat := flat_token(value)):
             return flat
-        members = _members(value) if depth < _NESTING else None
-        if members is None:
-            return VARIES
+        if depth >= _NESTING or (members := _members(value)) is None:
+            return _VARIES
         tokens = []
         for member in members:
-            tokens.append(self.constant(member, scope, depth + 1))
-            if tokens[-1] is VARIES:
-                return VARIES
+            tokens.append(self._constant(member, definitions, depth + 1))
+            if tokens[-1] is _VARIES:
+                return _VARIES
         return (cls.__name__, digest(in_order(tokens) if cls is frozenset else tokens))
 
-    def add(
-        self, label: str, value: Any, scope: Paths, at: str | None = None, skip: Paths = NOTHING
-    ) -> None:
+    def add(self, label: str, value: Any, at: str | None = None, skip: Paths = NOTHING) -> None:
         """Put a value in the key. `at` is the expression that reads it, if it can be rebound."""
         if WHOLE in skip:
             return
-        token = self.constant(value, scope)
-        if at and (token is not VARIES or type(value) in (tuple, frozenset, *_WRAPPERS)):
+        definitions: list[Any] = []
+        token = self._constant(value, definitions)
+        if at and (token is not _VARIES or type(value) in _IMMUTABLE):
             self.guards.same(at, value)
         elif at:  # Not its identity, or we would keep alive a tensor that the user has let go.
             self.guards.same(f"type({at})", type(value))
-        if token is VARIES:
+        if token is _VARIES:
             self.add_live(label, value, at or self.guards.name(value), skip)
         else:
             self.plan.parts.append((label, token))
             self.plan.texts.update(texts_in([value]))
             if not label.startswith("class "):
-                self.plan.held += ((variable_of(label), each) for each in _definitions_in(value))
+                self.plan.held += ((variable_of(label), each) for each in definitions)
 
     def add_live(self, label: str, value: Any, at: str, skip: Paths = NOTHING) -> None:
         """Put in the key whatever the expression `at` gives on each call."""
@@ -135,23 +188,12 @@ class Draft:
         plan.digest = digest((named, [label for label, _ in plan.live]))
         plan.read = self.guards.compile()
         plan.identities.update(map(id, plan.definitions))
-        for _, flow in plan.flows:
-            plan.lists_attributes |= flow.lists_attributes or GLOBALS in flow.passed
-            plan.has_queries |= bool(flow.calls)
         return plan
 
 
 def variable_of(label: str) -> str:
     """Return the name by which code reads what a label stands for."""
     return re.split(r"[ .(]", label.rstrip(")"))[-1]
-
-
-def _definitions_in(constant: Any) -> list[Any]:
-    if is_definition(constant):
-        return [constant]
-    if type(constant) in ATOMS or type(constant) is bytes or flat_token(constant):
-        return []
-    return [each for member in _members(constant) or () for each in _definitions_in(member)]
 
 
 def scope_of(wrapper: Any) -> Paths:
@@ -166,7 +208,7 @@ def _members(value: Any) -> tuple[Any, ...] | None:
     """Return the parts of an object that never changes."""
     cls = type(value)
     if cls is tuple:
-        return typing.cast(tuple[Any, ...], value)
+        return tuple(value)
     if cls is frozenset:  # Functions in it would be numbered in the order of their addresses.
         return tuple(value) if all(map(flat_token, value)) else None
     if cls is staticmethod or cls is classmethod:

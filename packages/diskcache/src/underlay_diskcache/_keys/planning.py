@@ -21,6 +21,7 @@ from .definitions import (
     is_mutable,
     is_native,
     is_opaque,
+    look_up,
     name_of,
     owner_of,
     see_through,
@@ -31,8 +32,9 @@ from .installed import library_named
 from .metadata import HANDED, reads_metadata
 from .namespaces import Resolver, add_namespace
 from .plan import Draft, Plan, scope_of
-from .queries import with_aliases
+from .queries import query_calls
 from .symbols import symbols_of
+from .tokens import ATOMS
 
 # What describes a definition, or is derived from the rest, or appears once it is used or pickled.
 # `metadata.py` adds the descriptions where they can be seen.
@@ -49,6 +51,54 @@ _CLASS_NOISE = frozenset(
     __classdictcell__
     """.split()
 )
+_SPARE_PLANS = 4096
+
+
+class Planner:
+    """Keeps the plans of the definitions that one function's calls have met.
+
+    `scope` is what the function ignores, and `home` is the file of its source.
+    """
+
+    def __init__(self, scope: Paths, home: str | None = None) -> None:
+        self.scope = scope
+        self.home = home
+        self._plans: dict[object, Plan] = {}
+        self._limit = _SPARE_PLANS
+
+    def current(self, root: Any) -> tuple[Plan, tuple[Any, ...]]:
+        """Return a plan that holds now for a definition or a tuple of them, and its live values."""
+        identity = tuple(map(id, root)) if type(root) is tuple else id(root)
+        plan = self._plans.get(identity)
+        if plan is not None and (values := plan.read()) is not None:
+            return plan, values
+        plan, values = make_plan(root, self.scope)
+        if not any(map(_is_short_lived, root if type(root) is tuple else [root])):
+            self._plans[identity] = plan
+        return plan, values
+
+    def trim(self, in_use: list[Plan]) -> None:
+        """Drop the plans of code that was made at run time, if they have piled up."""
+        if len(self._plans) > self._limit:
+            needed = set(map(id, in_use))
+            self._plans = {
+                identity: plan
+                for identity, plan in self._plans.copy().items()
+                if id(plan) in needed or look_up(*name_of(plan.root)) is plan.root
+            }
+            self._limit = 2 * len(self._plans) + _SPARE_PLANS
+
+
+def _is_short_lived(definition: Any) -> bool:
+    """Tell a closure that holds data, which may be large and is seldom seen again."""
+    if type(definition) is not FunctionType or "<" not in definition.__qualname__:
+        return False
+    held = [*(definition.__defaults__ or ()), *(definition.__kwdefaults__ or {}).values()]
+    try:
+        held += [cell.cell_contents for cell in definition.__closure__ or ()]
+    except ValueError:  # A cell is still empty.
+        return True
+    return any(sys.getsizeof(each) > 1000 if type(each) in ATOMS else True for each in held)
 
 
 def make_plan(root: Any, scope: Paths) -> tuple[Plan, tuple[Any, ...]]:
@@ -58,36 +108,37 @@ def make_plan(root: Any, scope: Paths) -> tuple[Plan, tuple[Any, ...]]:
         for each in root if type(root) is tuple else [root]:
             draft.refer(each, scope)
         while draft.pending:
-            _add_definition(draft, *draft.pending.popleft())
+            definition, draft.scope = draft.pending.popleft()
+            _add_definition(draft, definition)
         plan = draft.finish()
         if plan.read() is not None:
             break
     return plan, tuple(draft.values)
 
 
-def _add_definition(draft: Draft, definition: Any, scope: Paths) -> None:
+def _add_definition(draft: Draft, definition: Any) -> None:
     if (inner := see_through(definition)) is not None:
-        _add_wrapper(draft, definition, inner, scope)
+        _add_wrapper(draft, definition, inner)
         return
     library = owner_of(definition)
     draft.use(library)
-    if library and not (walking(library.top) in scope and _is_python(definition)):
+    if library and not (walking(library.top) in draft.scope and _is_python(definition)):
         if issubclass(type(definition), type):
-            _add_library_class(draft, definition, scope)
+            _add_library_class(draft, definition)
         elif isinstance(definition, FunctionType):
             draft.use(library_named(definition.__module__))
             if not is_exported(definition):
-                _add_library_closure(draft, definition, scope)
+                _add_library_closure(draft, definition)
             elif (name := exported_name(definition))[-1] != 0:  # Else ours, and once a class.
                 draft.plan.parts.append((f"wrapper {definition.__qualname__}", name))
     else:
         draft.plan.definitions.append(definition)
         if isinstance(definition, ModuleType):
-            add_namespace(draft, vars(definition), scope)
+            add_namespace(draft, vars(definition))
         elif isinstance(definition, type):
-            _add_class(draft, definition, scope)
+            _add_class(draft, definition)
         else:
-            _add_function(draft, definition, scope)
+            _add_function(draft, definition)
 
 
 def _is_python(definition: Any) -> bool:
@@ -96,28 +147,29 @@ def _is_python(definition: Any) -> bool:
     return isinstance(definition, FunctionType | ModuleType)
 
 
-def _add_wrapper(draft: Draft, wrapper: Any, inner: Any, scope: Paths) -> None:
-    name, scope = name_of(wrapper)[1], scope | scope_of(wrapper)
+def _add_wrapper(draft: Draft, wrapper: Any, inner: Any) -> None:
+    name = name_of(wrapper)[1]
+    draft.scope |= scope_of(wrapper)
     if isinstance(wrapper, Transparent):
         draft.ignored_defaults[id(inspect.unwrap(inner))] = wrapper._ignore.arguments
         if wrapper._version is not None:
-            draft.add(f"version {name}", wrapper._version, scope)
+            draft.add(f"version {name}", wrapper._version)
         if wrapper._policy is not None:
-            draft.add(f"policy {name}", wrapper._policy, scope)
+            draft.add(f"policy {name}", wrapper._policy)
         # An entry keeps the expiry that it was stored with, so a new `ttl` must not find it.
         if wrapper._ttl is not None and wrapper is draft.plan.root:
-            draft.add(f"ttl {name}", wrapper._ttl, scope)
+            draft.add(f"ttl {name}", wrapper._ttl)
     elif isinstance(wrapper, LRU_CACHE) and holds_users_code(inner):
-        draft.plan.cached_helpers.append((wrapper, scope))
+        draft.plan.cached_helpers.append((wrapper, draft.scope))
     if is_opaque(wrapper):
-        _add_name(draft, wrapper, scope)
+        _add_name(draft, wrapper)
         return
     if not is_definition(inner):
-        draft.add(f"function {name}", inner, scope)
-    _add_attributes(draft, wrapper, scope)
+        draft.add(f"function {name}", inner)
+    _add_attributes(draft, wrapper)
 
 
-def _add_name(draft: Draft, memoized: Any, scope: Paths) -> None:
+def _add_name(draft: Draft, memoized: Any) -> None:
     """Key a function under `code=False`: by its name, and the arguments that it holds already."""
     module, name = name_of(memoized)
     inner = unwrapped(memoized)
@@ -127,31 +179,33 @@ def _add_name(draft: Draft, memoized: Any, scope: Paths) -> None:
         module += f" {os.path.basename(script)}"
     draft.plan.parts.append((f"name {name}", module))
     if isinstance(inner, functools.partial):
-        draft.add(f"function {name}", (inner.args, inner.keywords), scope)
+        draft.add(f"function {name}", (inner.args, inner.keywords))
     elif not is_definition(inner):
-        draft.add(f"function {name}", getattr(inner, "__self__", inner), scope)
+        draft.add(f"function {name}", getattr(inner, "__self__", inner))
     if isinstance(function, FunctionType):
         # The memoized function's own defaults are among its arguments, and only need watching.
-        _add_defaults(draft, function, scope, counted=memoized is not draft.plan.root)
+        _add_defaults(draft, function, counted=memoized is not draft.plan.root)
 
 
-def _add_function(draft: Draft, function: FunctionType, scope: Paths) -> None:
-    name, code = function.__qualname__, function.__code__
-    reads = symbols_of(code)
+def _add_function(draft: Draft, function: FunctionType) -> None:
+    plan, name, code = draft.plan, function.__qualname__, function.__code__
+    symbols = symbols_of(code)
     kind = "method" if "." in name.rpartition("<locals>.")[2] else "helper"
-    if isinstance(draft.plan.root, Transparent) and name == name_of(draft.plan.root)[1]:
+    if isinstance(plan.root, Transparent) and name == name_of(plan.root)[1]:
         kind = "function"
-    draft.plan.parts.append((f"{kind} {name}", (reads.digest, function.__name__)))
     draft.guards.same(f"{draft.guards.name(function)}.__code__", code)
-    draft.plan.names |= reads.names
-    draft.plan.texts |= reads.texts
-    draft.plan.flows.append((function, with_aliases(reads, function.__globals__)))
-    _add_defaults(draft, function, scope)
-    _add_attributes(draft, function, scope)
-    Resolver(draft, function, scope).add(reads)
+    plan.parts.append((f"{kind} {name}", (symbols.digest, function.__name__)))
+    plan.names |= symbols.names
+    plan.texts |= symbols.texts
+    plan.flows.append((function, symbols.flow))
+    plan.lists_attributes |= symbols.flow.lists_attributes
+    plan.queries += ((function, call) for call in query_calls(function))
+    _add_defaults(draft, function)
+    _add_attributes(draft, function)
+    Resolver(draft, function).add(symbols)
 
 
-def _add_defaults(draft: Draft, function: FunctionType, scope: Paths, counted: bool = True) -> None:
+def _add_defaults(draft: Draft, function: FunctionType, counted: bool = True) -> None:
     guards, code = draft.guards, function.__code__
     positional, keyword = function.__defaults__, function.__kwdefaults__
     # Reading either is an audit event, which is slow once inputs have been recorded.
@@ -166,80 +220,82 @@ def _add_defaults(draft: Draft, function: FunctionType, scope: Paths, counted: b
         for name, value in list(keyword.items()):
             guards.same(guards.item(keyword, name), value)
             defaults[name] = value
-    ignored = draft.ignored_defaults.get(id(function), NOTHING) | below(scope, function.__name__)
+    ignored = draft.ignored_defaults.get(id(function), NOTHING) | below(
+        draft.scope, function.__name__
+    )
     for name, value in defaults.items() if counted else ():
         label = f"default {function.__qualname__}({name})"
-        draft.add(label, value, scope, skip=below(ignored, name))
+        draft.add(label, value, skip=below(ignored, name))
 
 
-def _add_attributes(draft: Draft, function: Any, scope: Paths) -> None:
+def _add_attributes(draft: Draft, function: Any) -> None:
     guards, attributes = draft.guards, getattr(function, "__dict__", None)
     if attributes is None:
         return
     current = f"{guards.name(function)}.__dict__"
     guards.require(f"len({current}) == {len(attributes)}" if attributes else f"not {current}")
     qualname = name_of(function)[1]
-    ignored = below(scope, qualname.rpartition(".")[2])
+    ignored = below(draft.scope, qualname.rpartition(".")[2])
     for name, value in sorted(attributes.copy().items()):
         # A wrapper reaches what it wraps through its closure, unless it asks for `__wrapped__`.
         is_noise = name in _FUNCTION_NOISE or name.startswith(_COMPILER_MARKS)
         if not is_noise and (name != "__wrapped__" or name in draft.plan.names):
             label, at = f"attribute {qualname}.{name}", f"{current}[{name!r}]"
-            draft.add(label, value, scope, at, below(ignored, name))
+            draft.add(label, value, at, below(ignored, name))
 
 
-def _add_library_closure(draft: Draft, function: Any, scope: Paths) -> None:
+def _add_library_closure(draft: Draft, function: Any) -> None:
     """Key a function that a library made to order, as its decorators do around the user's."""
     name, code = function.__qualname__, function.__code__
     draft.plan.parts.append((f"wrapper {name}", code.co_qualname))
     if code.co_qualname.startswith("singledispatch."):
-        draft.add(f"attribute {name}.registry", function.registry, scope)
+        draft.add(f"attribute {name}.registry", function.registry)
     elif str(function.__globals__.get("__name__")).startswith("torch._dynamo") and (
         source := getattr(function, "_torchdynamo_orig_callable", None)
     ):
-        draft.add(f"attribute {name}.__wrapped__", source, scope)
+        draft.add(f"attribute {name}.__wrapped__", source)
     else:
         draft.plan.parts.append((f"wrapper {name}", symbols_of(code).digest))
-        _add_defaults(draft, function, scope)
+        _add_defaults(draft, function)
         before = len(draft.plan.held)
-        Resolver(draft, function, scope).add_closure()
+        Resolver(draft, function).add_closure()
         if reads_metadata(owner_of(function)):
             draft.plan.held += [(HANDED, each) for _, each in draft.plan.held[before:]]
 
 
-def _add_library_class(draft: Draft, cls: type, scope: Paths) -> None:
+def _add_library_class(draft: Draft, cls: type) -> None:
     """Key the methods that the user has assigned to a library's class, if there are any."""
     for base in cls.__bases__:
-        draft.refer(base, scope)
+        draft.refer(base, draft.scope)
     if is_mutable(cls):
         attributes = vars(cls).copy()
         before = draft.guards.name(tuple(attributes.values()))
         draft.guards.require(f"tuple({draft.guards.name(vars(cls))}.values()) == {before}")
         for name, value in attributes.items():
             if holds_users_code(value):
-                draft.add(f"attribute {cls.__qualname__}.{name}", value, scope)
+                draft.add(f"attribute {cls.__qualname__}.{name}", value)
 
 
-def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
+def _add_class(draft: Draft, cls: type) -> None:
     if finish_class := hook_for(cls, "finish_class"):
         finish_class(cls)
     guards, namespace, qualname = draft.guards, vars(cls), cls.__qualname__
-    draft.add(f"class {qualname}", cls.__bases__, scope, f"{guards.name(cls)}.__bases__")
-    draft.add(f"class {qualname}", type(cls), scope)
+    draft.add(f"class {qualname}", cls.__bases__, f"{guards.name(cls)}.__bases__")
+    draft.add(f"class {qualname}", type(cls))
     if cls.__name__ not in (qualname, qualname.rpartition(".")[2]):
-        draft.add(f"attribute {qualname}.__name__", cls.__name__, scope)
+        draft.add(f"attribute {qualname}.__name__", cls.__name__)
     if isinstance(cls, ABCMeta):
         guards.require(f"{guards.name(get_cache_token)}() == {get_cache_token()}")
         if registered := _virtual_subclasses(cls):
-            draft.add(f"subclasses {qualname}", registered, scope)
+            draft.add(f"subclasses {qualname}", registered)
     annotations = annotations_of(cls)  # First, as it can leave a cache in the class.
     attributes = namespace.copy()
     # The names, since one can go as another comes.
     guards.require(f"tuple({guards.name(namespace)}) == {guards.name(tuple(attributes))}")
     attributes["__annotations__"] = attributes.get("__annotations__", annotations)
     if any(map(_has_arguments, generic := attributes.get("__orig_bases__", ()))):
-        draft.add(f"attribute {qualname}.__orig_bases__", generic, scope)
-    ignored = below(scope, cls.__name__)
+        draft.add(f"attribute {qualname}.__orig_bases__", generic)
+    ignored = below(draft.scope, cls.__name__)
     for name, value in sorted(attributes.items()):  # cloudpickle does not keep their order.
         is_slot = isinstance(value, MemberDescriptorType | GetSetDescriptorType)
         if name in _CLASS_NOISE or is_slot or _is_derived(cls, name, value):
@@ -250,9 +306,9 @@ def _add_class(draft: Draft, cls: type, scope: Paths) -> None:
             if name in namespace:
                 guards.same(at, value)
             if value:
-                draft.add(label, tuple((key, _declared(v)) for key, v in value.items()), scope)
+                draft.add(label, tuple((key, _declared(v)) for key, v in value.items()))
         else:
-            draft.add(label, value, scope, at, below(ignored, name))
+            draft.add(label, value, at, below(ignored, name))
 
 
 def _virtual_subclasses(cls: type) -> tuple[type, ...]:

@@ -11,58 +11,57 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .._libraries.queries import LANGUAGES, QUERY_FUNCTIONS, Language
-from .dataflow import IMPORTED, UNKNOWN, Call, Flow, Text
+from .dataflow import IMPORTED, UNKNOWN, Call, Text
 from .definitions import is_definition, owner_of
 from .namespaces import variables_of
-from .symbols import Symbols, symbols_of
+from .symbols import symbols_of
 from .tokens import ATOMS
 
 _ABSENT = object()
 
 
-def with_aliases(symbols: Symbols, namespace: dict[str, Any]) -> Flow:
-    """Return a function's flow, with the query functions that it knows by another name."""
-    calls = list(symbols.flow.calls)
+def query_calls(function: FunctionType) -> Iterator[Call]:
+    """Yield the calls that may be queries, with those to a query function by another name."""
+    symbols = symbols_of(function.__code__)
+    yield from symbols.flow.calls
     for read in symbols.globals:
-        value: Any = namespace.get(read.name)
-        if type(value) in (FunctionType, BuiltinFunctionType) and value.__name__ != read.name:
-            calls += [Call(value.__name__, frozenset(), (frozenset({UNKNOWN}),))]
-    return symbols.flow._replace(calls=tuple(c for c in calls if c.name in QUERY_FUNCTIONS))
+        value: Any = function.__globals__.get(read.name)
+        is_function = type(value) in (FunctionType, BuiltinFunctionType)
+        if is_function and value.__name__ != read.name and value.__name__ in QUERY_FUNCTIONS:
+            yield Call(value.__name__, frozenset(), (frozenset({UNKNOWN}),))
 
 
 def queried_globals(
-    function: FunctionType, flow: Flow, arguments: dict[str, Any], libraries: set[str]
+    function: FunctionType, call: Call, arguments: dict[str, Any], libraries: set[str]
 ) -> Iterator[tuple[str, bool]]:
-    """Yield the names of globals that `function` lets a library read, and if each surely is read.
+    """Yield the names of globals that a call lets a library read, and if each surely is read.
 
-    `arguments` are its own, if they are known. `libraries` are those that the key has.
+    `arguments` are those of `function`, if they are known. `libraries` are those that the key has.
     """
     code, namespace = function.__code__, function.__globals__
-    symbols = symbols_of(code)
-    read = {each.name for each in symbols.globals if not each.attributes}
 
     def value_of(source: Any) -> Any:
         if type(source) is Text:
             return source.text
-        if source in code.co_varnames + code.co_cellvars + code.co_freevars:
-            return arguments.get(source, _ABSENT)
-        return namespace.get(source, _ABSENT)
+        is_local = source in code.co_varnames + code.co_cellvars + code.co_freevars
+        return (arguments if is_local else namespace).get(source, _ABSENT)
 
-    for call in flow.calls:
-        receivers = [value_of(source) for source in call.receiver]
-        for language in LANGUAGES:
-            if not _may_call(language, call, receivers, libraries):
+    receivers = [value_of(source) for source in call.receiver]
+    for language in LANGUAGES:
+        if not _may_call(language, call, receivers, libraries):
+            continue
+        # After the text, `execute` takes only the values of its parameters.
+        given = call.arguments[:1] if "execute" in call.name else call.arguments
+        texts = _texts([value_of(source) for sources in given for source in sources])
+        is_joined = len(call.arguments[0]) > 1
+        in_key = {each.name for each in symbols_of(code).globals if not each.attributes}
+        for name in sorted(set(variables_of(namespace)) - in_key):
+            value = namespace.get(name)
+            is_library = is_definition(value) and owner_of(value)
+            if is_library or (language.can_read and not language.can_read(value)):
                 continue
-            # After the text, `execute` takes only the values of its parameters.
-            given = call.arguments[:1] if "execute" in call.name else call.arguments
-            texts = _texts([value_of(source) for sources in given for source in sources])
-            is_joined = len(call.arguments[0]) > 1
-            for name in sorted(set(variables_of(namespace)) - read):
-                value = namespace.get(name)
-                if _is_library(value) or (language.can_read and not language.can_read(value)):
-                    continue
-                if texts is None or _is_named(name, texts, language.pattern, is_joined):
-                    yield name, texts is not None or language.can_read is not None
+            if texts is None or _is_named(name, texts, language.pattern, is_joined):
+                yield name, texts is not None or language.can_read is not None
 
 
 def _may_call(language: Language, call: Call, receivers: list[Any], libraries: set[str]) -> bool:
@@ -81,10 +80,6 @@ def _may_call(language: Language, call: Call, receivers: list[Any], libraries: s
 def _may_be_of(library: str, value: Any) -> bool:
     modules = (base.__module__.partition(".")[0].lower() for base in type(value).__mro__)
     return value is _ABSENT or type(value) in (list, tuple, dict) or library in modules
-
-
-def _is_library(value: Any) -> bool:
-    return is_definition(value) and owner_of(value) is not None
 
 
 def _texts(values: list[Any]) -> list[str] | None:

@@ -17,8 +17,7 @@ from .._libraries.protocol import attributes
 from .._runtime.scope import needed_scope
 from .arguments import Binder
 from .definitions import look_up, name_of
-from .dependencies import Dependencies
-from .global_state import patches_and_settings
+from .dependencies import Dependencies, patches_and_settings
 from .overrides import frozen, registered
 from .plan import Plan
 from .tokens import ATOMS, BY_VALUE, Token, digest, digest_parts, flat_token
@@ -41,6 +40,8 @@ class Shortcut:
         self._contexts: dict[tuple[type, ...], tuple[bytes, Callable[[], bool] | None]] = {}
         self._names: dict[type, Token] = {}
         self._takes_records = True
+        skips = [*binder.skips, *(skip for _, skip in plan.live)]
+        self._takes_all = binder.faithful and not any(skips)  # Whether each value counts whole.
 
     def digest(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes | None:
         """Return the digest of the call's key, or `None` if that takes the full walk."""
@@ -67,7 +68,7 @@ class Shortcut:
         if needed_scope.get():  # The result holds an argument, so quick look-ups would be wasted.
             needed_scope.set(False)
             self._takes_records, self._contexts = False, {}
-        walker = dependencies.walker
+        walker, others = dependencies.walker, dependencies.plans[1:]
         classes: tuple[type, ...] = ()
         # Every definition must be there as the class of a record, and for no other reason.
         for cls in walker.definitions:
@@ -75,11 +76,8 @@ class Shortcut:
                 if walker.held or not (self._takes_records and is_record(cls)):
                     return
                 classes += (cls,)
-        others = dependencies.plans[1:]
-        if len(dependencies.parts) != sum(len(plan.live) for plan in others):
-            return
-        skips = (skip for plan in dependencies.plans for _, skip in plan.live)
-        if not self.binder.faithful or any(self.binder.skips) or any(skips):
+        skips = [skip for plan in others for _, skip in plan.live]
+        if not self._takes_all or any(skips) or len(dependencies.parts) != len(skips):
             return
         names = {cls: walker.token(cls, "") for cls in classes}
         if any(name[-1] or look_up(*name_of(cls)) is not cls for cls, name in names.items()):
@@ -97,7 +95,7 @@ class Shortcut:
         # The `__eq__` of every dataclass reads `NotImplemented`, whose guard is enough.
         tokens = [token for label, token in dependencies.parts if label != "global NotImplemented"]
         names, overrides = [(name_of(cls), cls) for cls in classes], len(registered)
-        before = dependencies.patches_and_settings if dependencies.libraries else None
+        before = dependencies.patches_and_settings
 
         def holds() -> bool:
             live: list[Any] = []
@@ -110,7 +108,7 @@ class Shortcut:
             for name, cls in names:
                 if look_up(*name) is not cls or len(registered) != overrides:
                     return False
-            return before is None or all(map(operator.is_, before, patches_and_settings()))
+            return not before or all(map(operator.is_, before, patches_and_settings()))
 
         return holds
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
-from .._libraries.queries import NAME_LOOKUPS, QUERY_FUNCTIONS
+from .._libraries.queries import NAME_LOOKUPS
 from .bytecode import Step, code_digest, nested, steps
 from .dataflow import Flow, flow_of
 from .tokens import texts_in
@@ -87,7 +87,7 @@ def _analyse(_identity: int, code: CodeType) -> Symbols:
         sorted(imports, key=lambda each: (each[:3], each.use or ())),
         names,
         frozenset(texts_in(s.arg for body in bodies for s in body if s.op == "LOAD_CONST")),
-        flow_of(code, QUERY_FUNCTIONS),
+        flow_of(code),
         _only_forwards(code, bodies),
     )
 

@@ -6,7 +6,8 @@ by its distance on the stack of unfinished values; afterwards, by its distance f
 was entered. Code counts by name only, and is listed in `definitions` for the caller to follow.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,6 +31,9 @@ Details: TypeAlias = dict[Token, tuple[type, Sequence[Any] | None, Sequence[Toke
 Unfilled: TypeAlias = dict[int, tuple[Watch, frozenset[str]]]
 """By id: a watch on an object, and the cached properties that it lacked when it was first met."""
 
+Variable: TypeAlias = tuple[str, Any, list[Any]]
+"""An argument or a variable: its label, its value, and the definitions that are values in that."""
+
 
 class Summary(NamedTuple):
     """The outcome of walking one value alone. It does not keep that value alive."""
@@ -42,32 +46,20 @@ class Summary(NamedTuple):
     blind_spot: str | None
 
 
+@dataclass(slots=True, eq=False)
 class Visit:
     """A value that is being digested or, once it has a token, has been."""
 
-    __slots__ = (
-        "children",
-        "head",
-        "kind",
-        "low",
-        "names",
-        "parts",
-        "position",
-        "skip",
-        "token",
-        "value",
-    )
-
-    def __init__(self, value: Any, position: int, skip: Paths) -> None:
-        self.value = value  # Held, so that its id stays its own.
-        self.position = self.low = position
-        self.skip = skip
-        self.parts: list[Token] = []
-        self.token: Token | None = None
-        self.kind: type = list
-        self.head: Token = None
-        self.names: Sequence[Any] | None = None
-        self.children: Iterator[Any]
+    value: Any  # Held, so that its id stays its own.
+    skip: Paths
+    position: int  # On the stack of unfinished values.
+    low: int  # The lowest position that its parts lead back to.
+    parts: list[Token]
+    children: Iterable[Any] = ()  # An iterator, which stops at each part that is entered.
+    token: Token | None = None
+    kind: type = list
+    head: Token = None
+    names: Sequence[Any] | None = None
 
     def next_name(self) -> Any:
         """Return the name of the part that is digested next."""
@@ -92,9 +84,24 @@ class Walker:
         self.blind_spot: str | None = None  # Why a value that was met forbids caching.
         self.home: str | None = None  # A folder that holds this file is not listed.
         self._base = base
+        self._variables: list[Variable] = []
         self._seen: dict[int, Visit] = {}
         self._counts: dict[Token, int] = {}
         self._frozen = frozen
+
+    def variable(self, label: str, value: Any, skip: Paths) -> Token:
+        """Return the token of an argument or a variable, and note the definitions that it holds."""
+        if type(value) in ATOMS:
+            return value
+        start = len(self.held)
+        token = self.token(value, label, skip)
+        self._variables.append((label, value, self.held[start:]))
+        return token
+
+    def variables(self) -> list[Variable]:
+        """Return the arguments and variables that were walked, if any of them holds code."""
+        earlier = self._base.variables() if self._base else []
+        return earlier + self._variables if self.held else earlier
 
     def token(self, value: Any, label: str, skip: Paths = NOTHING) -> Token:
         """Return the token of `value`, less the parts in `skip`. It is void if `check` raises."""
@@ -104,9 +111,8 @@ class Walker:
             if met.kind is type:
                 self.held.append(value)
             return met.token
-        visit = Visit(None, -1, frozenset(("0", *path) for path in skip) if skip else NOTHING)
-        visit.children = iter((value,))
-        trail = [visit]
+        skip = skip and frozenset(("0", *path) for path in skip)
+        trail = [Visit(None, skip, -1, -1, [], iter((value,)))]  # As if it were alone in a list.
         unfinished: list[Visit] = []
         pruned: list[Visit] = []
         failures, known = len(self.failures), len(self._seen)
@@ -125,9 +131,8 @@ class Walker:
                 if entered.skip:
                     pruned.append(entered)
                 if len(trail) > MAX_DEPTH:
-                    self._fail(
-                        label, trail[:8], Unkeyable(f"it is nested more than {MAX_DEPTH:,} deep")
-                    )
+                    too_deep = Unkeyable(f"it is nested more than {MAX_DEPTH:,} deep")
+                    self._fail(label, trail[:8], too_deep)
                     self.check()
             elif len(trail) == 1:
                 break
@@ -154,10 +159,9 @@ class Walker:
     def can_key(self, value: Any, skip: Paths) -> bool:
         """Tell whether `value` has a key. This walker is of no more use."""
         try:
-            self.token(value, "", skip)
+            return not self.summarize(value, skip).blind_spot
         except TypeError:
             return False
-        return not self.failures and not self.blind_spot
 
     def objects(self) -> list[Any]:
         """Return the values that were met, in an order that equal keys share. None is an atom."""
@@ -166,6 +170,7 @@ class Walker:
     def let_go(self) -> None:
         """Release all values. Nothing more can be walked, here or from here."""
         self._seen.clear()
+        self._variables.clear()
 
     def _advance(self, visit: Visit, position: int) -> Visit | None:
         """Take the tokens of a value's parts, up to one that must be entered."""
@@ -173,20 +178,18 @@ class Walker:
         for child in visit.children:
             if type(child) in ATOMS:
                 parts.append(child)
-            elif met := seen.get(id(child)) or (self._base and self._base._met(child)):
-                if met.token is None:
-                    parts.append(("again", met.position - visit.position))
-                    visit.low, self.is_contextual = min(visit.low, met.position), True
-                else:
-                    if met.kind is type and (parts or visit.kind is not object):
-                        self.held.append(child)
-                    parts.append(met.token)
-            else:
-                skip = _skipped(visit, child) if visit.skip else NOTHING
-                met = seen[id(child)] = Visit(child, position, skip)
+                continue
+            met = seen.get(id(child)) or (self._base and self._base._met(child))
+            if not met:
+                skip = visit.skip and _skipped(visit, child)
+                met = seen[id(child)] = Visit(child, skip, position, position, [])
                 if not self._open(met):
                     return met
-                if met.kind is type and (parts or visit.kind is not object):
+            if met.token is None:
+                parts.append(("again", met.position - visit.position))
+                visit.low, self.is_contextual = min(visit.low, met.position), True
+            else:
+                if met.kind is type and (parts or visit.kind is not object):  # Not as its class.
                     self.held.append(child)
                 parts.append(met.token)
         return None
@@ -237,8 +240,8 @@ class Walker:
         if not (cached := cached_properties(cls)):
             return fields
         if id(value) not in self.unfilled:
-            absent = cached.difference(fields, getattr(value, "__dict__", ()))
-            self.unfilled[id(value)] = (watch(value, _token_alone), absent)
+            absent = frozenset(cached).difference(fields, getattr(value, "__dict__", ()))
+            self.unfilled[id(value)] = (watch(value, cached.values(), _token_alone), absent)
         absent = self.unfilled[id(value)][1]
         return {name: part for name, part in fields.items() if name not in absent}
 
@@ -312,12 +315,10 @@ class Walker:
 
 def _token_alone(value: Any, unfilled: Unfilled) -> Token:
     """Return the token of a cached property's value, or something that equals no other."""
-    walker = Walker(unfilled=unfilled)
     try:
-        token = walker.token(value, "")
+        return Walker(unfilled=unfilled).summarize(value).token
     except TypeError:
         return object()
-    return object() if walker.failures else token
 
 
 def _take(visit: Visit, parts: dict[Any, Any]) -> None:
