@@ -4,20 +4,23 @@ A `Recording` watches a call and gives a `Record`. A result whose record is empt
 the call's key. Any other is stored under a digest of the key and the record, and the key holds an
 `InputIndex`: the ids of the records that the call has had. A hit takes the first that still holds.
 
-On a miss, `hooks`, `environment`, `code` and `native` put `events` in the call's `log`; `uses` and
-`summary` turn them into inputs. On a hit, `index` finds the `record`, which checks `files`
-wherever the `anchors` now put them. `moves` serves a moved project whose keys say where it lay.
+On a miss, `native`, `hooks`, `environment` and `code` put `events` in the call's `log`. `uses`
+gathers them by path, and `summary` decides which are inputs, less the `exclusions` and what the
+`policy` ignores. `cached_helpers` adds what earlier calls read for this one, and `texts` guesses
+what could not be watched. On a hit, `index` finds the `record`, which checks `files` wherever the
+`anchors` now put them.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .._entry.format import InputIndex
-from .._runtime.forks import forks_held_off
+from .._runtime.forks import forks_held_off, lazy_property
 from .hooks import recorder
 from .index import (
     WITHOUT_NATIVE,
     Lookup,
+    PortableKey,
     forget,
     load,
     load_record,
@@ -26,8 +29,6 @@ from .index import (
     recent,
     resolve,
 )
-from .lazy import lazy_property
-from .moves import PortableKey
 from .policy import Policy
 from .record import NO_INPUTS, Record
 

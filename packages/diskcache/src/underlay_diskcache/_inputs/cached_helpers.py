@@ -1,7 +1,7 @@
-"""What remembers: a helper that opens a file for one call, and serves its content to the next.
+"""Memos: things that open a file for one call, and serve its content to the next.
 
-That is a function under `functools.cache`, a cached property, or a variable that is filled on first
-use and named in `ignore=`. What was read to fill it is kept, and given to the calls that use it.
+A memo is a function under `functools.cache`, a cached property, or a variable that is filled on
+first use and named in `ignore=`. What was read to fill it is kept for the calls that use it.
 """
 
 import dis
@@ -10,56 +10,59 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._keys import symbols_of
+from .._keys import Key, library_named, symbols_of
 from . import events as kinds
 from .environment import variable, variables_named_in
-from .events import Event, Input
-from .log import Log, bit_of, collect, process
+from .events import Event, Events, Input
+from .log import Log, collect, helper_bits, process
 from .texts import constants_of, files_named, files_spelled, texts_in
 
 _MOST_VARIABLES = 1024
 _WRITES = (kinds.WRITE, kinds.RENAME, kinds.APPEND, kinds.READ_OR_APPEND, kinds.MAKE_FOLDER)
 
-Summarise = Callable[[dict[Event, int]], set[Input]]
+Summarise = Callable[[Events], set[Input]]
 
 
 @dataclass
-class _Memory:
+class _History:
     """What was read to fill something, since it was last empty."""
 
     inputs: set[Input] = field(default_factory=set)
     fills: tuple[int, int] = (0, 0)  # How many fillings `inputs` covers, and the size after them.
     filling: dict[bytes, Log] = field(default_factory=dict)  # The calls that may be at it now.
-    unwatched: dict[Event, int] = field(default_factory=dict)  # Guessed, and not yet in `inputs`.
+    unwatched: Events = field(default_factory=dict)  # Guessed, and not yet in `inputs`.
 
 
-_helpers: WeakKeyDictionary[Any, _Memory] = WeakKeyDictionary()
-_variables: dict[object, _Memory] = {}
+_helpers: WeakKeyDictionary[Any, _History] = WeakKeyDictionary()
+_variables: dict[object, _History] = {}
 
 
-class Remembering:
-    """Something that remembers, as one call finds it."""
+class Memo:
+    """A memo, as one call finds it."""
 
     bit = -1  # Which events are its own.
     complaint: str  # With `{}` for what has changed since.
 
-    def __init__(self, memories: Any, name: object, log: Log, code: list[FunctionType]) -> None:
+    def __init__(self, histories: Any, name: object, log: Log, code: list[FunctionType]) -> None:
         """`code` is the user's functions that the call's key reached."""
         self._uses, self._fills, size = self._counts()
-        memory = memories.setdefault(name, _Memory())
-        if not memory.filling and (not size or self._fills < memory.fills[0]):
-            memory.inputs, memory.fills = set(), (0, 0)
-        if size and self._fills > memory.fills[0] and not memory.filling:
-            memory.fills = (self._fills, size)
-            memory.unwatched = _guess(*self._loaders(code), code)
-        memory.filling[log.owner] = log
-        log.when_done.append(partial(memory.filling.pop, log.owner, None))
-        self._memory = memory
+        history = histories.setdefault(name, _History())
+        if not history.filling and (not size or self._fills < history.fills[0]):
+            history.inputs, history.fills = set(), (0, 0)
+        if size and self._fills > history.fills[0] and not history.filling:
+            history.fills = (self._fills, size)
+            history.unwatched = _guess(*self._loaders(code), code)
+        history.filling[log.owner] = log
+        self._history, self._owner = history, log.owner
+
+    def close(self) -> None:
+        """Note that the call has ended."""
+        self._history.filling.pop(self._owner, None)
 
     def _counts(self) -> tuple[object, int, int]:
         """Return a mark that changes when it is used, how often it was filled, and its size."""
@@ -71,30 +74,30 @@ class Remembering:
 
     def remembered(self, summarise: Summarise) -> set[Input]:
         """Return the inputs behind the old answers that the call has had."""
-        memory, (uses, fills, size) = self._memory, self._counts()
-        if memory.unwatched:
-            memory.inputs |= summarise(memory.unwatched)
-            memory.unwatched = {}
-        if (fills, size) != memory.fills:  # Perhaps by a call that has not ended yet.
+        history, (uses, fills, size) = self._history, self._counts()
+        if history.unwatched:
+            history.inputs |= summarise(history.unwatched)
+            history.unwatched = {}
+        if (fills, size) != history.fills:  # Perhaps by a call that has not ended yet.
             collect()
-            for log in tuple(memory.filling.values()):
-                memory.inputs |= summarise(self._own(log.events))
-            memory.fills = (fills, size)
-        return set(memory.inputs) if size and uses != self._uses else set()
+            for log in tuple(history.filling.values()):
+                history.inputs |= summarise(self._own(log.events))
+            history.fills = (fills, size)
+        return set(history.inputs) if size and uses != self._uses else set()
 
-    def learn(self, events: dict[Event, int], inherited: set[Input], summarise: Summarise) -> None:
+    def learn(self, events: Events, inherited: set[Input], summarise: Summarise) -> None:
         """Keep what was read to fill it, if it was. That may have used others' old answers."""
         if self._counts()[1] != self._fills:
-            self._memory.inputs |= summarise(self._own(events)) | inherited
+            self._history.inputs |= summarise(self._own(events)) | inherited
 
-    def _own(self, events: dict[Event, int]) -> dict[Event, int]:
+    def _own(self, events: Events) -> Events:
         events = events.copy()  # Its thread may be adding to it.
         own = [each for each in events if each.helpers & self.bit or self.bit < 0]
         written = {each.name for each in own if each.kind in _WRITES}
         return {each: events[each] for each in own if each.name not in written}
 
 
-class Helper(Remembering):
+class Helper(Memo):
     """A function under `functools.cache`."""
 
     def __init__(self, helper: Any, log: Log, code: list[FunctionType]) -> None:
@@ -104,12 +107,9 @@ class Helper(Remembering):
             f"`{name}` is under functools.cache, and remembers answers from before {{}}. "
             f"Call `{name}.cache_clear()` first"
         )
-        if (
-            process.native.watch_helper(outermost)
-            if process.native
-            else inspect.isfunction(outermost)
-        ):
-            self.bit = process.helpers[id(outermost.__code__)] = bit_of(outermost)
+        if (process.native.watch_helper if process.native else inspect.isfunction)(outermost):
+            # native.c finds the bit in the same way.
+            self.bit = helper_bits[id(outermost.__code__)] = 1 << id(outermost) % 61
         super().__init__(_helpers, helper, log, code)
 
     def _counts(self) -> tuple[object, int, int]:
@@ -122,7 +122,7 @@ class Helper(Remembering):
         return [self._function] * isinstance(self._function, FunctionType), arguments
 
 
-class Variable(Remembering):
+class Variable(Memo):
     """A variable that the key leaves out. It is filled when it is set, or gains an item.
 
     Nothing tells which of the call's reads went into it, so all do.
@@ -158,27 +158,39 @@ class Variable(Remembering):
         return [each for each in code if not is_counter and _assigns(each.__code__, name)], set()
 
 
+def cached_properties(key: Key) -> list[tuple[Any, str]]:
+    """Return the cached properties whose values the key leaves out, each with its object."""
+    objects = key.objects()
+    names = {cls: found for cls in set(map(type, objects)) if (found := _cached_names(cls))}
+    if not names:
+        return []
+    is_alias = key.is_alias
+    pairs = ((each, name) for each in objects for name in names.get(type(each), ()))
+    return [(o, name) for o, name in pairs if is_alias or name not in getattr(o, "__dict__", ())]
+
+
+@lru_cache(maxsize=1024)
+def _cached_names(cls: type) -> list[str]:
+    own = (vars(base) for base in cls.__mro__ if not library_named(base.__module__))
+    return [name for each in own for name in each if isinstance(each[name], cached_property)]
+
+
 @lru_cache(maxsize=4096)
 def _assigns(code: CodeType, name: str) -> bool:
     steps = dis.get_instructions(code) if name in code.co_names else ()
     return any(s.opname in ("STORE_GLOBAL", "STORE_ATTR") and s.argval == name for s in steps)
 
 
-def _guess(
-    loaders: list[FunctionType], texts: set[str], code: list[FunctionType]
-) -> dict[Event, int]:
+def _guess(loaders: list[FunctionType], texts: set[str], code: list[FunctionType]) -> Events:
     """Stand in for a filling outside any call, by what the loaders and their helpers spell out."""
     for loader in loaders:  # It grows.
         names = symbols_of(loader.__code__).names
         loaders += [f for f in code if f not in loaders and names & {*f.__qualname__.split(".")}]
     variables = variables_named_in(loaders)
     texts = texts.union(*map(constants_of, loaders), filter(None, map(os.getenv, variables)))
-    folders = {os.path.dirname(f.__code__.co_filename) for f in loaders if _asks_where(f)}
+    asking = (f.__code__ for f in loaders if "__file__" in f.__code__.co_names)
+    folders = {os.path.dirname(each.co_filename) for each in asking}
     named = files_named(files_spelled(texts, ["", *folders])) if texts else ()
     reads = [Event(kinds.READ, *each) for each in named if not each[0].endswith(".py")]
     reads += [Event(kinds.FOUND, detail=tuple(variable(name))) for name in variables]
     return dict.fromkeys(reads, 0)
-
-
-def _asks_where(function: FunctionType) -> bool:
-    return "__file__" in function.__code__.co_names

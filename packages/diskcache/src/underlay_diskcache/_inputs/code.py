@@ -9,7 +9,6 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from operator import attrgetter
@@ -18,10 +17,10 @@ from typing import Any
 
 from .._keys import Transparent, digest_of, library_of_globals, symbols_of
 from .._keys.bytecode import nested
-from .events import FOUND, REFUSAL, Event, Input, Stamp, stamp_of
+from .events import Events, Input, refusal
 from .exclusions import is_installed
-from .files import MISSING, UNREADABLE, is_settled
-from .log import MUTED, OWNER, Log, Muted, current, deliver, process, running_helpers
+from .files import CHANGED, MISSING, UNREADABLE, Stamp, is_settled, stamp_of
+from .log import MUTED, OWNER, Log, Muted, current, deliver, found, process
 
 monitoring: Any = getattr(sys, "monitoring", None)
 
@@ -40,10 +39,14 @@ _sources: dict[tuple[str, Stamp], tuple[str, frozenset[bytes]]] = {}
 
 def is_users(frame: FrameType) -> bool:
     """Tell whether a frame runs the user's code, and not a library's."""
-    file = frame.f_code.co_filename
-    if file.startswith("<frozen") or is_installed(file):
+    if _is_installed(frame.f_code):
         return False
-    return library_of_globals(frame.f_globals) is None
+    with Muted():
+        return library_of_globals(frame.f_globals) is None
+
+
+def _is_installed(code: CodeType) -> bool:
+    return code.co_filename.startswith("<frozen") or is_installed(code.co_filename)
 
 
 def watch_code(log: Log | None) -> None:
@@ -52,7 +55,7 @@ def watch_code(log: Log | None) -> None:
     One tool hears of every function once in the life of the process. The other is set on the user's
     functions one by one, since `restart_events` would have Python instrument all code again.
     """
-    if not (log and log.follows_code):
+    if not (monitoring and log and log.policy.code):
         return
     if not _tools:  # The first three ids are for debuggers, coverage and profilers.
         free = [each for each in (4, 3, 5) if monitoring.get_tool(each) is None]
@@ -74,8 +77,7 @@ def _is_memoized_call(code: CodeType) -> bool:
 
 
 def _discovered(code: CodeType, _offset: int) -> Any:
-    file = code.co_filename
-    if _is_memoized_call(code) or not (file.startswith("<frozen") or is_installed(file)):
+    if _is_memoized_call(code) or not _is_installed(code):
         _report(code, sys._getframe(1))
     return monitoring.DISABLE
 
@@ -86,23 +88,22 @@ def _started(code: CodeType, _offset: int) -> None:
 
 def _report(code: CodeType, frame: FrameType) -> None:
     """Tell the running call that `code` has started, and go on watching it if another may care."""
-    number, logs = id(code), [*process.innermost.values(), *(process.parent or ())[1:]]
+    number, logs = id(code), [*process.innermost.values(), *filter(None, [process.parent_log])]
     if logs and _is_memoized_call(code):
         # A memoized function counts even if it hits, and so does not run.
         memoized: Any = frame.f_locals.get("self")
         function = isinstance(memoized, Transparent) and inspect.unwrap(memoized.__wrapped__)
-        if isinstance(function, FunctionType) and not is_installed(function.__code__.co_filename):
+        if isinstance(function, FunctionType) and not _is_installed(function.__code__):
             _tell(_callers(), function.__code__, function.__globals__)
     elif logs:
         starts = _starts[number] = _starts.get(number, 0) + 1
-        with Muted():
-            if starts == 1 and (_is_made_up(frame) or not is_users(frame)):
-                monitoring.set_local_events(_tools[1], code, 0)
-                del _starts[number]
-                return
+        if starts == 1 and (_is_made_up(frame) or not is_users(frame)):
+            monitoring.set_local_events(_tools[1], code, 0)
+            del _starts[number]
+            return
         # To stop slowing a hot loop, take its function to be every running call's.
         _tell(logs if starts > _MOST_STARTS else _callers(), code, frame.f_globals)
-    is_awaited = any(log.follows_code and number not in log.code for log in logs)
+    is_awaited = any(log.policy.code and number not in log.code for log in logs)
     monitoring.set_local_events(_tools[1], code, monitoring.events.PY_START * is_awaited)
     if not is_awaited:
         _starts.pop(number, None)
@@ -125,50 +126,50 @@ def _callers() -> list[Log]:
 
 def _tell(logs: list[Log], code: CodeType, namespace: dict[str, Any]) -> None:
     for log in logs:
-        if log.follows_code and id(code) not in log.code:
+        if log.policy.code and id(code) not in log.code:
             log.code.update((id(inner), inner) for inner in nested(code))
             with Muted():  # Now, since the function may go on to change what it reads.
-                events = [
-                    e._replace(helpers=running_helpers()) for e in _events(log, code, namespace)
-                ]
-            deliver(log.owner, dict.fromkeys(events, time.monotonic_ns()))
+                deliver(log.owner, _events(log, code, namespace))
 
 
-def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Iterator[Event]:
+def _events(log: Log, code: CodeType, namespace: dict[str, Any]) -> Events:
     qualname, file = code.co_qualname, code.co_filename
     ignored = {path[0] for path in log.scope}
     if qualname.startswith(_GENERATED) or code.co_name.startswith(_GENERATED):
-        return
+        return {}
     if not code.co_flags & inspect.CO_OPTIMIZED or not ignored.isdisjoint(qualname.split(".")):
-        return  # A class's body, or a function that the key was told to leave out.
+        return {}  # A class's body, or a function that the key was told to leave out.
     if _is_compiled_copy(code, log):
-        return
+        return {}
     name = _importable_name(namespace, log)
     if name and _holds(_find(name, qualname), code):
-        yield _found("function", name, qualname, log)
+        inputs = [_input("function", name, qualname, log)]
         if owner := qualname.rpartition(".")[0]:  # A method may read any attribute of its class.
-            yield _found("global", name, owner, log)
-    elif file.endswith(".py") and (stamp := stamp_of(file)):
+            inputs.append(_input("global", name, owner, log))
+        return found(inputs)
+    if file.endswith(".py") and (stamp := stamp_of(file)):
         # A lambda, a closure, or a function that a decorator hid: its whole file stands for it.
         state, digests = _source(file, stamp)
-        if stamp[5] > _LOADED and symbols_of(code).digest not in digests:
-            yield Event(REFUSAL, detail=f"`{file}` has been edited since `{qualname}` was loaded")
-        yield Event(FOUND, detail=("source", os.path.abspath(file), state, ""))
-        for read in symbols_of(code).globals if name else ():
-            if read.name in namespace and read.name not in ignored:
-                yield _found("global", name, read.name, log)
-    elif _is_loaded(namespace) and file != "<string>" and "__file__" not in namespace:
-        why = f"it ran `{qualname}`, which has no name by which to check it later: define it with"
-        yield Event(REFUSAL, detail=f"{why} `def` at the top level, or name it in ignore=")
+        reads = ({read.name for read in symbols_of(code).globals} & namespace.keys()) - ignored
+        events = found(_input("global", name, each, log) for each in reads if name)
+        if stamp[CHANGED] > _LOADED and symbols_of(code).digest not in digests:
+            events |= refusal(f"`{file}` has been edited since `{qualname}` was loaded")
+        return events | found([Input("source", os.path.abspath(file), state)])
+    if _is_loaded(namespace) and file != "<string>" and "__file__" not in namespace:
+        return refusal(
+            f"it ran `{qualname}`, which has no name by which to check it later: define it with "
+            "`def` at the top level, or name it in ignore="
+        )
+    return {}
 
 
-def unpickled(log: Log, module: str, qualname: str) -> list[Event]:
+def unpickled(log: Log, module: str, qualname: str) -> list[Input]:
     """Return the input for a class of the user's that a pickle named, as a saved model does."""
     namespace = getattr(sys.modules.get(module), "__dict__", None)
     if not namespace or library_of_globals(namespace) or (qualname,) in log.scope:
         return []
     name = _importable_name(namespace, log)
-    return [_found("global", name, qualname, log)] if name else []
+    return [_input("global", name, qualname, log)] if name else []
 
 
 def _is_loaded(namespace: dict[str, Any]) -> bool:
@@ -203,10 +204,10 @@ def is_on_path(name: str, file: str, path: tuple[str, ...]) -> bool:
 
 
 def _find(module: str, qualname: str) -> Any:
-    found: Any = sys.modules.get(module) or import_module(module)
+    value: Any = sys.modules.get(module) or import_module(module)
     for name in qualname.split("."):
-        found = inspect.getattr_static(found, name, _ABSENT)
-    return found
+        value = inspect.getattr_static(value, name, _ABSENT)
+    return value
 
 
 def _holds(value: Any, code: CodeType) -> bool:
@@ -222,9 +223,9 @@ def _holds(value: Any, code: CodeType) -> bool:
     return False
 
 
-def _found(kind: str, module: str, qualname: str, log: Log) -> Event:
+def _input(kind: str, module: str, qualname: str, log: Log) -> Input:
     name, scope = f"{module}:{qualname}", " ".join(sorted(map(".".join, log.scope)))
-    return Event(FOUND, detail=(kind, name, code_state(name, scope), scope))
+    return Input(kind, name, code_state(name, scope), scope)
 
 
 def code_state(name: str, scope: str) -> str:
@@ -248,10 +249,8 @@ def loaded_source(name: str) -> list[Input]:
     if spec is None:
         return []
     if _loaded.get(name, [None])[0] is not spec:
-        _loaded[name] = (
-            spec,
-            Input("source", os.path.abspath(spec.origin), source_state(spec.origin)),
-        )
+        source = Input("source", os.path.abspath(spec.origin), source_state(spec.origin))
+        _loaded[name] = (spec, source)
     return [_loaded[name][1]]
 
 

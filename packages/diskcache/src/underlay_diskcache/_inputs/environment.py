@@ -97,20 +97,19 @@ def _reader(log: Log) -> FrameType | None:
     """
     frame: FrameType | None = sys._getframe(2)
     was_handed = False
-    with Muted():
-        while frame:
-            code = frame.f_code
-            name = f"{frame.f_globals.get('__name__')} {code.co_qualname}"
-            if name == _NAMED_BY_A_CONFIG:
+    while frame:
+        code = frame.f_code
+        name = f"{frame.f_globals.get('__name__')} {code.co_qualname}"
+        if name == _NAMED_BY_A_CONFIG:
+            return frame
+        if not name.startswith(_PASSING):
+            mentions = not _MENTIONS.isdisjoint(code.co_names)
+            if (mentions or not was_handed) and (id(code) in log.code or is_users(frame)):
                 return frame
-            if not name.startswith(_PASSING):
-                mentions = not _MENTIONS.isdisjoint(code.co_names)
-                if (mentions or not was_handed) and (id(code) in log.code or is_users(frame)):
-                    return frame
-                if mentions or name.startswith("underlay_diskcache."):
-                    return None
-                was_handed |= not name.startswith(("collections.abc ", "_collections_abc "))
-            frame = frame.f_back
+            if mentions or name.startswith("underlay_diskcache."):
+                return None
+            was_handed |= not name.startswith(("collections.abc ", "_collections_abc "))
+        frame = frame.f_back
     return None
 
 
@@ -118,6 +117,5 @@ def note_variable(log: Log, name: str) -> None:
     """Count a variable as an input, unless the call has set it itself."""
     if name not in log.assigned:
         with Muted():
-            found = variable(name, " ".join(log.ignored_variables) if name == EVERY else "")
-        log.variables.add(name)
+            found = variable(name, " ".join(log.policy.variables) if name == EVERY else "")
         note(FOUND, detail=tuple(found))

@@ -60,7 +60,8 @@ def upwards(path: str) -> Iterator[str]:
             return
 
 
-def _as_prefixes(folders: list[str]) -> tuple[str, ...]:
+@lru_cache(maxsize=16)
+def _prefixes(*folders: str) -> tuple[str, ...]:
     spellings = {spell(each) for each in folders for spell in (os.path.abspath, os.path.realpath)}
     return tuple(os.path.join(each, "") for each in spellings)
 
@@ -70,7 +71,7 @@ def _installed() -> tuple[str, ...]:
     prefixes = {sys.prefix, sys.base_prefix, "/usr", "/usr/local"}
     folders = [os.path.join(top, name) for top in prefixes for name in _UNDER_A_PREFIX.split()]
     folders += [*_SYSTEM.split(), sysconfig.get_path("stdlib"), *site.getsitepackages()[-1:]]
-    return _as_prefixes([*folders, os.path.dirname(os.path.dirname(__file__))])
+    return _prefixes(*folders, os.path.dirname(os.path.dirname(__file__)))
 
 
 @lru_cache(maxsize=4096)
@@ -93,12 +94,12 @@ class Exclusions:
         for name, parts in _PARTS.items():
             if top := os.path.expanduser(os.environ.get(name, "")):
                 caches += (os.path.join(top, part) for part in parts.split())
-                self.holders.update(each[:-1] for each in _spelled(top))
+                self.holders.update(each[:-1] for each in _prefixes(top))
         hidden = tuple(os.path.join(each, ".") for each in self.holders.difference(project))
         homes = [os.path.join(home, name) for name in _HOMES.split()]
         homes += filter(None, map(os.environ.get, _HOME_VARIABLES))
-        self._caches = _spelled(*caches) + hidden
-        self._homes = (*_spelled(*homes), os.path.join(home, "."))
+        self._caches = _prefixes(*caches) + hidden
+        self._homes = (*_prefixes(*homes), os.path.join(home, "."))
         self._project = project
 
     def __contains__(self, path: str) -> bool:
@@ -113,11 +114,6 @@ class Exclusions:
             if path.startswith(home) and _is_a_librarys(name.lower(), len(sys.modules)):
                 tops.append(home + name + os.sep)
         return any(not any(is_below(each, top[:-1]) for each in self._project) for top in tops)
-
-
-@lru_cache(maxsize=16)
-def _spelled(*folders: str) -> tuple[str, ...]:
-    return _as_prefixes(list(folders))
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,6 @@ from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
 
 from .._runtime.errors import StoreError
 from .._tiers.store import Store
-from .events import Stamp, stamp_from, stamp_of
 from .exclusions import CACHE_FOLDER
 
 MISSING, FOLDER, SPECIAL, UNREADABLE = "missing", "folder", "special", "unreadable"
@@ -22,19 +21,56 @@ LARGEST_HASHED = 1 << 30
 _WORTH_STORING = 1 << 17  # A smaller file is hashed as quickly as its hash is looked up.
 _MOST_REMEMBERED = 200_000
 
+Stamp = tuple[int, int, int, int, int, int]
+"""What tells one version of a file from the next. It is a plain tuple, as there may be millions."""
+MODE, DEVICE, INODE, SIZE, MODIFIED, CHANGED = range(6)
+
 _hashes: dict[tuple[str, Stamp], str] = {}
+_stat = os.stat  # As it is before hooks.py wraps it.
+
+
+def _stamp(s: os.stat_result) -> Stamp:
+    return (s.st_mode, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+
+
+def stamp_of(path: str, follow: bool = True) -> Stamp | None:
+    """Return the stamp of what is at `path`, or `None` if nothing can be found there."""
+    try:
+        return _stamp(_stat(path, follow_symlinks=follow))
+    except (OSError, ValueError):
+        return None
+
+
+def is_file(stamp: Stamp | None) -> bool:
+    return stamp is not None and stat.S_ISREG(stamp[MODE])
+
+
+def is_folder(stamp: Stamp | None) -> bool:
+    return stamp is not None and stat.S_ISDIR(stamp[MODE])
+
+
+def is_link(stamp: Stamp | None) -> bool:
+    return stamp is not None and stat.S_ISLNK(stamp[MODE])
+
+
+def has_content(stamp: Stamp | None) -> bool:
+    return stamp is not None and stamp[SIZE] > 0
+
+
+def differ(now: Stamp | None, before: Stamp | None) -> bool:
+    """Tell whether a file has changed in a call. SQLite's `chown` and the like are no change."""
+    return (now and now[DEVICE:CHANGED]) != (before and before[DEVICE:CHANGED])
 
 
 def is_settled(stamp: Stamp) -> bool:
     """Tell whether the next write is sure to change the stamp, which is only as fine as a tick."""
-    changed = stamp[5]
-    tick = 20_000_000 if changed % 1_000_000_000 else 2_000_000_000
-    return time.time_ns() - changed > tick
+    tick = 20_000_000 if stamp[CHANGED] % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - stamp[CHANGED] > tick
 
 
-def by_stamp(stamp: Stamp) -> str:
+def _by_stamp(stamp: Stamp) -> str:
     """Return a state that takes no reading. It leaves out the device, which nodes number apart."""
-    return BY_STAMP + " ".join(map(str, stamp[2:]))
+    return BY_STAMP + " ".join(map(str, stamp[INODE:]))
 
 
 class Hasher:
@@ -47,24 +83,24 @@ class Hasher:
     def state(self, path: str, stamp: Stamp | None, hashed: bool = True) -> str:
         """Return the state of what has this stamp, or one that never recurs if it has changed."""
         # A database's log comes and goes with its connections.
-        if stamp is None or (not stamp[3] and path.endswith(("-wal", ".wal"))):
+        if stamp is None or (not stamp[SIZE] and path.endswith(("-wal", ".wal"))):
             return MISSING
-        if not stat.S_ISREG(stamp[0]):
-            return FOLDER if stat.S_ISDIR(stamp[0]) else SPECIAL
-        if not hashed or stamp[3] > LARGEST_HASHED:
-            return by_stamp(stamp)
+        if not is_file(stamp):
+            return FOLDER if is_folder(stamp) else SPECIAL
+        if not hashed or stamp[SIZE] > LARGEST_HASHED:
+            return _by_stamp(stamp)
         return _hashes.get((path, stamp)) or self._hash(path, stamp)
 
     def _hash(self, path: str, stamp: Stamp) -> str:
-        settled, is_large = is_settled(stamp), stamp[3] >= _WORTH_STORING
+        settled, is_large = is_settled(stamp), stamp[SIZE] >= _WORTH_STORING
         found = self.recall("hash", path, stamp) if is_large else None
         if not isinstance(found, str):
             try:
-                found, after = _read(path, stamp[3])
+                found, after = _read(path, stamp[SIZE])
             except OSError:
                 return UNREADABLE
             if after != stamp:
-                return by_stamp(stamp)
+                return _by_stamp(stamp)
             if settled and is_large:
                 self.remember(found, "hash", path, stamp)
         if settled:
@@ -101,7 +137,7 @@ def _read(path: str, size: int) -> tuple[str, Stamp]:
         buffer = memoryview(bytearray(min(size + 1, 1 << 20)))
         while count := file.readinto(buffer):
             hasher.update(buffer[:count])
-        return hasher.hexdigest(), stamp_from(os.fstat(file.fileno()))
+        return hasher.hexdigest(), _stamp(os.fstat(file.fileno()))
 
 
 def names_in(folder: str, patterns: str) -> tuple[str, ...] | None:

@@ -7,7 +7,6 @@ who asked, or for what, come here. Without it, everything does.
 import functools
 import os
 import re
-import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,11 +20,11 @@ from . import events as kinds
 from . import log as logs
 from .code import is_users, watch_code
 from .environment import note_variable, watch_environment
-from .events import stamp_of
+from .events import Spool
 from .exclusions import is_installed
-from .files import names_in
+from .files import is_link, names_in, stamp_of
 from .log import MUTED, OWNER, Log, Muted, Owner, current, note, process, watching
-from .spool import Spool
+from .policy import Policy
 from .texts import named_in
 
 SWITCH = "UNDERLAY_CACHE_NATIVE"
@@ -35,8 +34,6 @@ _MACHINERY = re.compile(
     r"(_frozen_importlib\w*|importlib(?!.resources)|importlib_metadata|zipimport|pkg_resources"
     r"|linecache|inspect|traceback|underlay_diskcache._(tiers|keys.installed))\b"
 )
-
-_installed = False
 
 
 @functools.cache
@@ -56,14 +53,10 @@ def recorder() -> Literal["native", "python"]:
     return "native" if native_library() else "python"
 
 
+@functools.cache
 def install() -> None:
     """Put the hooks in place, once. They do next to nothing while no call is running."""
-    global _installed
-    if _installed:
-        return
-    with forks_held_off(), Muted():
-        if _installed:
-            return
+    with forks_held_off():
         is_installed(os.sep)  # Its first use looks at files, which a hook must not do.
         if native := native_library():
             native.install(Owner, _audit)
@@ -75,7 +68,6 @@ def install() -> None:
                 _wrap_look(name)
         watch_environment()
         _follow_workers()
-        _installed = True
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
@@ -94,9 +86,8 @@ def _asker() -> tuple[str, Literal["user", "library", "machinery"]]:
         if module != __name__ and _MACHINERY.match(module):
             return passed, "machinery"
         if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
-            with Muted():
-                if is_users(frame):
-                    return passed, "user"
+            if is_users(frame):
+                return passed, "user"
             return passed, "machinery" if "pkgutil." in passed else "library"
         passed += f"{module}.{frame.f_code.co_name} " * (module != __name__)
         frame = frame.f_back
@@ -111,18 +102,13 @@ def _name(path: Any, folder: int | None = None) -> str:
     return name if folder is None or folder < 0 else os.path.join(_name(folder), name)
 
 
-def _stamp(name: str, follow: bool = True) -> Any:
-    with Muted():
-        return stamp_of(name, follow)
-
-
 def _opened(path: Any, _mode: Any, flags: int) -> None:
     if isinstance(path, int) or is_installed(name := os.fsdecode(path)):
         return
     if name.endswith(".py") and not flags & (os.O_WRONLY | os.O_RDWR) and _asker()[1] == "user":
-        note(kinds.READ_SOURCE, name, _stamp(name))
+        note(kinds.READ_SOURCE, name, stamp_of(name))
     if not process.native:
-        stamp = _stamp(name)
+        stamp = stamp_of(name)
         kind = _kind_of_open(flags, stamp is not None)
         note(kind, name, None if flags & os.O_TRUNC and kind == kinds.WRITE else stamp)
 
@@ -138,17 +124,15 @@ def _kind_of_open(flags: int, exists: bool) -> int:
 
 
 def _listed(path: Any) -> None:
-    with Muted():
-        name = _name(path)
-    if is_installed(name):
-        return
-    passed, asker = _asker()
-    if asker == "machinery":
-        return
     log, patterns = current(), ""
-    if log and "glob" in passed and len(log.patterns) <= _MOST_PATTERNS:
-        patterns = "\0".join(sorted(log.patterns))
     with Muted():
+        if is_installed(name := _name(path)):
+            return
+        passed, asker = _asker()
+        if asker == "machinery":
+            return
+        if log and "glob" in passed and len(log.patterns) <= _MOST_PATTERNS:
+            patterns = "\0".join(sorted(log.patterns))
         names = names_in(name, patterns)
     note(kinds.LIST, name, None, (patterns, names, asker == "user"))
 
@@ -188,29 +172,29 @@ def _assigned(name: Any, _value: Any = None) -> None:
 
 def _renamed(source: Any, path: Any, source_folder: int, folder: int) -> None:
     origin = _name(source, source_folder)
-    if stamp := _stamp(origin):
+    if stamp := stamp_of(origin):
         note(kinds.RENAME, _name(path, folder), stamp, os.path.abspath(origin))
 
 
 def _made(kind: int, path: Any, folder: int | None = None) -> None:
     name = _name(path, folder)
-    stamp = _stamp(name)
+    stamp = stamp_of(name)
     note(kinds.LOOK if stamp else kind, name, stamp)
 
 
 def _linked(source: Any, name: str, symbolic: bool = False) -> None:
     """Count what a new link leads to, since the link may be gone when the call ends."""
     target = os.path.join(os.path.dirname(name) * symbolic, os.fsdecode(source))
-    note(kinds.NAMED, target, _stamp(target))
+    note(kinds.NAMED, target, stamp_of(target))
     _made(kinds.WRITE, name)
 
 
 def _connected(database: Any) -> None:
     name = os.fsdecode(database).removeprefix("file:").partition("?")[0]
     if name and name != ":memory:":
-        stamp = _stamp(name)
+        stamp = stamp_of(name)
         note(kinds.UPDATE if stamp else kinds.WRITE, name, stamp)
-        note(kinds.LOOK, f"{name}-wal", _stamp(f"{name}-wal"))
+        note(kinds.LOOK, f"{name}-wal", stamp_of(f"{name}-wal"))
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
@@ -230,9 +214,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.chdir": _moved,
     "os.putenv": _assigned,
     "os.unsetenv": _assigned,
-    "os.truncate": lambda path, _: (
-        None if isinstance(path, int) else note(kinds.WRITE, _name(path))
-    ),
+    "os.truncate": lambda path, _: note(kinds.WRITE, os.fsdecode(path)),  # Not by a descriptor.
 }
 _WITHOUT_NATIVE: dict[str, Callable[..., None]] = {
     "os.rename": _renamed,
@@ -241,28 +223,23 @@ _WITHOUT_NATIVE: dict[str, Callable[..., None]] = {
 }
 
 
-def _wrap_look(name: str) -> None:
+def _wrap_look(function: str) -> None:
     """Wrap a function of `os` that has no audit event."""
-    original = getattr(os, name)
+    original, follows = getattr(os, function), function in ("stat", "access")
 
     @functools.wraps(original)
     def wrapper(path: Any, *args: Any, **kwargs: Any) -> Any:
         if watching() and OWNER.get() is not MUTED and not isinstance(path, int):
             with suppress(TypeError, ValueError, OSError):
-                _looked(_name(path, kwargs.get("dir_fd")), name, kwargs)
+                if not is_installed(name := _name(path, kwargs.get("dir_fd"))):
+                    stamp = stamp_of(name, follows and kwargs.get("follow_symlinks", True))
+                    note(kinds.LINK if is_link(stamp) else kinds.LOOK, name, stamp)
         return original(path, *args, **kwargs)
 
     for group in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
         if original in (able := getattr(os, f"supports_{group}")):
             able.add(wrapper)
-    setattr(os, name, wrapper)
-
-
-def _looked(name: str, function: str, options: dict[str, Any]) -> None:
-    if not is_installed(name):
-        follows = function in ("stat", "access") and options.get("follow_symlinks", True)
-        stamp = _stamp(name, follows)
-        note(kinds.LINK if stamp and stat.S_ISLNK(stamp[0]) else kinds.LOOK, name, stamp)
+    setattr(os, function, wrapper)
 
 
 def _follow_workers() -> None:
@@ -276,7 +253,7 @@ def _follow_workers() -> None:
     @functools.wraps(start)
     def wrapper(self: BaseProcess) -> None:
         if (log := current()) and (spool := logs.spool_for_workers()):
-            vars(self)["_underlay_inputs"] = _Passenger(spool.path, log.owner, log.follows_code)
+            vars(self)["_underlay_inputs"] = _Passenger((spool.path, log.owner, log.policy))
         try:
             start(self)
         finally:
@@ -285,20 +262,16 @@ def _follow_workers() -> None:
     BaseProcess.start = wrapper  # type: ignore[method-assign]
 
 
-class _Passenger:
+class _Passenger(tuple[str, Owner, Policy]):
     """Rides in a spawned `Process`. Unpickling it starts the recording there."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _work_for, self._arguments
+        return _work_for, tuple(self)
 
 
-def _work_for(path: str, owner: Owner, follows_code: bool) -> None:
+def _work_for(path: str, owner: Owner, policy: Policy) -> None:
     install()
-    log = Log(owner)
-    log.follows_code = follows_code
+    log = Log(policy, owner)
     with suppress(OSError):  # The parent has ended.
         logs.work_for(Spool(path), log)
         OWNER.set(owner)

@@ -1,7 +1,10 @@
 """Whose event it is: the logs of the calls that are running, in this process and its parent.
 
 A context variable holds the *owner*, a number that stands for the running call, and follows the
-call into tasks, threads and workers. An event with no running owner is a *stray*.
+call into tasks, threads and workers. An event with no running owner is a *stray*. It comes from a
+library's native pool, from a thread that serves a queue, or from a worker that an earlier call
+started. Doubt fails closed: a stray read counts for every call that was running, unless its thread
+is known to have other business.
 """
 
 import itertools
@@ -9,14 +12,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
 from .._runtime.threads import inherited
-from .events import REFUSAL, Event, pack, unpack
-from .spool import Spool
-from .strays import WORKER, Strays, paths_of
+from .events import FOUND, LIST, LOOK, READ, Event, Events, Input, Spool, refusal, unpack
+from .policy import Policy
+
+_NATIVE_THREAD, _WORKER = 0, 1  # In place of a thread's id.
+_POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
 class Owner(bytes):
@@ -27,7 +33,6 @@ class Owner(bytes):
 
 OWNER = inherited("underlay_inputs")
 MUTED = Owner(b"\xff" * 8)
-_NOBODY = bytes(8)
 
 
 class Muted:
@@ -43,29 +48,33 @@ class Muted:
 
 
 class Log:
-    """The events of one call, and what the hooks need to know of that call."""
+    """The events of one call, and what the hooks and the summary need to know of that call."""
 
-    def __init__(self, owner: Owner | None = None) -> None:
+    function: object = None  # The same for all calls of one function.
+    scope: frozenset[tuple[str, ...]] = frozenset()  # The variables that its key leaves out.
+    working = os.sep  # The folder in which it began.
+    outer: Owner | None = None  # The call that made it.
+    inner = 0  # How many of its own memoized calls are running.
+    began = 0  # By the clock of events.
+
+    def __init__(self, policy: Policy, owner: Owner | None = None) -> None:
+        self.policy = policy
         self.owner = owner or Owner((os.getpid() << 32 | next(_serials)).to_bytes(8, "little"))
         self.thread = threading.get_ident()
-        self.events: dict[Event, int] = {}  # Each with the time at which it first happened.
-        self.began = time.monotonic_ns()
-        self.function: object = None  # The same for all calls of one function.
-        self.inner = 0  # How many inner calls are running.
-        self.when_done: list[Callable[[], object]] = []  # To call once its record is made.
-        self.outer: Owner | None = None
+        self.started = time.time_ns()  # By the clock that stamps files.
+        self.events: Events = {}
         self.patterns: set[str] = set()  # The parts of the globs that it has used.
-        self.variables: set[str] = set()  # That it has read.
-        self.assigned: set[str] = set()  # The variables that it has set.
+        self.assigned: set[str] = set()  # The environment variables that it has set.
         self.code: dict[int, CodeType] = {}  # By id: what its key reached, and what has run.
-        self.follows_code = False
-        self.scope: frozenset[tuple[str, ...]] = frozenset()  # What its key was told to ignore.
-        self.ignored_variables: tuple[str, ...] = ()
         self.path, self._module_count = tuple(sys.path), len(sys.modules)
 
-    def is_here(self) -> bool:
-        """Tell whether this is the thread, and the process, in which the call began."""
-        return self.thread == threading.get_ident() and self.owner in process.logs
+    def add(self, events: Events) -> None:
+        for event, when in events.items():
+            self.events.setdefault(event, when)
+
+    def ignores(self, *spellings: str) -> bool:
+        """Tell whether `ignore=` leaves a path out."""
+        return self.policy.ignores(self.working, *spellings)
 
     def modules_before(self) -> list[str]:
         """Return the names of the modules that were loaded when the call began."""
@@ -75,26 +84,31 @@ class Log:
 class _Process:
     """What is running in this process."""
 
+    native: Any = None  # The compiled module, once its hooks are in place.
+    moved = False  # Whether a running call has changed the working folder.
+    parent: Spool | None = None  # Where this process reports, if it is a worker.
+    parent_log: Log | None = None  # The call for which it was started.
+    crowded_until = 0  # When unrelated calls last had strays to share.
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.logs: dict[bytes | None, Log] = {}  # By owner, oldest first.
-        self.innermost: dict[bytes, Log] = {}  # Those with no inner call running.
-        self.strays = Strays()
-        self.helpers: dict[int, int] = {}  # Each cached helper's bit, by the id of its code.
+        self.innermost: dict[bytes, Log] = {}  # Those with no memoized call of their own running.
         self.spool: Spool | None = None  # For this process's workers.
-        self.parent: tuple[Spool, Log] | None = None  # If it is a worker itself.
-        self.sent: tuple[int, set[Event]] = (0, set())
-        self.moved = False  # Whether a running call has changed the working folder.
-        self.native: Any = None
+        # These three go back no further than the oldest running call.
+        self.strays: deque[tuple[int, int, Event]] = deque()  # Each with its time and thread.
+        self.claims: deque[tuple[int, object, set[str]]] = deque()  # The paths of calls that ended.
+        self.callers: dict[int, int] = {}  # When each thread last made a memoized call.
 
 
 process = _Process()
+helper_bits: dict[int, int] = {}  # Each cached helper's bit in events, by the id of its code.
 _serials = itertools.count(1)
 
 
 def watching() -> bool:
     """Tell whether any call is running, here or in the process that this one works for."""
-    return bool(process.logs or (process.parent and process.parent[0].generation))
+    return bool(process.logs or (process.parent and process.parent.generation))
 
 
 def current() -> Log | None:
@@ -102,8 +116,8 @@ def current() -> Log | None:
     owner = OWNER.get()
     if log := process.logs.get(owner):
         return log
-    if process.parent and owner is not MUTED and process.parent[0].generation:
-        return process.parent[1]
+    if process.parent and owner is not MUTED and process.parent.generation:
+        return process.parent_log
     return None
 
 
@@ -112,72 +126,58 @@ def note(kind: int, name: str = "", stamp: Any = None, detail: Any = None) -> No
     if (owner := OWNER.get()) is not MUTED:
         if name and process.moved:
             name = os.path.join(os.getcwd(), os.curdir, name)  # The dot marks where it was joined.
-        deliver(owner, {Event(kind, name, stamp, detail, running_helpers()): time.monotonic_ns()})
+        deliver(owner, {Event(kind, name, stamp, detail, _running_helpers()): time.monotonic_ns()})
 
 
-def bit_of(function: object) -> int:
-    """Return the bit that stands for a helper in events. native.c finds it in the same way."""
-    return 1 << id(function) % 61
+def found(inputs: Iterable[Input]) -> Events:
+    """Return the events for inputs whose state is known already."""
+    return {Event(FOUND, detail=tuple(each), helpers=_running_helpers()): 0 for each in inputs}
 
 
-def running_helpers() -> int:
+def _running_helpers() -> int:
     """Return the bits of the cached helpers on whose behalf this thread may be running."""
     if process.native:
         return process.native.helpers()  # type: ignore[no-any-return]
-    log = current()
-    if not (log and log.is_here()):
+    log = process.logs.get(OWNER.get())
+    if log is None or log.thread != threading.get_ident():
         return -1  # Any helper may have started this thread.
-    bits = process.helpers
-    running, frame = 0, sys._getframe() if bits else None
+    running, frame = 0, sys._getframe() if helper_bits else None
     while frame:
-        running, frame = running | bits.get(id(frame.f_code), 0), frame.f_back
+        running, frame = running | helper_bits.get(id(frame.f_code), 0), frame.f_back
     return running
 
 
-def deliver(owner: bytes | None, events: dict[Event, int], thread: int | None = None) -> None:
-    """Give events to their owner, wherever it is."""
+def deliver(owner: bytes | None, events: Events) -> None:
+    """Give this thread's events to their owner, wherever it is."""
     if log := process.logs.get(owner):
-        for event, when in events.items():
-            log.events.setdefault(event, when)
-        return
-    if process.parent and thread is None:  # native.c sends its own.
-        _send(process.parent[0], owner or _NOBODY, events)
-    thread = threading.get_ident() if thread is None else thread
+        return log.add(events)
+    if process.parent:
+        with Muted():
+            process.parent.send(owner or bytes(8), events)
     if process.logs:
-        process.strays.events.extend((when, thread, event) for event, when in events.items())
-
-
-def _send(spool: Spool, owner: bytes, events: dict[Event, int]) -> None:
-    if generation := spool.generation:
-        if process.sent[0] != generation:
-            process.sent = (generation, set())
-        sent = process.sent[1]
-        if new := [pack(when, owner, each) for each, when in events.items() if each not in sent]:
-            sent.update(events)
-            with Muted():
-                spool.send(b"".join(new))
+        process.strays.extend((when, threading.get_ident(), e) for e, when in events.items())
 
 
 def collect() -> None:
     """Deliver what native code and workers have done since the last time."""
-    with process.lock, Muted():
+    with process.lock:
         try:
-            if process.native:
-                _deliver_all(unpack(process.native.drain()))
+            if process.native and (data := process.native.drain()):
+                _distribute(data, from_workers=False)
             if process.spool and process.logs:
-                _deliver_all((t, WORKER, *rest) for t, _, *rest in unpack(process.spool.take()))
+                with Muted():
+                    _distribute(process.spool.take(), from_workers=True)
         except (OSError, MemoryError, EOFError, ValueError) as error:
-            lost = Event(REFUSAL, detail=f"some of the files that it used went unseen ({error!r})")
             for log in process.logs.values():
-                log.events[lost] = 0
+                log.add(refusal(f"some of the files that it used went unseen ({error!r})"))
 
 
-def _deliver_all(events: Iterable[Any]) -> None:
-    for when, thread, owner, event in events:
+def _distribute(data: bytes, from_workers: bool) -> None:
+    for when, thread, owner, event in unpack(data):
         if log := process.logs.get(owner):
             log.events.setdefault(event, when)
-        else:
-            deliver(owner, {event: when}, thread)
+        elif process.logs:
+            process.strays.append((when, _WORKER if from_workers else thread, event))
 
 
 def begin(log: Log) -> None:
@@ -189,59 +189,101 @@ def begin(log: Log) -> None:
             outer.inner += 1
             process.innermost.pop(outer.owner, None)
         process.logs[log.owner] = process.innermost[log.owner] = log
-        process.strays.calling[log.thread] += 1
         configure()
 
 
-def end(log: Log, texts: Iterable[str] = ()) -> tuple[dict[Event, int], dict[Event, int]]:
-    """Stop filling a log. Return the strays that are its own, and those that may be.
+def end(log: Log, texts: Iterable[str] = ()) -> Events:
+    """Stop filling a log. Return the stray reads that may have been the call's.
 
     `texts` are those of its code, any of which may name a file that it had a pool read.
     """
     with process.lock:
         collect()
         if log.owner not in process.logs:
-            why = "it ended in a forked process, which saw only a part of what it used"
-            log.events[Event(REFUSAL, detail=why)] = 0
-            return {}, {}
-        strays = process.strays
-        if len(process.innermost) > 1:
-            strays.crowded_until = time.monotonic_ns()
-        sure, possible, pooled = strays.since(log.began)
-        if pooled:
-            possible |= _unless_claimed(pooled, log, texts)
+            log.add(refusal("it ended in a forked process, which saw only a part of what it used"))
+            return {}
+        possible = _share_of_strays(log, texts) if process.strays else {}
         del process.logs[log.owner]
         process.innermost.pop(log.owner, None)
         if outer := process.logs.get(log.outer):
             outer.inner -= 1
             if not outer.inner:
                 process.innermost[outer.owner] = outer
-        strays.calling[log.thread] -= 1
-        if not strays.calling[log.thread]:
-            del strays.calling[log.thread]
-        strays.note_caller(log.thread)
-        strays.drop_before(next((each.began for each in process.logs.values()), float("inf")))
-        process.moved &= bool(process.logs or process.parent)
+        if process.logs:
+            note_caller(log.thread)
+            oldest = next(iter(process.logs.values()))
+            for each in (process.strays, process.claims):
+                while each and each[0][0] < oldest.began:
+                    each.popleft()
+        else:
+            process.strays.clear()
+            process.claims.clear()
+            process.callers.clear()
+            process.moved &= bool(process.parent)
         configure()
-        return sure, possible
+        return possible
 
 
-def _unless_claimed(pooled: dict[Event, int], log: Log, texts: Iterable[str]) -> dict[Event, int]:
+def note_caller(thread: int) -> None:
+    """Note that a thread makes memoized calls, and so is not at work for another thread's."""
+    process.callers[thread] = time.monotonic_ns()
+
+
+def _share_of_strays(log: Log, texts: Iterable[str]) -> Events:
+    """Give a call the strays that can be no other's, and return the reads that may be its own."""
+    if len(process.innermost) > 1:
+        process.crowded_until = time.monotonic_ns()
+    owned = {each.ident for each in threading.enumerate() if _has_owner(each)}
+    strays = [s for s in process.strays.copy() if s[0] >= log.began and s[1] not in owned]
+    if not strays:  # Thousands of calls may be running, so do not go through them for nothing.
+        return {}
+    busy = {thread for thread, when in process.callers.copy().items() if when >= log.began}
+    busy.update(each.thread for each in list(process.logs.values()))
+    pooled: Events = {}
+    possible: Events = {}
+    for when, thread, event in strays:
+        if thread not in busy:
+            (pooled if thread == _NATIVE_THREAD else possible).setdefault(event, when)
+    if process.crowded_until < log.began:
+        log.add(pooled)
+        return _reads(possible)
+    with Muted():
+        return _reads(possible) | _unclaimed(_reads(pooled), log, texts)
+
+
+def _has_owner(thread: threading.Thread) -> bool:
+    """Tell the main thread, and a standard pool's, which has an owner when it works for a call."""
+    is_pooled = getattr(getattr(thread, "_target", None), "__module__", None) in _POOLS
+    return is_pooled or thread is threading.main_thread()
+
+
+def _reads(events: Events) -> Events:
+    written = {each.name for each in events if each.kind not in (READ, LOOK, LIST)}
+    return {each: when for each, when in events.items() if each.name not in written}
+
+
+def _unclaimed(pooled: Events, log: Log, texts: Iterable[str]) -> Events:
     """Leave out the files that another call of this function named in its own thread.
 
-    The same code makes the same sign before it hands a file to a pool, so this call would have too.
+    The same code touches a file in the same way before it hands it to a pool, so this call would
+    have too.
     """
-    own = paths_of(each.name for each in log.events.copy())
-    claims = process.strays.claims
-    theirs = [
-        paths for when, function, paths in claims if when >= log.began and function is log.function
-    ]
-    for other in tuple(process.logs.values()):
+    if not pooled:
+        return {}
+    own, theirs = _paths_in(log), set[str]()
+    for when, function, paths in process.claims:
+        if when >= log.began and function is log.function:
+            theirs |= paths
+    for other in list(process.logs.values()):
         if other is not log and other.function is log.function:
-            theirs.append(paths_of(each.name for each in other.events.copy()))
-    claims.append((time.monotonic_ns(), log.function, own))
-    claimed = set().union(*theirs) - own - paths_of(texts)
+            theirs |= _paths_in(other)
+    process.claims.append((time.monotonic_ns(), log.function, own))
+    claimed = theirs.difference(own, map(os.path.abspath, texts))
     return {e: when for e, when in pooled.items() if os.path.abspath(e.name) not in claimed}
+
+
+def _paths_in(log: Log) -> set[str]:
+    return {os.path.abspath(each.name) for each in log.events.copy() if each.name}
 
 
 def configure() -> None:
@@ -249,34 +291,34 @@ def configure() -> None:
     if process.native:
         process.native.configure(bool(process.logs), process.moved)
     if process.spool:
-        process.spool.announce(next(_serials) if process.logs else 0)
+        with Muted():
+            process.spool.announce(next(_serials) if process.logs else 0)
 
 
 def spool_for_workers() -> Spool | None:
     """Return where a worker that is started now must report, if it is started for a call."""
-    log = current()
-    if log is None or (process.parent and log is process.parent[1]):
-        return process.parent[0] if process.parent else None
+    log = process.logs.get(OWNER.get())
+    if log is None:
+        return process.parent
     with process.lock, Muted():
         try:
             process.spool = process.spool or Spool.create()
         except OSError as error:
-            log.events[Event(REFUSAL, detail=f"its workers could not be followed ({error})")] = 0
+            log.add(refusal(f"its workers could not be followed ({error})"))
         configure()
     return process.spool
 
 
 def work_for(spool: Spool, log: Log) -> None:
     """Report to another process from now on."""
-    process.parent = (spool, log)
+    process.parent_log, process.parent = log, spool
     if process.native:
-        process.native.report_to(os.fsencode(spool.path))
+        process.native.report_to(os.fsencode(spool.path), spool.header)
 
 
 def after_fork() -> None:
     """In a new child, forget the parent's calls, but for the one that it was forked for."""
     log, spool = process.logs.get(OWNER.get()), process.spool
-    process.lock, process.logs, process.spool = threading.RLock(), {}, None
-    process.innermost, process.strays = {}, Strays()
+    _Process.__init__(process)
     if log and spool:
         work_for(spool, log)

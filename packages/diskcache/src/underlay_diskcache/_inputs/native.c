@@ -85,41 +85,33 @@ static uint64_t current_owner(PyThreadState *state) {
     return owner;
 }
 
+/* Reads on to the end of a word, which the caller has filled with zeros. */
 static uint64_t mix(uint64_t hash, const void *data, size_t size) {
     for (size_t at = 0; at < size; at += 8) {
-        uint64_t word = 0;
-        if (size - at >= 8) memcpy(&word, (const char *)data + at, 8);
-        else for (size_t i = at; i < size; i++) word = word << 8 | ((const uint8_t *)data)[i];
+        uint64_t word;
+        memcpy(&word, (const char *)data + at, 8);
         hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
         hash ^= hash >> 32;
     }
     return hash;
 }
 
-static bool insert(uint64_t *set, size_t size, uint64_t hash) {
-    size_t at = hash >> 1 & (size - 1);
-    for (; set[at]; at = (at + 1) & (size - 1))
-        if (set[at] == hash) return false;
-    set[at] = hash;
-    return true;
-}
-
 static bool is_new(uint64_t hash) {
     if (2 * seen_count >= seen_capacity) {
-        size_t size = seen_capacity ? 4 * seen_capacity : 256;
-        uint64_t *larger = calloc(size, sizeof *larger);
+        size_t old_size = seen_capacity, size = old_size ? 4 * old_size : 256;
+        uint64_t *old = seen, *larger = calloc(size, sizeof *larger);
         if (!larger) return true;
-        for (size_t at = 0; at < seen_capacity; at++)
-            if (seen[at]) insert(larger, size, seen[at]);
-        free(seen);
-        seen = larger, seen_capacity = size;
+        seen = larger, seen_capacity = size, seen_count = 0;
+        for (size_t at = 0; at < old_size; at++)
+            if (old[at]) is_new(old[at]);
+        free(old);
     }
-    return insert(seen, seen_capacity, hash | 1) && ++seen_count;
-}
-
-static void forget_seen(void) {
-    free(seen);
-    seen = NULL, seen_count = seen_capacity = 0;
+    hash |= 1; /* 0 is an empty place */
+    size_t at = hash >> 1 & (seen_capacity - 1);
+    for (; seen[at]; at = (at + 1) & (seen_capacity - 1))
+        if (seen[at] == hash) return false;
+    seen[at] = hash, seen_count++;
+    return true;
 }
 
 static void append(const void *event, size_t size) {
@@ -182,7 +174,7 @@ static void note(int kind, int folder, const char *path, int file, const struct 
     int error = errno, cancelling;
     struct stat found;
     struct timespec now;
-    struct { Event head; char name[4 * PATH_MAX + 8]; } event;
+    struct { Event head; char name[4 * PATH_MAX + 16]; } event;
     if (!status && !(file < 0 ? fstatat(folder, path, &found, 0) : fstat(file, &found)))
         status = &found;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -194,6 +186,7 @@ static void note(int kind, int folder, const char *path, int file, const struct 
         length += spell(event.name + length, source_folder, source);
     }
     event.head.length = (uint32_t)length;
+    memset(event.name + length, 0, 8);
 
     bool is_ours = owner >> 32 == process;
     uint64_t generation = parent_generation && !is_ours ? *parent_generation : 0;
@@ -277,9 +270,20 @@ static int renamed(int failed, int from_folder, const char *from, int folder, co
 
 /* The wrappers. */
 
-#define WRAP(type, name, parameters, ...)  \
-    static type(*real_##name) parameters; \
-    static type wrap_##name parameters { __VA_ARGS__; }
+static struct Hook {
+    const char *name, *large_file_name; /* one function under two names, on a 64-bit system */
+    void *wrapper, **real;
+} hooks[64], *hooks_end = hooks;
+
+#define HOOK(name)                                                                                 \
+    __attribute__((constructor)) static void add_##name(void) {                                    \
+        *hooks_end++ = (struct Hook){#name, #name "64", (void *)wrap_##name, (void **)&real_##name}; \
+    }
+
+#define WRAP(type, name, parameters, ...)                \
+    static type(*real_##name) parameters;               \
+    static type wrap_##name parameters { __VA_ARGS__; } \
+    HOOK(name)
 
 /* For a function whose success or failure is of one `kind`, which may depend on its `result`. */
 #define WRAP_PATH(type, name, parameters, arguments, kind, folder)    \
@@ -305,7 +309,9 @@ WRAP(int, fstat, (int file, Status to), return got_status(real_fstat(file, to), 
 WRAP(int, __fxstat, (int version, int file, Status to), return got_status(real___fxstat(version, file, to), file, to))
 WRAP(int, openat, (int at, Path path, int flags, ...), MODE return opened(real_openat(at, path, flags, mode), at, path, flags))
 WRAP(int, __open_2, (Path path, int flags), return opened(real___open_2(path, flags), HERE, path, flags))
+WRAP(int, __open64_2, (Path path, int flags), return opened(real___open64_2(path, flags), HERE, path, flags))
 WRAP(int, __openat_2, (int at, Path path, int flags), return opened(real___openat_2(at, path, flags), at, path, flags))
+WRAP(int, __openat64_2, (int at, Path path, int flags), return opened(real___openat64_2(at, path, flags), at, path, flags))
 WRAP(int, creat, (Path path, mode_t mode), return opened(real_creat(path, mode), HERE, path, O_WRONLY))
 WRAP(FILE *, fopen, (Path path, Path mode), return opened_stream(real_fopen(path, mode), path, mode))
 WRAP(FILE *, freopen, (Path path, Path mode, FILE *old), return opened_stream(real_freopen(path, mode, old), path, mode))
@@ -358,25 +364,9 @@ static void *wrap_dlsym(void *library, const char *name) {
 #endif
     return real_dlsym(library, name);
 }
+HOOK(dlsym)
 
 /* The import tables. */
-
-static const struct Hook {
-    const char *name, *large_file_name; /* one function under two names, on a 64-bit system */
-    void *wrapper, **real;
-} hooks[] = {
-#define HOOK(name, other) {#name, #other, (void *)wrap_##name, (void **)&real_##name}
-    HOOK(open, open64), HOOK(openat, openat64), HOOK(__open_2, __open64_2),
-    HOOK(__openat_2, __openat64_2), HOOK(creat, creat64), HOOK(fopen, fopen64),
-    HOOK(freopen, freopen64), HOOK(stat, stat64), HOOK(lstat, lstat64), HOOK(fstatat, fstatat64),
-    HOOK(__xstat, __xstat64), HOOK(__lxstat, __lxstat64), HOOK(__fxstatat, __fxstatat64),
-    HOOK(statx, ), HOOK(access, ), HOOK(faccessat, ), HOOK(readlink, ), HOOK(realpath, ),
-    HOOK(__realpath_chk, ), HOOK(opendir, ), HOOK(scandir, scandir64), HOOK(fdopendir, ),
-    HOOK(mkdir, ), HOOK(mkdirat, ), HOOK(link, ), HOOK(linkat, ), HOOK(symlink, ), HOOK(rename, ),
-    HOOK(renameat, ), HOOK(renameat2, ), HOOK(getcwd, ), HOOK(__getcwd_chk, ), HOOK(dlsym, ),
-    HOOK(fstat, fstat64), HOOK(__fxstat, __fxstat64), /* last, and for the interpreter alone */
-};
-#define HOOKS_END (hooks + sizeof hooks / sizeof *hooks)
 
 #ifdef __x86_64__
 #define OLDEST_GLIBC "GLIBC_2.2.5"
@@ -450,8 +440,9 @@ static void redirect(const Library *library) {
             const char *name = names + symbol->st_name;
             if (!name[0] || (name[0] == '_' && name[1] != '_') || name[0] == 'P') continue;
             if (is_python && strstr(name, "opendir")) continue;
-            for (const struct Hook *hook = hooks; hook < HOOKS_END - (is_python ? 0 : 2); hook++) {
+            for (const struct Hook *hook = hooks; hook < hooks_end; hook++) {
                 if (!*hook->real || (strcmp(name, hook->name) && strcmp(name, hook->large_file_name))) continue;
+                if (!is_python && (hook->wrapper == wrap_fstat || hook->wrapper == wrap___fxstat)) continue;
                 void *wrapper = is_python && hook->wrapper == wrap_open ? open_for_python : hook->wrapper;
                 write_slot(library, (void **)(library->base + table[at].r_offset), wrapper);
             }
@@ -533,7 +524,8 @@ static int audit(const char *event, PyObject *arguments, void *unused) {
 }
 
 /* A helper under `functools.cache` is called through this, so that events tell whether it was
- * running. Its bit comes from its address, as in log.py. Two that share one are both taken to run. */
+ * running. Its bit comes from its address, as in cached_helpers.py. Two that share one are both
+ * taken to run. */
 static vectorcallfunc run_function;
 
 static PyObject *run_helper(PyObject *function, PyObject *const *arguments, size_t count, PyObject *names) {
@@ -587,7 +579,7 @@ static PyObject *install(PyObject *module, PyObject *arguments) {
     Py_INCREF(audit_handler);
     process = (uint32_t)getpid();
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
-    for (const struct Hook *hook = hooks; hook < HOOKS_END; hook++) *hook->real = find_real(hook->name);
+    for (const struct Hook *hook = hooks; hook < hooks_end; hook++) *hook->real = find_real(hook->name);
     if (PySys_AddAuditHook(audit, NULL)) return NULL;
     Py_RETURN_NONE;
 }
@@ -603,14 +595,10 @@ static PyObject *configure(PyObject *module, PyObject *arguments) {
 
 static PyObject *report_to(PyObject *module, PyObject *arguments) {
     const char *path;
-    if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    void *page = file < 0 ? MAP_FAILED : mmap(NULL, 8, PROT_READ, MAP_SHARED, file, 0);
-    if (page == MAP_FAILED) PyErr_SetFromErrnoWithFilename(PyExc_OSError, path);
-    if (file >= 0) close(file);
-    if (page == MAP_FAILED) return NULL;
+    Py_buffer header; /* never released, so that it stays mapped for as long as any thread runs */
+    if (!PyArg_ParseTuple(arguments, "yy*", &path, &header)) return NULL;
     snprintf(parent_file, sizeof parent_file, "%s", path);
-    parent_generation = page;
+    parent_generation = header.buf;
     redirect_new_libraries();
     Py_RETURN_NONE;
 }
@@ -622,7 +610,8 @@ static PyObject *drain(PyObject *module, PyObject *unused) {
     size_t size = used;
     bool lost = overflowed;
     buffer = NULL, used = capacity = 0, overflowed = false;
-    forget_seen();
+    free(seen);
+    seen = NULL, seen_count = seen_capacity = 0;
     pthread_mutex_unlock(&mutex);
     busy = false;
     PyObject *events = lost ? PyErr_NoMemory() : PyBytes_FromStringAndSize(taken, (Py_ssize_t)size);

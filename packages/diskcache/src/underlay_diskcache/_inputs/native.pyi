@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from mmap import mmap
 from typing import Any
 
 def install(owner: type[bytes], audit: Callable[[str, tuple[Any, ...]], None], /) -> None:
@@ -7,8 +8,8 @@ def install(owner: type[bytes], audit: Callable[[str, tuple[Any, ...]], None], /
 def configure(recording: bool, moved: bool, /) -> None:
     """Say whether a call is running, and whether one has changed the working folder."""
 
-def report_to(path: bytes, /) -> None:
-    """Append events to this file from now on, whenever the number at its start is not 0."""
+def report_to(path: bytes, header: mmap, /) -> None:
+    """Append events to this file from now on, whenever the number in its header is not 0."""
 
 def watch_helper(function: object, /) -> bool:
     """Have events tell whether this function was running. Return whether they can."""
@@ -20,4 +21,4 @@ def drain() -> bytes:
     """Return the events since the last time."""
 
 def unchanged(files: bytes, /) -> bool:
-    """Tell whether files still have their stamps, as `pack_stamps` lists them. It needs no hook."""
+    """Tell whether files still have their stamps, which record.py packs. It needs no hook."""

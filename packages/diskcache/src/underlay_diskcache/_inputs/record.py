@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from threading import get_ident
@@ -11,31 +12,16 @@ from xxhash import xxh3_128_digest
 
 from .._tiers.store import Store
 from . import events as kinds
-from .anchors import HOME, WORKING, Anchors, Odds, locate, places, to_check
+from . import files
+from .anchors import AS_GIVEN, HOME, WORKING, Anchors, Places, locate, places, to_check
 from .code import code_state, source_state
 from .environment import EVERY, UNSET, variable_state
-from .events import Input, Stamp, pack_stamps, stamp_of
-from .files import (
-    BY_STAMP,
-    FOLDER,
-    MISSING,
-    Hasher,
-    is_settled,
-    link_state,
-    listing_state,
-    names_in,
-    text_state,
-)
+from .events import FILES, PATHS, Input
+from .files import FOLDER, MISSING, Hasher, Stamp, names_in, stamp_of
 from .hooks import native_library
-from .log import MUTED, OWNER, Muted, note, process
+from .log import MUTED, OWNER, Muted, note, note_caller, process
 
 _VERSION = b"\x01"
-_FILES = {"file": kinds.READ, "stat": kinds.LOOK, "output": kinds.WRITE}
-PATHS = {*_FILES, "time", "folder", "link", "source"}
-AS_GIVEN = "as given"  # The detail of a file whose absolute path is in the call's key.
-
-Moves = dict[Input, dict[str, Odds]]  # The places of each input that may be elsewhere today.
-_NO_MOVES: Moves = {}
 
 
 class Record:
@@ -55,11 +41,12 @@ class Record:
         self.refusal = refusal
         """Why the call's result must not be stored, as a clause for the warning."""
         self.id = xxh3_128_digest(bytes(self))
-        self._folders = tuple(folder for _, folder in self.anchors)
         self._stamps: dict[str, Stamp] | None = None  # With which files were last found right.
         # What tells whether they still have those stamps, and the other inputs.
         self._known: tuple[Callable[[], bool], Sequence[Input]] = (bool, self.inputs)
-        self._moves: tuple[Any, Moves] = (self._folders, {})
+        # Where the anchors last were, and the places of the inputs that may have moved with them.
+        self._then = tuple(folder for _, folder in self.anchors)
+        self._moves: tuple[Any, dict[Input, Places]] = (self._then, {})
 
     def __bool__(self) -> bool:
         return bool(self.inputs)
@@ -85,108 +72,22 @@ class Record:
     def holds(self, store: Store | None) -> bool:
         """Tell whether every input is as the call found it."""
         if (process.logs or process.parent) and OWNER.get() is not MUTED:
-            process.strays.note_caller(get_ident())
+            note_caller(get_ident())
             with Muted():
                 return self.holds(store)
         if self._stamps is None:
-            self._recall(Hasher(store))
-        moves = self._places() if self.anchors else _NO_MOVES
+            self._recall(store)
         is_unchanged, others = self._known
-        if moves or not is_unchanged():
+        if (self.anchors and self._moved()) or not is_unchanged():
             others = self.inputs
-        return not (others and self._examine(others, moves, Hasher(store), first_only=True))
+        return not (others and self._examine(others, store, first_only=True))
 
-    def _recall(self, hasher: Hasher) -> None:
-        recalled = hasher.recall("stamps", self.id) if len(self.inputs) > 1 else None
-        self._trust(recalled if isinstance(recalled, dict) else {})
-
-    def changes(self, store: Store | None, hasher: Hasher | None = None) -> list[str]:
+    def changes(self, store: Store | None) -> list[str]:
         """Say which inputs are not as the call found them."""
-        hasher = hasher or Hasher(store)
         with Muted():
             if self._stamps is None:
-                self._recall(hasher)
-            found = self._examine(self.inputs, self._places(), hasher, first_only=False)
-        return list(dict.fromkeys(found))
-
-    def _places(self) -> Moves:
-        moves = self._moves
-        if self.anchors and (now := tuple([locate(name) for name, _ in self.anchors])) != moves[0]:
-            movable = filter(_is_movable, self.inputs) if now != self._folders else ()
-            moves = self._moves = (now, {i: places(i.name, self.anchors, now) for i in movable})
-        return moves[1]
-
-    def _examine(
-        self,
-        inputs: Sequence[Input],
-        moves: Moves,
-        hasher: Hasher,
-        first_only: bool,
-    ) -> list[str]:
-        changes: list[str] = []
-        learnt: dict[str, Stamp] = {}
-        for each in inputs:
-            paths = to_check(moves[each]) if each in moves else [each.name]
-            if each.kind == "output" and each.name not in paths:  # The result may name it.
-                paths.append(each.name)
-            for path in paths:
-                state = self._state(each, path, hasher, learnt)
-                if state != each.state:
-                    changes.append(_change(each, path, state))
-            if changes and first_only:
-                break
-        if learnt and not changes:
-            self.learn(learnt, hasher)
-        hasher.save()
-        return changes
-
-    def learn(self, stamps: dict[str, Stamp], hasher: Hasher) -> None:
-        """Note the stamps with which files are as recorded, for later hits on this machine."""
-        stamps = {**(self._stamps or {}), **stamps}
-        states: dict[str, str] = {}
-        for kind, name, state, _ in self.inputs:
-            if kind in _FILES and states.setdefault(name, state) != state:
-                stamps.pop(name, None)  # It was seen in two states, and cannot be in both.
-        self._trust(stamps)
-        if stamps and len(self.inputs) > 1:
-            hasher.remember(stamps, "stamps", self.id)
-
-    def _trust(self, stamps: dict[str, Stamp]) -> None:
-        files = {
-            name: stamps[name]
-            for kind, name, *_ in self.inputs
-            if kind in _FILES and name in stamps
-        }
-        others = [each for each in self.inputs if each.kind not in _FILES or each.name not in files]
-        if native := native_library():
-            is_unchanged = partial(native.unchanged, pack_stamps(files))
-        else:
-            is_unchanged = partial(_unchanged, files)
-        self._stamps, self._known = stamps, (is_unchanged, others)
-
-    def _state(self, each: Input, path: str, hasher: Hasher, learnt: dict[str, Stamp]) -> str:
-        kind = each.kind
-        if kind in _FILES:
-            stamp = stamp_of(path)
-            if stamp and self._stamps and stamp == self._stamps.get(path):
-                return each.state
-            settled = stamp and is_settled(stamp)
-            hashed = not each.state.startswith(BY_STAMP) and each.state not in (MISSING, FOLDER)
-            state = hasher.state(os.path.abspath(path) if stamp else path, stamp, hashed)
-            if stamp and settled and state == each.state != FOLDER:
-                learnt[path] = stamp
-            return state
-        if kind == "time":
-            return str(stamp[4]) if (stamp := stamp_of(path)) else MISSING
-        if kind == "folder":
-            return listing_state(names_in(path, each.detail))
-        if kind == "anchor":
-            return text_state(locate(path) or "")
-        if kind == "variable":
-            return variable_state(path, each.detail)
-        if kind in ("function", "global"):
-            return code_state(path, each.detail)
-        return link_state(path) if kind == "link" else source_state(path)
+                self._recall(store)
+            return list(dict.fromkeys(self._examine(self.inputs, store, first_only=False)))
 
     def describe(self) -> list[str]:
         """Name the inputs."""
@@ -200,22 +101,109 @@ class Record:
             for event in events:
                 note(*event)
 
+    def learn(self, stamps: dict[str, Stamp], hasher: Hasher) -> None:
+        """Note the stamps with which files are as recorded, for later hits on this machine."""
+        stamps = {**(self._stamps or {}), **stamps}
+        states: dict[str, str] = {}
+        for kind, name, state, _ in self.inputs:
+            if kind in FILES and states.setdefault(name, state) != state:
+                stamps.pop(name, None)  # It was seen in two states, and cannot be in both.
+        self._trust(stamps)
+        if stamps and len(self.inputs) > 1:
+            hasher.remember(stamps, "stamps", self.id)
+
+    def _recall(self, store: Store | None) -> None:
+        recalled = Hasher(store).recall("stamps", self.id) if len(self.inputs) > 1 else None
+        self._trust(recalled if isinstance(recalled, dict) else {})
+
+    def _trust(self, stamps: dict[str, Stamp]) -> None:
+        names = (name for kind, name, _, _ in self.inputs if kind in FILES)
+        known = {name: stamps[name] for name in names if name in stamps}
+        others = [each for each in self.inputs if each.kind not in FILES or each.name not in known]
+        self._stamps, self._known = stamps, (_test_of(known), others)
+
+    def _moved(self) -> dict[Input, Places]:
+        moves = self._moves
+        if (now := tuple([locate(name) for name, _ in self.anchors])) != moves[0]:
+            movable = filter(_is_movable, self.inputs) if now != self._then else ()
+            moves = self._moves = (now, {i: places(i.name, self.anchors, now) for i in movable})
+        return moves[1]
+
+    def _located(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, str]]:
+        """Yield each input with each of the names under which it counts today."""
+        moved = self._moved() if self.anchors else {}
+        for each in inputs:
+            names = to_check(moved[each]) if each in moved else [each.name]
+            if each.kind == "output" and each.name not in names:  # The result may name it.
+                names.append(each.name)
+            for name in names:
+                yield each, name
+
+    def _examine(self, inputs: Iterable[Input], store: Store | None, first_only: bool) -> list[str]:
+        hasher = Hasher(store)
+        changes: list[str] = []
+        learnt: dict[str, Stamp] = {}
+        for each, name in self._located(inputs):
+            if each.kind in FILES:
+                state = self._file_state(each, name, hasher, learnt)
+            else:
+                state = _state(each.kind, name, each.detail)
+            if state != each.state:
+                changes.append(_change(each, name, state))
+                if first_only:
+                    break
+        if learnt and not changes:
+            self.learn(learnt, hasher)
+        hasher.save()
+        return changes
+
+    def _file_state(self, each: Input, path: str, hasher: Hasher, learnt: dict[str, Stamp]) -> str:
+        if not (stamp := stamp_of(path)):
+            return MISSING
+        if self._stamps and stamp == self._stamps.get(path):
+            return each.state
+        settled = files.is_settled(stamp)
+        hashed = not each.state.startswith(files.BY_STAMP) and each.state not in (MISSING, FOLDER)
+        state = hasher.state(os.path.abspath(path), stamp, hashed)
+        if settled and state == each.state != FOLDER:
+            learnt[path] = stamp
+        return state
+
     def _events(self) -> Iterator[tuple[Any, ...]]:
-        moves = self._places()
         if WORKING in dict(self.anchors):
             yield kinds.LOOK, os.curdir, stamp_of(os.curdir)  # As asking where it is does.
-        for each in self.inputs:
-            for path in to_check(moves[each]) if each in moves else [each.name]:
-                if each.kind in _FILES:
-                    yield _FILES[each.kind], path, stamp_of(path)
-                elif each.kind == "folder":
-                    yield kinds.LIST, path, None, (each.detail, names_in(path, each.detail), True)
-                else:
-                    yield kinds.FOUND, "", None, (each.kind, path, each.state, each.detail)
+        for (kind, _, state, detail), name in self._located(self.inputs):
+            if kind in FILES:
+                yield FILES[kind], name, stamp_of(name)
+            elif kind == "folder":
+                yield kinds.LIST, name, None, (detail, names_in(name, detail), True)
+            else:
+                yield kinds.FOUND, "", None, (kind, name, state, detail)
 
 
-def _unchanged(files: dict[str, Stamp]) -> bool:
-    return list(map(stamp_of, files)) == list(files.values())
+def _state(kind: str, name: str, detail: str) -> str:
+    if kind == "time":
+        return str(stamp[files.MODIFIED]) if (stamp := stamp_of(name)) else MISSING
+    if kind == "folder":
+        return files.listing_state(names_in(name, detail))
+    if kind == "anchor":
+        return files.text_state(locate(name) or "")
+    if kind == "variable":
+        return variable_state(name, detail)
+    if kind in ("function", "global"):
+        return code_state(name, detail)
+    return files.link_state(name) if kind == "link" else source_state(name)
+
+
+def _test_of(stamps: dict[str, Stamp]) -> Callable[[], bool]:
+    """Return the quickest way to tell whether files still have these stamps."""
+    if not (native := native_library()):
+        return lambda: list(map(stamp_of, stamps)) == list(stamps.values())
+    packed = (
+        struct.pack("=6Q", *(each % 2**64 for each in stamp)) + os.fsencode(name) + b"\0"
+        for name, stamp in stamps.items()
+    )
+    return partial(native.unchanged, b"".join(packed))
 
 
 def _is_movable(each: Input) -> bool:
@@ -234,7 +222,7 @@ def _label(each: Input, path: str | None = None) -> str:
         return f"{kind} `{name.replace(':', '.').removeprefix('__main__.')}`"
     if kind == "folder" and each.detail:
         return f"folder `{name}` ({', '.join(each.detail.split(chr(0)))})"
-    noun = "folder" if each.state == FOLDER else "file" if kind in _FILES else kind
+    noun = "folder" if each.state == FOLDER else "file" if kind in FILES else kind
     noun = {"time": "the time of", "source": "the code in"}.get(noun, noun)
     if each.state == MISSING and path is None:
         return f"missing {noun} `{name}`"

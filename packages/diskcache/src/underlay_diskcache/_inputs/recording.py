@@ -1,34 +1,127 @@
-"""Watching one call."""
+"""Watching one call, and making its record."""
 
+import inspect
 import os
 import sys
-import time
-import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import Token
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
+from types import CodeType, FunctionType
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
-from .._keys import Key
+from .._keys import Ignore, Key, Transparent, name_of, unwrapped
+from .._keys.bytecode import nested
+from .._runtime.forks import lazy_property
 from .._runtime.threads import follow_threads
 from .._tiers.store import Store
 from . import hooks
-from .anchors import WORKING, Anchors, anchors_now, locate
+from .anchors import (
+    WORKING,
+    Anchors,
+    anchors_now,
+    locate,
+    mark_as_given,
+    named_anchors,
+    names_a_path,
+)
+from .cached_helpers import Helper, Memo, Variable, cached_properties
 from .code import loaded_source, monitoring, unpickled, watch_code
-from .environment import variable
-from .events import FOUND, NAMED, REFUSAL, UNPICKLED, Event, Input
-from .exclusions import is_below, upwards
-from .files import Hasher, text_state
-from .key_coverage import coverage_of
-from .log import MUTED, OWNER, Log, Muted, begin, collect, deliver, end, process, running_helpers
+from .environment import variable, variables_named_in
+from .events import FOUND, NAMED, PATHS, UNPICKLED, Event, Events, Input, refusal
+from .files import Hasher
+from .log import MUTED, OWNER, Log, Muted, begin, collect, deliver, end, found, process
 from .policy import Policy
-from .record import AS_GIVEN, NO_INPUTS, PATHS, Record
-from .results import folders_named_by, names_a_path
-from .summary import Circumstances, Summary
+from .record import NO_INPUTS, Record
+from .summary import Summary
 from .texts import files_named, texts_in
 
+_TIMES = {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
+
 # By function: the modules that its calls have had imported, which later calls find loaded.
-_imported: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_imported: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+_coverages: "WeakKeyDictionary[Key, _Coverage]" = WeakKeyDictionary()
+
+
+class _Coverage:
+    """What a key has covered. It is made before `key.let_go()`, and a call's batches share it."""
+
+    def __init__(self, key: Key) -> None:
+        self.plans, self._libraries = key.dependencies.plans, key.dependencies.libraries
+        self.root = self.plans[0].root if self.plans else None
+        self.ignore = self.root._ignore if isinstance(self.root, Transparent) else Ignore()
+        self._definitions = key.definitions()
+        self._functions = [each for each in self._definitions if type(each) is FunctionType]
+        self._code = _by_id(self._functions) if monitoring else {}
+        self._helpers, self._properties = key.cached_helpers(), cached_properties(key)
+        self.texts = () if hooks.native_library() else key.texts()
+
+    @lazy_property
+    def names(self) -> set[str]:
+        """The functions and classes, as `module:qualname`."""
+        named = (each for each in self._definitions if isinstance(each, type | FunctionType))
+        return {":".join(name_of(each)) for each in named}
+
+    @lazy_property
+    def modules(self) -> set[str]:
+        """The function's own module, and any other whose code asks where it is itself."""
+        asking = [each for each in self._functions if "__file__" in each.__code__.co_names]
+        names = {str(each.__globals__.get("__name__")) for each in self._functions[:1] + asking}
+        return names - {"__mp_main__"}
+
+    @lazy_property
+    def compilable_variables(self) -> set[str]:
+        """The environment variables that the code names, if the call reaches torch."""
+        uses_torch = any("torch" in each.reaches for each in self._libraries)
+        return variables_named_in(self._functions) if uses_torch else set()
+
+    @lazy_property
+    def reads_times(self) -> bool:
+        """Whether the code mentions a file's time, which then counts as well as its content."""
+        used = (f.__globals__.get(name) for f in self._functions for name in f.__code__.co_names)
+        renamed = (each.__name__ for each in used if type(each) is FunctionType)
+        return not _TIMES.isdisjoint(chain(renamed, *(plan.names for plan in self.plans)))
+
+    def constants(self) -> Iterator[str]:
+        """Yield the texts among the code's constants."""
+        for plan in self.plans:
+            yield from plan.texts
+
+    def known_code(self, arguments: Iterable[Any]) -> dict[int, CodeType]:
+        """Return the code that the key reached, and that of any arguments that it left out."""
+        functions: list[Any] = []
+        for each in arguments:
+            if callable(each):
+                functions.append(unwrapped(getattr(each, "__func__", each)))
+            if type(each).__module__ != "builtins":
+                for cls in type(each).__mro__[:-1]:
+                    functions += vars(cls).values()
+        return self._code | _by_id(functions)
+
+    def memos(self, log: Log, args: Any, kwargs: Any) -> Iterator[Memo]:
+        """Yield what may hold a file's content from an earlier call, unknown to the key."""
+        code = self._functions
+        for helper in dict.fromkeys(self._helpers):
+            yield Helper(helper, log, code)
+        for holder, name in self._properties:
+            yield Variable(f"{type(holder).__name__}.{name}", holder, [name], log, code)
+        for path in self.ignore.variables:
+            for namespace in {id(f.__globals__): f.__globals__ for f in code}.values():
+                if path[0] in namespace:
+                    yield Variable(".".join(path), namespace, [*path], log, code)
+        for first, *rest in self.ignore.arguments:
+            if rest:
+                with suppress(TypeError, ValueError):
+                    given = inspect.signature(unwrapped(self.root)).bind_partial(*args, **kwargs)
+                    if (holder := given.arguments.get(first)) is not None:
+                        yield Variable(".".join([first, *rest]), holder, rest, log, code)
+
+
+def _by_id(functions: Iterable[Any]) -> dict[int, CodeType]:
+    own = (each.__code__ for each in functions if type(each) is FunctionType)
+    return {id(code): code for each in own for code in nested(each)}
 
 
 class Recording:
@@ -38,25 +131,26 @@ class Recording:
     way, the memoized call that it runs under gets its inputs too.
     """
 
+    _log: Log  # From the first entry on, unless recording is off.
+    _owner = MUTED
+    _is_running = False
+    _record = NO_INPUTS
+    _asked = True  # Whether the call may have asked where the working folder is.
+    _passed: tuple[object, int] = (None, 0)  # To whom `pass_up` last gave events, and how many.
+
     def __init__(
         self, policy: Policy, key: Key, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self._policy, self._args, self._kwargs = policy, args, kwargs
-        if policy.enabled:
-            self._coverage = coverage_of(key)
         self._tokens: list[Token[Any]] = []
-        self._log: Log | None = None
-        self._record = NO_INPUTS
-        self._asked = True  # Whether the call may have asked where the working folder is.
-        self._passed: tuple[object, int] = (None, 0)  # To whom, and how many events.
+        if policy.enabled:
+            self._coverage = _coverages.get(key) or _coverages.setdefault(key, _Coverage(key))
 
     def __enter__(self) -> Self:
-        if self._log is None and self._policy.enabled:
-            with Muted():
-                log = self._prepare()
-            self._start(log)
+        if self._owner is MUTED and self._policy.enabled:
+            self._start()
         follow_threads()
-        self._tokens.append(OWNER.set(self._log.owner if self._log else MUTED))
+        self._tokens.append(OWNER.set(self._owner))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -64,12 +158,17 @@ class Recording:
         if kind and not issubclass(kind, StopIteration | StopAsyncIteration):
             self._end(None, wanted=False)
 
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._is_running and not is_finalizing():  # A generator was left unfinished.
+            end(self._log)
+            self._close(self._log.events)
+
     def pass_up(self) -> None:
         """Give what has been used so far to the memoized call that is running here, if one is.
 
         A generator does so at each item, as its consumer may finish first.
         """
-        if self._log is None or (owner := OWNER.get()) in (None, MUTED):
+        if self._owner is MUTED or (owner := OWNER.get()) in (None, MUTED):
             return
         with process.lock:
             collect()
@@ -77,168 +176,132 @@ class Recording:
             done = self._passed[1] if self._passed[0] == owner else 0
             new = list(islice(reversed(events.items()), len(events) - done))[::-1]
             self._passed = (owner, len(events))
-        deliver(owner, {event: when for event, when in new if not self._ignores(event.name)})
+        self._give(owner, new)
 
     def finish(self, store: Store | None, result: Any = None) -> Record:
         """Return the record. `store` remembers the hashes of files; a worker may have none."""
         self._end(store, wanted=True)
-        if self._log and result is not None and not self._record.refusal:
+        record = self._record
+        if self._owner is MUTED or result is None or record.refusal:
+            return record
+        if record.anchors or names_a_path(result):
             with Muted():
-                self._pin(result)
-        return self._record
+                anchors = self.anchors()
+                named = named_anchors(result, anchors, self._texts(), bool(record.anchors))
+            if named:
+                return Record([*record.inputs, *named], anchors, bool(process.native))
+        return record
 
     def anchors(self) -> Anchors:
         """Return the folders from which the call may have built its absolute paths."""
-        return anchors_now(self._working, self._coverage.modules, self._asked)
+        return anchors_now(self._log.working, self._coverage.modules, self._asked)
 
-    def _pin(self, result: Any) -> None:
-        """Tie the record to the anchors that the result's own paths start from."""
-        record = self._record
-        if not record.anchors and not names_a_path(result):
-            return
-        anchors, given = self.anchors(), self._given_paths()
-        free = {a for _, a in anchors if a != os.sep and not any(is_below(g, a) for g in given)}
-        named = folders_named_by(result, free, thorough=bool(record.anchors))
-        named = {a for a in named if not any(b != a and is_below(b, a) for b in named)}
-        if pins := [Input("anchor", name, text_state(a)) for name, a in anchors if a in named]:
-            self._record = Record([*record.inputs, *pins], anchors, bool(process.native))
-
-    def _texts(self) -> set[str]:
-        """Return the texts in the arguments and in the code."""
-        return {*texts_in([*self._args, *self._kwargs.values()]), *self._coverage.constants()}
-
-    def _given_paths(self) -> set[str]:
-        """Return the absolute paths in the key, which are the same from anywhere."""
-        return {os.path.normpath(text) for text in self._texts() if os.path.isabs(text)}
-
-    def _prepare(self) -> Log:
-        hooks.install()
-        log, coverage, arguments = Log(), self._coverage, [*self._args, *self._kwargs.values()]
-        log.scope, log.ignored_variables = coverage.ignore.variables, self._policy.variables
-        log.follows_code = bool(monitoring) and self._policy.code
-        log.function = coverage.root
-        log.code = coverage.known_code(arguments)
-        self._started, self._working = time.time_ns(), locate(WORKING) or os.sep
-        with process.lock:
-            self._remembering = list(coverage.remembering(log, self._args, self._kwargs))
-        if not process.native:
-            named = files_named([*coverage.texts, *texts_in(arguments, 4)])
-            log.events = {Event(NAMED, *each): 0 for each in named}
-        return log
-
-    def _start(self, log: Log) -> None:
-        self._log = log
-        self._stop = weakref.finalize(self, _abandon, log)  # A generator may be left unfinished.
-        self._stop.atexit = False
+    def _start(self) -> None:
+        coverage, arguments = self._coverage, [*self._args, *self._kwargs.values()]
+        with Muted():
+            hooks.install()
+            log = self._log = Log(self._policy)
+            log.function, log.scope = coverage.root, coverage.ignore.variables
+            log.working = locate(WORKING) or os.sep
+            if monitoring:
+                log.code = coverage.known_code(arguments)
+            with process.lock:
+                self._memos = list(coverage.memos(log, self._args, self._kwargs))
+            if not process.native:
+                named = files_named([*coverage.texts, *texts_in(arguments, 4)])
+                log.events = {Event(NAMED, *each): 0 for each in named}
+        self._owner, self._is_running = log.owner, True
         begin(log)
         watch_code(log)
 
     def _end(self, store: Store | None, wanted: bool) -> None:
-        if (log := self._log) is None or not self._stop.detach():
+        """Stop, and make the record if it is `wanted`."""
+        if not self._is_running:
             return
+        self._is_running = False
+        log, events = self._log, {}
         try:
-            with Muted():
-                events = self._conclude(log, Hasher(store), wanted)
+            possible = end(log, self._coverage.constants())
+            imported = _imported.get(log.function, ()) if log.function else ()
+            if "torch._dynamo" in sys.modules:  # Compiled code reads a variable and runs no hook.
+                with Muted():
+                    unseen = self._coverage.compilable_variables - log.assigned
+                    log.add(found(map(variable, unseen)))
+            if log.events or possible or self._memos or imported:
+                with Muted():
+                    events = self._conclude(possible, {*imported}, store, wanted)
         finally:
-            _close(log)
-        if events and log.outer not in (None, MUTED):
-            deliver(log.outer, {e: when for e, when in events.items() if not self._ignores(e.name)})
+            self._close(events)
 
-    def _conclude(self, log: Log, hasher: Hasher, wanted: bool) -> dict[Event, int]:
-        """Make the record, if it is `wanted`. Return the events."""
-        sure, possible = end(log, self._coverage.constants())
-        events = sure | log.events
-        if "torch._dynamo" in sys.modules:  # Compiled code reads a variable and runs no hook.
-            unseen = self._coverage.compilable_variables - log.variables - log.assigned
-            events |= _as_events(map(variable, unseen))
+    def _close(self, events: Events) -> None:
+        for memo in self._memos:
+            memo.close()
+        outer = self._log.outer
+        watch_code(process.logs.get(outer))
+        if events and outer not in (None, MUTED):
+            self._give(outer, events.items())
+
+    def _give(self, owner: bytes | None, events: Iterable[tuple[Event, int]]) -> None:
+        ignores = self._log.ignores
+        deliver(owner, {e: when for e, when in events if not (e.name and ignores(e.name))})
+
+    def _conclude(
+        self, possible: Events, imported: set[str], store: Store | None, wanted: bool
+    ) -> Events:
+        """Make the record, if it is `wanted`. Return the events that an outer call must have."""
+        log, events, hasher = self._log, self._log.events.copy(), Hasher(store)
         for each in [each for each in events if each.kind == UNPICKLED]:
             del events[each]
-            events |= {e._replace(helpers=each.helpers): 0 for e in unpickled(log, *each.detail)}
-        imported = _imported.get(log.function, set()) if log.function else set()
-        if not (events or possible or self._remembering or imported):
-            return events
-        # What remembers may have asked in an earlier call. Python's own events do not tell.
-        self._asked = bool(self._remembering or imported or not process.native) or any(
-            os.path.basename(each.name) == os.curdir for each in events | possible
+            for one in unpickled(log, *each.detail):
+                events[each._replace(kind=FOUND, detail=tuple(one))] = 0
+        # What is remembered may have asked in an earlier call. Python's own events do not tell.
+        self._asked = bool(self._memos or imported or not process.native) or any(
+            os.path.basename(each.name) == os.curdir for each in chain(events, possible)
         )
-        anchors, times, texts = self.anchors(), self._coverage.reads_times, self._texts
-        call = Circumstances(log, self._policy, self._started, self._working, anchors, times, texts)
-        events |= self._remembered(call, events | possible, hasher)
-        events |= _as_events(each for name in imported for each in loaded_source(name))
-        events = {
-            e: when for e, when in events.items() if e.kind != FOUND or self._counts(e.detail)
-        }
+        anchors = self.anchors()
+        summarise = partial(Summary, log, anchors, self._coverage.reads_times, self._texts, hasher)
+        if self._memos:
+            events |= self._remembered(events | possible, summarise, store)
+        events |= found(each for name in imported for each in loaded_source(name))
+        events = {e: t for e, t in events.items() if e.kind != FOUND or self._counts(e.detail)}
         if wanted and (events or possible):
-            summary = Summary(call, hasher).add(events, possible)
+            summary = summarise(events, possible)
             if summary.imported and log.function:
                 _imported[log.function] = imported | summary.imported
-            inputs = self._mark_as_given(summary.inputs, call)
+            inputs = mark_as_given(summary.inputs, anchors, self._texts)
             self._record = Record(inputs, anchors, bool(process.native), summary.refusal)
             if not summary.refusal:
                 self._record.learn(summary.stamps, hasher)
         hasher.save()
         return events
 
-    def _ignores(self, path: str) -> bool:
-        return bool(path) and self._policy.ignores(self._working, path)
+    def _remembered(
+        self, events: Events, summarise: Callable[[Events], Summary], store: Store | None
+    ) -> Events:
+        """Return the inputs of the earlier calls that filled the memos which this one has used."""
 
-    def _counts(self, found: tuple[str, ...]) -> bool:
+        def inputs_of(some: Events) -> set[Input]:
+            return summarise(some).inputs if some else set()
+
+        refusals: Events = {}
+        inherited: set[Input] = set()
+        for memo in self._memos:
+            inherited |= (inputs := set(filter(self._counts, memo.remembered(inputs_of))))
+            if inputs and (changes := Record(inputs).changes(store)):
+                refusals |= refusal(memo.complaint.replace("{}", changes[0]))
+        for memo in self._memos:
+            memo.learn(events, inherited, inputs_of)
+        return refusals | found(inherited)
+
+    def _counts(self, each: tuple[str, ...]) -> bool:
         """Tell whether a complete input is neither ignored, nor the key's business."""
-        kind, name = found[:2]
+        kind, name = each[:2]
         if kind == "variable":
             return not self._policy.ignores_variable(name)
-        if self._ignores(name) if kind in PATHS else name in self._coverage.names:
+        if self._log.ignores(name) if kind in PATHS else name in self._coverage.names:
             return False
         return self._policy.code or kind not in ("function", "global", "source")
 
-    def _remembered(
-        self, call: Circumstances, events: dict[Event, int], hasher: Hasher
-    ) -> dict[Event, int]:
-        """Return the inputs of the earlier calls that filled what this one has used."""
-
-        def summarise(some: dict[Event, int]) -> set[Input]:
-            return Summary(call, hasher).add(some).inputs if some else set()
-
-        refusals: dict[Event, int] = {}
-        inherited: set[Input] = set()
-        for each in self._remembering:
-            inherited |= (inputs := set(filter(self._counts, each.remembered(summarise))))
-            if inputs and (changes := Record(inputs).changes(None, hasher)):
-                refusals[Event(REFUSAL, detail=each.complaint.replace("{}", changes[0]))] = 0
-        for each in self._remembering:
-            each.learn(events, inherited, summarise)
-        return refusals | _as_events(inherited)
-
-    def _mark_as_given(self, inputs: set[Input], call: Circumstances) -> set[Input]:
-        """Mark the files whose absolute path is in the key, and so the same from anywhere."""
-        movable = {
-            i for i in inputs if i.kind in ("file", "stat", "output") and os.path.isabs(i.name)
-        }
-        if not movable:
-            return inputs
-        given = self._given_paths()
-        # An anchor's own name may be in the key, and have been used as an anchor too.
-        given = {path for path in given if not any(is_below(a, path) for _, a in call.anchors)}
-        marked = {
-            each
-            for each in movable
-            if given and not each.detail and not given.isdisjoint(upwards(each.name))
-        }
-        return inputs - marked | {each._replace(detail=AS_GIVEN) for each in marked}
-
-
-def _as_events(inputs: Iterable[Input]) -> dict[Event, int]:
-    return {Event(FOUND, detail=tuple(each), helpers=running_helpers()): 0 for each in inputs}
-
-
-def _close(log: Log) -> None:
-    while log.when_done:
-        log.when_done.pop()()
-    watch_code(process.logs.get(log.outer))
-
-
-def _abandon(log: Log) -> None:
-    end(log)
-    _close(log)
-    if log.outer not in (None, MUTED):
-        deliver(log.outer, log.events)
+    def _texts(self) -> set[str]:
+        """Return the texts in the arguments and in the code."""
+        return {*texts_in([*self._args, *self._kwargs.values()]), *self._coverage.constants()}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
@@ -11,18 +10,18 @@ from types import FunctionType
 from typing import Any
 
 from .._keys.bytecode import nested
-from .events import LIST, LOOK, NAMED, Event, Stamp, stamp_of
+from .events import LIST, LOOK, NAMED, Event
 from .exclusions import is_installed
+from .files import Stamp, is_file, is_folder, stamp_of
 
 _LONGEST = 4096
-_DEPTH = 3
 _MOST_IN_A_FOLDER = 200
 _MOST_IN_A_TREE = 10_000
 _LIKE_A_PATH = re.compile(r"[\w./~][^\s*?=:]{0,255}[./][A-Za-z][\w-]*")
 _LIKE_A_GLOB = re.compile(r"[\w./-]*[*?][\w./*?-]*")
 
 
-def texts_in(value: Any, depth: int = _DEPTH, width: int | None = None) -> Iterator[str]:
+def texts_in(value: Any, depth: int = 3, width: int | None = None) -> Iterator[str]:
     """Yield the texts and paths in a value, down through plain containers and attributes."""
     if issubclass(type(value), str | PurePath):
         text = os.fspath(value)
@@ -56,7 +55,7 @@ def files_named(texts: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
     """Yield the texts that name a file, each with its stamp."""
     for text in set(texts):
         name = os.path.expanduser(text)
-        if (stamp := stamp_of(name)) and stat.S_ISREG(stamp[0]):
+        if (stamp := stamp_of(name)) and is_file(stamp):
             yield name, stamp
 
 
@@ -94,6 +93,7 @@ def named_in(words: list[str], folder: str) -> Iterator[Event]:
     """Yield an event for each word of a command, to be run in `folder`, that may name a path."""
     import glob
 
+    command = " ".join(words)
     is_shell = len(words) == 1 or os.path.basename(words[0]).endswith("sh")
     inner = [part for word in words for part in _split(word)]
     plain = {*words, *(inner if is_shell else ())}
@@ -104,24 +104,24 @@ def named_in(words: list[str], folder: str) -> Iterator[Event]:
     for flag, module in pairwise(inner):
         for file in (".py", "/__main__.py") if flag == "-m" else ():
             if stamp := stamp_of(name := os.path.join(folder, module.replace(".", "/") + file)):
-                yield Event(NAMED, name, stamp, " ".join(words))
+                yield Event(NAMED, name, stamp, command)
     for word in dict.fromkeys([*words, *inner]):
         # As in `--data=a.csv,b.csv` and `@arguments.txt`.
         for text in filter(None, {word, word.partition("=")[2], *re.split("[=,@]", word)}):
             name = os.path.join(folder, os.path.expanduser(os.path.expandvars(text)))
             stamp = stamp_of(name)
-            if stamp and stat.S_ISDIR(stamp[0]):
+            if is_folder(stamp):
                 # A dot beside a file is more often a pattern or a filter than a folder.
                 is_dot = not text.strip("/.") and any(map(exists, plain - {word, words[0]}))
                 if word in plain and text != os.sep and not is_dot:
                     yield Event(NAMED, name, stamp)
             elif stamp or (word in plain and _LIKE_A_PATH.fullmatch(text)):
-                yield Event(NAMED, name, stamp, " ".join(words))
+                yield Event(NAMED, name, stamp, command)
             elif word in plain and _LIKE_A_GLOB.fullmatch(text):
                 if not re.search(r"[*?]", parent := os.path.dirname(name)):
                     yield Event(LIST, parent or ".", None, (os.path.basename(name), ..., False))
                 for each in glob.glob(name):
-                    yield Event(NAMED, each, stamp_of(each), " ".join(words))
+                    yield Event(NAMED, each, stamp_of(each), command)
 
 
 def all_in(folder: str, whole: str) -> Iterator[Event]:

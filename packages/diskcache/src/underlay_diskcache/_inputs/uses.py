@@ -1,15 +1,16 @@
 """What a call did with each path: its events, folded in the order in which they happened."""
 
 import os
-import stat
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import events as kinds
-from .events import Event, Stamp, stamp_of
+from .events import Event
 from .exclusions import is_below
+from .files import INODE, Stamp, has_content, is_folder, is_link, stamp_of
 
 UNSEEN: Any = ...  # As against `None`, which was seen to be missing.
 
@@ -18,7 +19,9 @@ UNSEEN: Any = ...  # As against `None`, which was seen to be missing.
 class Use:
     """What a call did with one path."""
 
-    names: list[str]  # Each way in which it spelled the path.
+    plain: str  # Its first name, made absolute.
+    path: str  # That, with the links to its folder resolved.
+    names: list[str]  # Each way in which the call spelled it.
     seen: Stamp | None = UNSEEN  # When it first looked.
     read: Stamp | None = None  # When it first read what it had not written.
     appended: Stamp | None = UNSEEN  # When it first opened it as a log.
@@ -32,10 +35,11 @@ class Use:
 
 
 class Uses(dict[str, Use]):
-    """By absolute path, with the links to its folder resolved."""
+    """By `Use.path`."""
 
     def __init__(self, working: str) -> None:
         self.made: set[str] = set()  # The folders that the call made.
+        self.in_folder: defaultdict[str, dict[str, Use]] = defaultdict(dict)  # By name.
         self._working, self._here = working, os.path.join(working, os.curdir, "")
         self._folders: dict[str, tuple[str, str]] = {}
 
@@ -55,8 +59,12 @@ class Uses(dict[str, Use]):
         """Fold in the next event."""
         kind, name, stamp, detail, _ = event
         name = name.removeprefix(self._here)
-        path = self.spellings(name)[1]
-        use = self.get(path) or self.setdefault(path, Use([name]))
+        plain, path = self.spellings(name)
+        if ".." not in name:  # Or this could change its meaning, as `link/..` shows.
+            name = os.path.normpath(name)
+        if not (use := self.get(path)):
+            folder, last = os.path.split(path)
+            use = self[path] = self.in_folder[folder][last] = Use(plain, path, [name])
         if use.is_sure and not is_sure and kind != kinds.READ:
             return
         use.is_sure |= is_sure
@@ -68,9 +76,9 @@ class Uses(dict[str, Use]):
             use.written = True
             if kind == kinds.MAKE_FOLDER or is_folder(stamp):
                 self._make(path, name, detail and self.spellings(detail)[1])
-        elif kind == kinds.WRITE or (kind == kinds.UPDATE and not _has_content(stamp)):
+        elif kind == kinds.WRITE or (kind == kinds.UPDATE and not has_content(stamp)):
             # LMDB opens a file to write, and then does not. HDF5 opens one, and then replaces it.
-            use.written |= not (use.read and _has_content(stamp))
+            use.written |= not (use.read and has_content(stamp))
             if use.written and use.is_update and _is_hdf5(path):
                 use.read = None
         elif kind == kinds.READ_OR_APPEND and stamp == stamp_of(path):
@@ -78,7 +86,7 @@ class Uses(dict[str, Use]):
         elif kind in (kinds.APPEND, kinds.READ_OR_APPEND):
             use.appended = stamp if use.appended is UNSEEN else use.appended
         else:
-            if use.seen is UNSEEN and not (stamp and stat.S_ISLNK(stamp[0])):
+            if use.seen is UNSEEN and not is_link(stamp):
                 use.seen = stamp
             use.is_resolved |= kind == kinds.LINK
             use.is_source |= kind == kinds.READ_SOURCE
@@ -90,37 +98,27 @@ class Uses(dict[str, Use]):
     def _make(self, path: str, name: str, source: str | None) -> None:
         """Note a new folder, and what the call had written in it under an earlier name."""
         self.made.add(path)
-        for old, use in list(self.items()) if source else ():
-            if source and use.written and is_below(old, source):
+        if source:
+            for old in [old for old, use in self.items() if use.written and is_below(old, source)]:
                 self.take(Event(kinds.WRITE, name + old[len(source) :]))
 
     def follow_unseen_renames(self, events: Iterable[Event]) -> None:
         """Find by its inode what Rust's `tempfile` renamed, as it does so without the C library."""
         for kind, name, stamp, _, _ in events:
             if kind == kinds.WRITE and stamp and os.path.basename(name).startswith(".tmp"):
-                whole = os.path.dirname(self.spellings(name)[1])
-                with suppress(OSError), os.scandir(whole) as entries:
-                    for each in (each for each in entries if each.inode() == stamp[2]):
-                        self.take(
-                            Event(kinds.WRITE, os.path.join(os.path.dirname(name), each.name))
-                        )
+                folder = os.path.dirname(name)
+                with suppress(OSError), os.scandir(os.path.join(self._working, folder)) as entries:
+                    for each in entries:
+                        if each.inode() == stamp[INODE]:
+                            self.take(Event(kinds.WRITE, os.path.join(folder, each.name)))
 
 
 def _read(use: Use, kind: int, stamp: Stamp | None) -> None:
-    if use.appended is not UNSEEN and not _has_content(use.appended):
+    if use.appended is not UNSEEN and not has_content(use.appended):
         use.written = True  # It reads back a file that it began.
     if not use.written:
         use.is_update = kind == kinds.UPDATE and (use.is_update or not use.read)
         use.read = use.read or stamp
-
-
-def is_folder(stamp: Stamp | None) -> bool:
-    """Tell whether a stamp is a folder's."""
-    return stamp is not None and stat.S_ISDIR(stamp[0])
-
-
-def _has_content(stamp: Stamp | None) -> bool:
-    return bool(stamp and stamp[3])
 
 
 def _is_hdf5(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""What storage must do when the process forks or ends. Nothing is hooked until a cache exists."""
+"""Staying sound when the process forks or ends. Nothing is hooked until a cache exists."""
 
 import atexit
 import os
@@ -8,7 +8,20 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    lazy_property = cached_property
+else:
+
+    class lazy_property(cached_property):
+        """It has no lock. On Python 3.11 all instances share one, which a fork may leave held."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 class Participant(Protocol):

@@ -48,7 +48,7 @@ def is_carried(top: FrameType) -> bool:
 
 def follow_threads() -> None:
     """Wrap what the program has imported. A pool that it imports later starts its own threads."""
-    for module in [name for name in tuple(_unwrapped) if name in sys.modules]:
+    for module in sys.modules.keys() & _unwrapped:
         owner, methods = _POOLS.get(module, ("Thread", "start"))
         cls = getattr(sys.modules[module], owner, None)
         if cls is not None and module in _unwrapped:  # Else another thread is at work on it.
