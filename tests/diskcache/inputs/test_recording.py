@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from underlay_diskcache import Cache, memoize
+from underlay_diskcache._inputs import log
 
 from .conftest import computes, follows, get, put
 
@@ -315,6 +316,19 @@ def test_a_generator_counts_its_own_files_and_not_its_consumers():
     assert lines.explain().inputs == ["file `a.txt`"]
     put("a.txt", "2")
     assert list(lines()) == ["first", "2"]
+
+
+def test_a_generator_that_is_left_unfinished_stops_recording_and_passes_up_what_counts():
+    put("a.txt"), put("b.txt")
+
+    @memoize(ignore=Path("b.txt"))
+    def lines():
+        yield get("a") + get("b")
+        yield "never"
+
+    first = memoize(lambda: next(lines()))
+    first()
+    assert first.explain().inputs == ["file `a.txt`"] and not log.watching()
 
 
 def test_later_calls_depend_on_what_a_cached_helper_read_for_the_first():

@@ -19,7 +19,6 @@ from .._runtime.forks import forks_held_off, lazy_property
 from .hooks import recorder
 from .index import (
     WITHOUT_NATIVE,
-    Lookup,
     PortableKey,
     forget,
     load,
@@ -39,7 +38,6 @@ __all__ = [
     "NO_INPUTS",
     "WITHOUT_NATIVE",
     "InputIndex",
-    "Lookup",
     "Policy",
     "PortableKey",
     "Record",

@@ -19,7 +19,7 @@ from .._keys import Key, library_named, symbols_of
 from . import events as kinds
 from .environment import variable, variables_named_in
 from .events import Event, Events, Input
-from .log import Log, collect, helper_bits, process
+from .log import Log, collect, found, helper_bits, process
 from .texts import constants_of, files_named, files_spelled, texts_in
 
 _MOST_VARIABLES = 1024
@@ -161,7 +161,7 @@ class Variable(Memo):
 def cached_properties(key: Key) -> list[tuple[Any, str]]:
     """Return the cached properties whose values the key leaves out, each with its object."""
     objects = key.objects()
-    names = {cls: found for cls in set(map(type, objects)) if (found := _cached_names(cls))}
+    names = {cls: own for cls in set(map(type, objects)) if (own := _cached_names(cls))}
     if not names:
         return []
     is_alias = key.is_alias
@@ -192,5 +192,4 @@ def _guess(loaders: list[FunctionType], texts: set[str], code: list[FunctionType
     folders = {os.path.dirname(each.co_filename) for each in asking}
     named = files_named(files_spelled(texts, ["", *folders])) if texts else ()
     reads = [Event(kinds.READ, *each) for each in named if not each[0].endswith(".py")]
-    reads += [Event(kinds.FOUND, detail=tuple(variable(name))) for name in variables]
-    return dict.fromkeys(reads, 0)
+    return dict.fromkeys(reads, 0) | found(map(variable, variables))

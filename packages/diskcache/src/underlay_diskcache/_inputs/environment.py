@@ -32,16 +32,15 @@ def _concealed(name: str, value: str) -> str:
     return blake2b(os.fsencode(f"{name}={value}"), digest_size=16).hexdigest()
 
 
-def variable_state(name: str, ignored: str = "") -> str:
-    """Return the state of one variable, or of `EVERY` one but the `ignored` patterns."""
-    if name != EVERY:
+def variable(name: str, ignored: str = "") -> Input:
+    """Return one variable as it is now, or `EVERY` one but the `ignored` patterns."""
+    if name == EVERY:
+        skipped = (*_VOLATILE, *ignored.split())
+        kept = (e for e in os.environ.items() if not any(fnmatchcase(e[0], s) for s in skipped))
+        value: str | None = repr(sorted(kept))
+    else:
         value = os.environ.get(name)
-        return UNSET if value is None else _concealed(name, value)
-    skipped = (*_VOLATILE, *ignored.split())
-    kept = (
-        each for each in os.environ.items() if not any(fnmatchcase(each[0], s) for s in skipped)
-    )
-    return _concealed(name, repr(sorted(kept)))
+    return Input("variable", name, UNSET if value is None else _concealed(name, value), ignored)
 
 
 def variables_named_in(functions: Iterable[FunctionType]) -> set[str]:
@@ -51,11 +50,6 @@ def variables_named_in(functions: Iterable[FunctionType]) -> set[str]:
     """
     readers = (each for each in functions if _MENTIONS & symbols_of(each.__code__).names)
     return {text for each in readers for text in constants_of(each) if _LIKE_A_NAME.fullmatch(text)}
-
-
-def variable(name: str, ignored: str = "") -> Input:
-    """Return a variable as it is now."""
-    return Input("variable", name, variable_state(name, ignored), ignored)
 
 
 def watch_environment() -> None:

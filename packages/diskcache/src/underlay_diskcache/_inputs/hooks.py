@@ -83,7 +83,7 @@ def _asker() -> tuple[str, Literal["user", "library", "machinery"]]:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        if module != __name__ and _MACHINERY.match(module):
+        if _MACHINERY.match(module):
             return passed, "machinery"
         if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
             if is_users(frame):

@@ -15,7 +15,7 @@ from . import events as kinds
 from . import files
 from .anchors import AS_GIVEN, HOME, WORKING, Anchors, Places, locate, places, to_check
 from .code import code_state, source_state
-from .environment import EVERY, UNSET, variable_state
+from .environment import EVERY, UNSET, variable
 from .events import FILES, PATHS, Input
 from .files import FOLDER, MISSING, Hasher, Stamp, names_in, stamp_of
 from .hooks import native_library
@@ -189,7 +189,7 @@ def _state(kind: str, name: str, detail: str) -> str:
     if kind == "anchor":
         return files.text_state(locate(name) or "")
     if kind == "variable":
-        return variable_state(name, detail)
+        return variable(name, detail).state
     if kind in ("function", "global"):
         return code_state(name, detail)
     return files.link_state(name) if kind == "link" else source_state(name)
