@@ -243,7 +243,8 @@ class Recording:
 
     def _give(self, owner: bytes | None, events: Iterable[tuple[Event, int]]) -> None:
         ignores = self._log.ignores
-        deliver(owner, {e: when for e, when in events if not (e.name and ignores(e.name))})
+        with Muted():  # Resolving an ignored path looks at it.
+            deliver(owner, {e: when for e, when in events if not (e.name and ignores(e.name))})
 
     def _conclude(
         self, possible: Events, imported: set[str], store: Store | None, wanted: bool
