@@ -1,6 +1,6 @@
 # The buffer protocol, in and out.
 
-cdef BufferView import_buffer(source, dtype):
+cpdef BufferView from_buffer(source, dtype):
     """`dtype` is given when it is already known, which saves the exporter writing its format."""
     cdef BufferView v = BufferView.__new__(BufferView)
     cdef Py_buffer *buffer = &v.buffer
@@ -25,11 +25,6 @@ cdef BufferView import_buffer(source, dtype):
         v.owner = memoryview(source)
         PyBuffer_Release(buffer)
     return seal(v)
-
-
-def from_buffer(source, dtype=None):
-    """A view through the buffer protocol."""
-    return import_buffer(source, dtype)
 
 
 def has_buffer(source):

@@ -36,7 +36,7 @@ cdef class BufferBuilder:
 
     def __cinit__(self, dtype):
         self.element_type = dtypes.named(dtype)
-        self.block = allocate(UINT8, 1, &self.used)
+        self.block = empty(UINT8, (0,))
 
     def __getbuffer__(self, Py_buffer *out, int flags):
         PyBuffer_FillInfo(out, self, self.block.a.data, self.used, False, flags)
@@ -59,17 +59,14 @@ cdef class BufferBuilder:
         return self.block.size
 
     cdef int make_room(self, ptrdiff_t nbytes) except -1:
-        cdef ptrdiff_t capacity
-        cdef BufferView larger
         if self.exports:
             raise BufferError("the builder is exported; release its views and memoryviews first")
         if not 0 <= nbytes <= BV_MAX_SPAN - self.used:
             raise ValueError(f"cannot add {nbytes} bytes")
         if self.used + nbytes > self.block.size:
-            capacity = max(self.used + nbytes, 2 * self.block.size, 64)
             self.exports += 1  # holds off other threads while this one lets go of the GIL
             try:
-                larger = allocate(UINT8, 1, &capacity)
+                larger = empty(UINT8, (max(self.used + nbytes, 2 * self.block.size, 64),))
                 transfer(flat(self.block, UINT8, self.used), larger)
             finally:
                 self.exports -= 1
@@ -121,7 +118,7 @@ cdef class BufferBuilder:
         cdef ptrdiff_t before = self.used
         check_readable(v)
         if v.a.kind == BV_BIT and self.element_type is BIT:
-            self.append_bits(to_bytes(unpacked(v)))
+            self.append_bits(to_bytes(unpacked_copy(v)))
             return self.used - before
         if v._type.name != self.element_type.name and not is_bytes(v):
             raise TypeError(
@@ -156,11 +153,10 @@ cdef class BufferBuilder:
 
     def finish(self):
         """Hand over what was written as a writable `BufferView`, with no copy, and start afresh."""
-        cdef ptrdiff_t nothing = 0
         self.make_room(0)
         self.check_whole_elements()
         cdef BufferView out = recast(flat(self.block, UINT8, self.used), self.element_type)
         if self.spare_bits:
             out = flat(out, BIT, out.size - self.spare_bits)
-        self.block, self.used, self.spare_bits = allocate(UINT8, 1, &nothing), 0, 0
+        self.block, self.used, self.spare_bits = empty(UINT8, (0,)), 0, 0
         return out

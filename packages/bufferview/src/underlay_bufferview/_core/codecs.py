@@ -2,12 +2,7 @@
 
 import struct
 import sys
-from typing import Any, NamedTuple, Protocol
-
-
-class Codec(Protocol):
-    def decode(self, data: bytes) -> object: ...
-    def encode(self, value: Any) -> bytes: ...
+from typing import Any, NamedTuple
 
 
 class Bytes(NamedTuple):

@@ -46,33 +46,6 @@ cdef extern from "_core/platform.h" nogil:
     void bv_advise_huge_pages(char *, ptrdiff_t)
 
 
-cdef extern from "_core/dlpack_abi.h" nogil:
-    ctypedef struct DLTensor:
-        void *data
-        int32_t device_type, device_id, ndim
-        uint8_t code, bits
-        uint16_t lanes
-        int64_t *shape
-        int64_t *strides
-        uint64_t byte_offset
-
-    ctypedef struct DLLegacy:
-        DLTensor tensor
-        void *context
-        void (*deleter)(DLLegacy *) noexcept
-
-    ctypedef struct DLVersioned:
-        uint32_t major, minor
-        void *context
-        void (*deleter)(DLVersioned *) noexcept
-        uint64_t flags
-        DLTensor tensor
-
-    ctypedef struct DLExchange:
-        uint32_t major
-        int (*describe)(void *, DLTensor *) except -1
-
-
 cdef extern from "_kernels/kernels.h" nogil:
     enum:
         BV_MAX_DIMS, BV_PIECE_BYTES
@@ -93,7 +66,7 @@ cdef extern from "_kernels/kernels.h" nogil:
 
     int bv_kind(int, ptrdiff_t)
     bint bv_bit(const char *, ptrdiff_t)
-
+    void bv_advance(bv_array *, ptrdiff_t)
     void bv_init()
     const char *bv_variant_name(int)
     void bv_use_variant(int)
@@ -102,16 +75,3 @@ cdef extern from "_kernels/kernels.h" nogil:
     void bv_unpack(char *, const ptrdiff_t *, const bv_array *)
     void bv_pack(char *, const char *, ptrdiff_t)
     void bv_stats(const bv_array *, bv_summary *, int)
-
-
-# DLPack's device types and flags.
-cdef enum:
-    CPU = 1
-    CUDA = 2
-    CUDA_HOST = 3
-    ROCM = 10
-    ROCM_HOST = 11
-    CUDA_MANAGED = 13
-    ONE_API = 14
-    READ_ONLY = 1
-    COPIED = 2

@@ -1,5 +1,38 @@
 # DLPack capsules, in and out.
 
+cdef enum:  # device types
+    CPU = 1, CUDA = 2, CUDA_HOST = 3, ROCM = 10, ROCM_HOST = 11, CUDA_MANAGED = 13, ONE_API = 14
+
+cdef enum:  # flags
+    READ_ONLY = 1, COPIED = 2
+
+# The structures of DLPack 1.3, laid out as its ABI fixes them.
+cdef struct DLTensor:
+    void *data
+    int32_t device_type, device_id, ndim
+    uint8_t code, bits
+    uint16_t lanes
+    int64_t *shape
+    int64_t *strides
+    uint64_t byte_offset
+
+cdef struct DLLegacy:
+    DLTensor tensor
+    void *context
+    void (*deleter)(DLLegacy *) noexcept
+
+cdef struct DLVersioned:
+    uint32_t major, minor
+    void *context
+    void (*deleter)(DLVersioned *) noexcept
+    uint64_t flags
+    DLTensor tensor
+
+cdef struct DLExchange:
+    uint32_t major, minor
+    void *unused[4]
+    int (*describe)(void *, DLTensor *) except -1  # may be NULL
+
 cdef list dlpack_types = dtypes.dlpack_table()
 
 

@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 from typing import NamedTuple
 
-from .codecs import Bytes, Codec, Decimals, Fields
+from .codecs import Bytes, Decimals, Fields
 
 # DLPack's type codes, and two for what it lacks.
 OPAQUE, BIT, INT, UINT, FLOAT, BFLOAT, COMPLEX, BOOL, FLOAT8 = -2, -1, 0, 1, 2, 4, 5, 6, 7
@@ -22,7 +22,7 @@ class DType(NamedTuple):
     typestr: str | None = None  # the array interface's
     arrow: str | None = None  # the Arrow C interface's
     data_type: str | None = None  # nanoarrow's
-    codec: Codec | None = None  # for an OPAQUE type
+    codec: Bytes | Decimals | Fields | None = None  # for an OPAQUE type
 
 
 def _standard(code: int, size: int, format: str, arrow: str | None, data_type: str = "") -> DType:

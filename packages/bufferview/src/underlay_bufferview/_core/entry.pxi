@@ -30,7 +30,7 @@ cdef BufferView import_ndarray(array):
                 numpy_types.clear()
             known = numpy_types[dtype] = dtype, converters.numpy_element_type(dtype)
         last_numpy_type = known
-    return import_buffer(array, known[1])
+    return from_buffer(array, known[1])
 
 
 cdef BufferView view_of(source, copy=False):
@@ -45,7 +45,7 @@ cdef BufferView view_of(source, copy=False):
     elif cls is BufferView:
         return <BufferView>source
     elif cls is bytes or cls is bytearray or cls is memoryview:
-        return import_buffer(source, None)
+        return from_buffer(source, None)
     return converters.import_any(source, copy)
 
 

@@ -70,7 +70,7 @@ cdef object subscript(BufferView v, key):
             offset += position(item, v.a.shape[axis]) * v.a.strides[axis]
             axis += 1
     if v.size:
-        advance(out, offset)
+        bv_advance(&out.a, offset)
     return seal(out)
 
 
@@ -120,7 +120,7 @@ cdef BufferView recast(BufferView v, dtype):
     if v.a.kind == BV_BIT:
         v = bytes_of_bits(v)
     if v.a.ndim == 0 and (dtype is BIT or dtype.itemsize != v.a.itemsize):
-        v = flattened(v)
+        v = flat(v, v._type, 1)
     out = derive(v, dtype, v.a.ndim)
     for d in range(v.a.ndim):
         out.a.shape[d], out.a.strides[d] = v.a.shape[d], v.a.strides[d]
@@ -153,15 +153,16 @@ cdef ptrdiff_t scaled(int64_t stride, ptrdiff_t unit) noexcept:
     return size if stride > 0 else -size
 
 
-cdef BufferView flat(BufferView v, dtype, ptrdiff_t count):
+cdef BufferView line(BufferView v, dtype, ptrdiff_t offset, ptrdiff_t count, ptrdiff_t stride):
+    """A view of one axis on the same memory. The caller has checked that it lies within `v`."""
     cdef BufferView out = derive(v, dtype, 1)
-    out.a.shape[0], out.a.strides[0] = count, out.a.itemsize
+    out.a.shape[0], out.a.strides[0] = count, stride
+    bv_advance(&out.a, offset)
     return seal(out)
 
 
-cdef BufferView flattened(BufferView v):
-    """A contiguous view as one axis."""
-    return flat(v, v._type, v.size)
+cdef BufferView flat(BufferView v, dtype, ptrdiff_t count):
+    return line(v, dtype, 0, count, dtype.itemsize)
 
 
 cdef BufferView bytes_of_bits(BufferView v):
@@ -176,9 +177,6 @@ cdef BufferView bytes_of_bits(BufferView v):
 def raw_bytes(BufferView v not None):
     """Every byte from the first that a view touches to the last, gaps included."""
     cdef uintptr_t low = <uintptr_t>v.a.data, high = low
-    cdef BufferView out = derive(v, UINT8, 1)
     if v.size:
         bounds(v, &low, &high)
-    out.a.data, out.a.bit_offset = <char *>low, 0
-    out.a.shape[0], out.a.strides[0] = high - low, 1
-    return seal(out)
+    return line(v, UINT8, low - <uintptr_t>v.a.data, high - low, 1)

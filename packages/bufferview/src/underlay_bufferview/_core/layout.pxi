@@ -33,7 +33,8 @@ cdef BufferView derive(BufferView parent, dtype, ptrdiff_t ndim):
     cdef BufferView v = blank(dtype, ndim)
     v.owner = parent.owner if parent.derived else parent
     v.derived, v.locked = True, parent.locked
-    v.a.data, v.a.bit_offset, v.handle = parent.a.data, parent.a.bit_offset, parent.handle
+    v.a.data, v.handle = parent.a.data, parent.handle
+    v.a.bit_offset = parent.a.bit_offset if v.a.kind == BV_BIT else 0
     v.device_type, v.device_id, v._producer = parent.device_type, parent.device_id, parent._producer
     v.storage, v.storage_address = parent.storage, parent.storage_address
     return v
@@ -96,14 +97,6 @@ cdef bint lies_within(BufferView v, uintptr_t start, uintptr_t nbytes) noexcept:
     return start <= low and high - start <= nbytes
 
 
-cdef void advance(BufferView v, ptrdiff_t offset) noexcept:
-    if v.a.kind == BV_BIT:
-        offset += v.a.bit_offset
-        v.a.bit_offset = offset & 7
-        offset >>= 3
-    v.a.data = <char *>(<uintptr_t>v.a.data + <uintptr_t>offset)
-
-
 cdef bint is_contiguous(BufferView v) noexcept:
     cdef ptrdiff_t stride = v.a.itemsize
     cdef int d
@@ -146,57 +139,48 @@ cdef int refuse_device(BufferView v) except -1:
     )
 
 
-cdef BufferView allocate(dtype, ptrdiff_t ndim, const ptrdiff_t *shape):
-    """New, uninitialised memory in a shape that another view has already had checked."""
-    cdef BufferView v = blank(dtype, ndim)
-    cdef int d
+cdef BufferView allocate(BufferView v, const ptrdiff_t *shape):
+    """Give a blank view this shape, and new, uninitialised memory."""
+    cdef ptrdiff_t d, span = v.a.itemsize
     v.size = 1
-    for d in range(ndim):
+    for d in range(v.a.ndim):
+        span = bv_product(span, shape[d] or 1)
+        if span < 0:
+            raise MemoryError(f"cannot allocate {v.dtype} of shape {as_tuple(shape, v.a.ndim)}")
         v.a.shape[d] = shape[d]
         v.size *= shape[d]
     set_dense_strides(&v.a, v.a.strides)
     cdef ptrdiff_t nbytes = byte_count(v)
-    v.resource = PyMem_RawMalloc(nbytes + 63)
+    v.resource, v.release = PyMem_RawMalloc(nbytes + 63), PyMem_RawFree
     if v.resource == NULL:
         raise MemoryError(f"cannot allocate {nbytes} bytes")
-    v.release = PyMem_RawFree
     v.a.data = <char *>v.resource + (-<uintptr_t>v.resource & 63)
     bv_advise_huge_pages(v.a.data, nbytes)
     return v
 
 
-def empty(dtype, shape):
+cpdef BufferView empty(dtype, shape):
     """New, uninitialised memory."""
-    cdef ptrdiff_t lengths[BV_MAX_DIMS]
-    cdef ptrdiff_t d, nbytes = dtype.itemsize
-    if len(shape) > BV_MAX_DIMS:
-        raise BufferError(f"a view has 0 to {<int>BV_MAX_DIMS} dimensions, not {len(shape)}")
-    for d in range(len(shape)):
-        lengths[d] = shape[d]
-        nbytes = bv_product(nbytes, lengths[d] or 1)
-    if nbytes < 0:
-        raise MemoryError(f"cannot allocate {dtype.name} of shape {tuple(shape)}")
-    return allocate(dtype, len(shape), lengths)
+    cdef BufferView v = blank(dtype, len(shape))
+    for d in range(v.a.ndim):
+        v.a.shape[d] = shape[d]
+    return allocate(v, v.a.shape)
 
 
-def window(BufferView raw not None, dtype, shape, strides, offset):
-    """A read-only view of part of `raw`, which is flat bytes."""
-    cdef BufferView v = describe(
-        raw.address, shape, strides, dtype, raw, True, offset=offset, within=(raw.address, raw.size)
-    )
-    v.storage, v.storage_address = raw.storage, raw.storage_address
-    return v
+def describe(memory, shape, strides, dtype, owner, readonly, offset=0):
+    """A view from plain facts. `offset` is in the strides' unit.
 
-
-def describe(address, shape, strides, dtype, owner, readonly, *, offset=0, within=None):
-    """A view from plain facts. `offset` is in the strides' unit; `within` is (address, nbytes)."""
+    `memory` is an address, or a contiguous view that the result must lie within.
+    """
+    cdef BufferView whole = memory if type(memory) is BufferView else None
+    address = memory if whole is None else whole.address
     cdef BufferView v = blank(dtype, len(shape))
     cdef int d
     if strides is not None and len(strides) != v.a.ndim:
         raise BufferError(f"the strides {strides} do not match the shape {shape}")
     try:
         v.a.data = <char *><uintptr_t>index(address)
-        advance(v, index(offset))
+        bv_advance(&v.a, index(offset))
         for d in range(v.a.ndim):
             v.a.shape[d] = index(shape[d])
             v.a.strides[d] = 0 if strides is None else index(strides[d])
@@ -206,23 +190,26 @@ def describe(address, shape, strides, dtype, owner, readonly, *, offset=0, withi
         ) from None
     if strides is None:
         set_dense_strides(&v.a, v.a.strides)
-    v.owner, v.locked = owner, readonly
+    v.owner, v.locked = (owner, whole), readonly
     seal(v)
-    if within is not None and not lies_within(v, within[0], within[1]):
-        raise BufferError(f"the shape {v.shape} reaches outside its buffer of {within[1]} bytes")
+    if whole is None:
+        return v
+    if not lies_within(v, address, byte_count(whole)):
+        raise BufferError(f"the shape {v.shape} reaches outside its buffer of {whole.nbytes} bytes")
+    v.storage, v.storage_address = whole.storage, whole.storage_address
     return v
 
 
-def attach(BufferView v not None, *, device=None, producer=None, storage=None):
+def attach(BufferView v not None, *, device=None, producer=None, storage=None, writable=False):
     """Tell a view that has just been made where it is, and what stands behind it."""
     if device is not None:
         v.device_type, v.device_id = device
     if producer is not None:
         v._producer = producer
-    if storage is not None:
-        v.locked = False  # a tensor is writable, whichever DLPack it came through
-        if v.size:
-            v.storage, v.storage_address = storage, storage.data_ptr()
+    if storage is not None and v.size:
+        v.storage, v.storage_address = storage, storage.data_ptr()
+    if writable:
+        v.locked = False
     return v
 
 

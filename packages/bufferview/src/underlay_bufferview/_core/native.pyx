@@ -1,5 +1,5 @@
 # distutils: include_dirs = src/underlay_bufferview
-# distutils: sources = src/underlay_bufferview/_kernels/avx2.c src/underlay_bufferview/_kernels/avx2_stats.c src/underlay_bufferview/_kernels/copy.c src/underlay_bufferview/_kernels/dispatch.c src/underlay_bufferview/_kernels/neon.c src/underlay_bufferview/_kernels/portable.c src/underlay_bufferview/_kernels/stats.c src/underlay_bufferview/_kernels/threads.c
+# distutils: sources = src/underlay_bufferview/_kernels/avx2.c src/underlay_bufferview/_kernels/copy.c src/underlay_bufferview/_kernels/dispatch.c src/underlay_bufferview/_kernels/neon.c src/underlay_bufferview/_kernels/portable.c src/underlay_bufferview/_kernels/stats.c src/underlay_bufferview/_kernels/threads.c
 # cython: auto_pickle=False, autotestdict=False, boundscheck=False, cdivision=True
 # cython: wraparound=False
 """The native core. Its parts are compiled as one module, so that they call each other inline."""

@@ -36,20 +36,16 @@ cdef int transfer(BufferView v, BufferView dest) except -1:
 
 cdef BufferView copied_as(BufferView v, dtype):
     check_readable(v)
-    cdef BufferView out = allocate(dtype, v.a.ndim, v.a.shape)
+    cdef BufferView out = allocate(blank(dtype, v.a.ndim), v.a.shape)
     transfer(v, out)
     return out
-
-
-cdef BufferView unpacked(BufferView v):
-    return copied_as(v, BOOL)
 
 
 cdef BufferView packed(BufferView v):
     check_readable(v)
     if v.a.kind == BV_BIT or not is_contiguous(v):
         v = copied_as(v, BOOL)
-    cdef BufferView out = allocate(BIT, v.a.ndim, v.a.shape)
+    cdef BufferView out = allocate(blank(BIT, v.a.ndim), v.a.shape)
     cdef void *thread = leave_python(v.size)
     if v.size:
         bv_pack(out.a.data, v.a.data, v.size)
@@ -57,10 +53,15 @@ cdef BufferView packed(BufferView v):
     return out
 
 
-cdef BufferView copied(BufferView v):
+cpdef BufferView unpacked_copy(BufferView v):
+    """As `v.copy()`, but bits become bools."""
     if v.a.kind == BV_BIT:
-        return packed(v)
+        return copied_as(v, BOOL)
     return copied_as(v, dtypes.named(v._type.name) if v.a.swap else v._type)
+
+
+cdef BufferView copied(BufferView v):
+    return packed(v) if v.a.kind == BV_BIT else unpacked_copy(v)
 
 
 def must_copy(copy, obstacle, target, way_out="copy=None"):
@@ -72,11 +73,6 @@ def must_copy(copy, obstacle, target, way_out="copy=None"):
             f"cannot share this memory with {target}: {obstacle}; pass {way_out} to allow a copy"
         )
     return bool(copy or obstacle)
-
-
-def unpacked_copy(BufferView v not None):
-    """As `v.copy()`, but bits become bools."""
-    return unpacked(v) if v.a.kind == BV_BIT else copied(v)
 
 
 cdef bytes to_bytes(BufferView v):
@@ -136,7 +132,6 @@ cdef ptrdiff_t copy_to(BufferView v, BufferView dest) except -1:
 
 cdef BufferView bit_range(BufferView v, offset, length):
     """Part of a view of bits or bytes, as a flat view of bits."""
-    cdef BufferView bits
     cdef ptrdiff_t size = v.size, stride = 1
     check_readable(v)
     if v.a.kind != BV_BIT and not is_bytes(v):
@@ -147,10 +142,8 @@ cdef BufferView bit_range(BufferView v, offset, length):
         v = copied(v)
     if v.a.kind != BV_BIT:
         size = bv_product(size, 8)
-    bits = derive(v, BIT, 1)
-    bits.a.shape[0], bits.a.strides[0] = range_length(offset, length, size), stride
-    advance(bits, <ptrdiff_t>offset * stride)
-    return seal(bits)
+    size = range_length(offset, length, size)
+    return line(v, BIT, <ptrdiff_t>offset * stride, size, stride)
 
 
 cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -1:
@@ -160,10 +153,9 @@ cdef ptrdiff_t unpack_to(BufferView bits, BufferView dest, dest_offset) except -
     if dest.a.ndim != 1:
         dest = reshaped(dest, (-1,))
     range_length(dest_offset, bits.size, dest.size)
-    cdef BufferView part = derive(dest, BOOL, 1)
-    part.a.shape[0], part.a.strides[0] = bits.size, dest.a.strides[0]
-    advance(part, <ptrdiff_t>dest_offset * dest.a.strides[0])
-    transfer(unpacked(bits) if overlap(bits, seal(part)) else bits, part)
+    cdef ptrdiff_t stride = dest.a.strides[0]
+    dest = line(dest, BOOL, <ptrdiff_t>dest_offset * stride, bits.size, stride)
+    transfer(unpacked_copy(bits) if overlap(bits, dest) else bits, dest)
     return bits.size
 
 

@@ -213,7 +213,7 @@ cdef class BufferView:
         >>> view(bytes([0b0110])).unpack_bits(0, 4).tolist()
         [False, True, True, False]
         """
-        return unpacked(bit_range(self, offset, length))
+        return unpacked_copy(bit_range(self, offset, length))
 
     def unpack_bits_into(self, dest, offset=0, length=None, dest_offset=0):
         """As `unpack_bits`, into a flat buffer of bools or bytes. Returns the number written."""

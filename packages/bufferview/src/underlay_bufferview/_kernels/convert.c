@@ -1,8 +1,6 @@
 /* Converting numbers. A float may be rounded to a narrower float; any other change of value, and
  * a finite value that would become infinite, is refused. */
-#include <math.h>
-
-#include "gather.h"
+#include "kernels.h"
 
 #define STORE(type, at, value) \
     do { \
@@ -50,36 +48,26 @@ BV_INLINE int store_integer(char *dest, int kind, int negative, uint64_t size) {
     return kind < BV_UINT8 ? size <= most / 2 + (uint64_t)negative : !negative && size <= most;
 }
 
-BV_INLINE int from_signed(char *dest, int kind, int64_t x) {
-    return store_integer(dest, kind, x < 0, x < 0 ? 0 - (uint64_t)x : (uint64_t)x);
-}
-
 BV_INLINE int from_float(char *dest, int kind, double x) {
     if (kind >= BV_FLOAT16) return isfinite(store_float(dest, kind, x)) || !isfinite(x);
     return fabs(x) < 0x1p64 && x == trunc(x) && store_integer(dest, kind, x < 0, (uint64_t)fabs(x));
 }
 
 static int convert_one(char *dest, int to, const char *at, int from) {
-    int64_t whole;
-    double real;
+    int64_t x;
     switch (from) {
-        case BV_BOOL: whole = *at != 0; break;
-        case BV_INT8: whole = bv_int8(at); break;
-        case BV_INT16: whole = bv_int16(at); break;
-        case BV_INT32: whole = bv_int32(at); break;
-        case BV_INT64: whole = bv_int64(at); break;
-        case BV_UINT8: whole = bv_uint8(at); break;
-        case BV_UINT16: whole = bv_uint16(at); break;
-        case BV_UINT32: whole = bv_uint32(at); break;
+        case BV_BOOL: x = *at != 0; break;
+        case BV_INT8: x = bv_int8(at); break;
+        case BV_INT16: x = bv_int16(at); break;
+        case BV_INT32: x = bv_int32(at); break;
+        case BV_INT64: x = bv_int64(at); break;
+        case BV_UINT8: x = bv_uint8(at); break;
+        case BV_UINT16: x = bv_uint16(at); break;
+        case BV_UINT32: x = bv_uint32(at); break;
         case BV_UINT64: return store_integer(dest, to, 0, bv_uint64(at));
-        default:
-            real = from == BV_FLOAT16   ? bv_float16(at)
-                   : from == BV_FLOAT32 ? bv_float32(at)
-                   : from == BV_FLOAT64 ? bv_float64(at)
-                                        : bv_bfloat16(at);
-            return from_float(dest, to, real);
+        default: return from_float(dest, to, bv_float(from, at, 0));
     }
-    return from_signed(dest, to, whole);
+    return store_integer(dest, to, x < 0, x < 0 ? 0 - (uint64_t)x : (uint64_t)x);
 }
 
 BV_INLINE uint16_t to_bfloat16(uint32_t bits) {

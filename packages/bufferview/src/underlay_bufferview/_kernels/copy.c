@@ -12,18 +12,19 @@ static void copy_rectangle(char *dest, const char *source, bv_axis a, bv_axis b,
 }
 
 static bv_axis part(bv_axis axis, ptrdiff_t start, ptrdiff_t most) {
-    axis.size = axis.size - start < most ? axis.size - start : most;
+    axis.size = bv_min(axis.size - start, most);
     return axis;
 }
 
 static void copy_patch(char *dest, const char *source, bv_axis down, bv_axis across,
-                       ptrdiff_t size, bv_tile_fn *tile) {
-    ptrdiff_t rows = tile ? down.size - down.size % BV_TILE : 0;
-    ptrdiff_t columns = tile ? across.size - across.size % BV_TILE : 0;
+                       ptrdiff_t size) {
+    const int tiled = down.from == size && across.to == size && size <= 8 && !(size & (size - 1));
+    const ptrdiff_t rows = tiled ? down.size - down.size % BV_TILE : 0;
+    const ptrdiff_t columns = tiled ? across.size - across.size % BV_TILE : 0;
     for (ptrdiff_t i = 0; i < rows; i += BV_TILE) {
         for (ptrdiff_t j = 0; j < columns; j += BV_TILE) {
-            tile(dest + i * down.to + j * size, down.to, source + i * size + j * across.from,
-                 across.from);
+            bv_active->tile((int)size, dest + i * down.to + j * size, down.to,
+                            source + i * size + j * across.from, across.from);
         }
     }
     if (columns < across.size) {
@@ -40,24 +41,22 @@ static void copy_patch(char *dest, const char *source, bv_axis down, bv_axis acr
  * whole of each cache line on both sides before it is evicted. */
 static void copy_plane(char *dest, const char *source, bv_axis down, bv_axis across,
                        ptrdiff_t size) {
-    bv_tile_fn *tile = NULL;
-    for (int rank = 0; rank < 4 && down.from == size && across.to == size; rank++) {
-        if (size == 1 << rank) tile = bv_active->tile[rank];
-    }
     /* A plane as thin as an image's channels gets long patches of the same area. */
     const ptrdiff_t height = across.size < BV_TILE ? PATCH * PATCH / across.size : PATCH;
     const ptrdiff_t width = down.size < BV_TILE ? PATCH * PATCH / down.size : PATCH;
     for (ptrdiff_t i = 0; i < down.size; i += height) {
         for (ptrdiff_t j = 0; j < across.size; j += width) {
             copy_patch(dest + i * down.to + j * across.to, source + i * down.from + j * across.from,
-                       part(down, i, height), part(across, j, width), size, tile);
+                       part(down, i, height), part(across, j, width), size);
         }
     }
 }
 
-static void copy_all(char *dest, const ptrdiff_t *dest_strides, const bv_array *source) {
+static void copy_piece(void *out, const bv_piece *piece) {
+    char *dest = (char *)out + piece->offset;
+    const bv_array *source = &piece->source;
     bv_walk walk;
-    const bv_axis across = bv_plan(&walk, source, dest_strides);
+    const bv_axis across = bv_plan(&walk, source, piece->to);
     int finest = -1;
     ptrdiff_t least = bv_abs(across.from);
     for (int d = 0; d < walk.depth; d++) {
@@ -77,29 +76,10 @@ static void copy_all(char *dest, const ptrdiff_t *dest_strides, const bv_array *
     while (bv_next(&walk));
 }
 
-typedef struct {
-    char *dest;
-    const ptrdiff_t *strides;
-    const bv_array *source;
-    bv_split split;
-} copy_job;
-
-static void copy_piece(void *shared, int piece) {
-    const copy_job *job = shared;
-    ptrdiff_t shape[BV_MAX_DIMS];
-    bv_array part = *job->source;
-    const ptrdiff_t first = bv_cut(&part, shape, job->split, piece);
-    part.data += first * part.strides[job->split.axis];
-    copy_all(job->dest + first * job->strides[job->split.axis], job->strides, &part);
-}
-
 void bv_copy(char *dest, const ptrdiff_t *dest_strides, const bv_array *source, int threads) {
-    if (threads == 1) {
-        copy_all(dest, dest_strides, source);
-        return;
-    }
-    copy_job job = {dest, dest_strides, source, bv_plan_split(source, dest_strides)};
-    bv_run_pieces(copy_piece, &job, job.split.pieces, threads);
+    const bv_piece whole = {*source, dest_strides};
+    if (threads == 1) copy_piece(dest, &whole);
+    else bv_run_pieces(copy_piece, dest, whole, threads);
 }
 
 BV_INLINE void reverse_units(char *data, ptrdiff_t nbytes, int unit) {

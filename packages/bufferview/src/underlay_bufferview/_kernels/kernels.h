@@ -3,9 +3,6 @@
 #ifndef BV_KERNELS_H
 #define BV_KERNELS_H
 
-#include <stddef.h>
-#include <stdint.h>
-
 #include "_kernels/scalars.h" /* in full, since Cython compiles a copy of this file elsewhere */
 
 #define BV_MAX_DIMS 64
@@ -22,6 +19,16 @@ typedef struct {
     int swap; /* the size of the units whose bytes are in foreign order, or 0 */
     int bit_offset;
 } bv_array;
+
+/* Moves the first element by `offset`, in the strides' unit. */
+BV_INLINE void bv_advance(bv_array *a, ptrdiff_t offset) {
+    uintptr_t bytes = (uintptr_t)offset; /* unsigned, since a foreign offset may wrap round */
+    if (a->kind == BV_BIT) {
+        bytes = (uintptr_t)((offset + a->bit_offset) >> 3);
+        a->bit_offset = (offset + a->bit_offset) & 7;
+    }
+    a->data = (char *)((uintptr_t)a->data + bytes);
+}
 
 typedef struct {
     int64_t count, nan, posinf, neginf, zeros;
@@ -44,5 +51,7 @@ void bv_unpack(char *dest, const ptrdiff_t *dest_strides, const bv_array *source
 void bv_pack(char *dest, const char *bools, ptrdiff_t count);
 /* `source` is not empty, and of a real type. The result is the same for any number of threads. */
 void bv_stats(const bv_array *source, bv_summary *out, int threads);
+/* Converts `count` real numbers to dense ones of another kind. False if one does not fit. */
+int bv_convert(char *dest, int to, const char *source, int from, int64_t stride, int64_t count);
 
 #endif

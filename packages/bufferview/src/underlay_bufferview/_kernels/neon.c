@@ -57,12 +57,12 @@ BV_INLINE uint8x16_t interleave(int size, int high, uint8x16_t a, uint8x16_t b) 
 }
 
 /* Each square of 16 bytes a side is transposed by repeated perfect shuffles. */
-BV_INLINE void tile(int size, char *dest, ptrdiff_t to, const char *from, ptrdiff_t stride) {
+BV_INLINE void tile(int size, char *dest, ptrdiff_t to, const char *source, ptrdiff_t from) {
     const int side = 16 / size;
     for (int column = 0; column < BV_TILE; column += side) {
         for (int row = 0; row < BV_TILE; row += side) {
             uint8x16_t rows[16], next[16];
-            for (int i = 0; i < side; i++) rows[i] = LOAD(from + (row + i) * stride + column * size);
+            for (int i = 0; i < side; i++) rows[i] = LOAD(source + (row + i) * from + column * size);
             for (int done = 1; done < side; done *= 2) {
                 for (int i = 0; i < side; i++) {
                     next[i] = interleave(size, i % 2, rows[i / 2], rows[i / 2 + side / 2]);
@@ -73,15 +73,6 @@ BV_INLINE void tile(int size, char *dest, ptrdiff_t to, const char *from, ptrdif
         }
     }
 }
-
-#define TILE(size) \
-    static void tile##size(char *dest, ptrdiff_t to, const char *from, ptrdiff_t stride) { \
-        tile(size, dest, to, from, stride); \
-    }
-TILE(1)
-TILE(2)
-TILE(4)
-TILE(8)
 
 /* Statistics. A block is read as if all were finite; if its sum says otherwise, the portable
  * variant reads it again, from the cache. Every sum is kept in doubles. */
@@ -132,16 +123,7 @@ BV_INLINE void narrow(int kind, const char *data, ptrdiff_t count, bv_moments *o
     }
     *out = (bv_moments){shift, total(s.sum), total(s.squares), vminvq_f32(min), vmaxvq_f32(max),
                         .zeros = vaddvq_u32(zeros)};
-    if (!isfinite(out->sum)) bv_portable.moments[kind - BV_FLOAT16](data, count, out);
 }
-
-#define NARROW(name, kind) \
-    static void name(const char *data, ptrdiff_t count, bv_moments *out) { \
-        narrow(kind, data, count, out); \
-    }
-NARROW(float16, BV_FLOAT16)
-NARROW(float32, BV_FLOAT32)
-NARROW(bfloat16, BV_BFLOAT16)
 
 static void float64(const char *data, ptrdiff_t count, bv_moments *out) {
     const double shift = bv_first_finite(BV_FLOAT64, data, count);
@@ -162,10 +144,13 @@ static void float64(const char *data, ptrdiff_t count, bv_moments *out) {
     }
     *out = (bv_moments){shift, total(s.sum), total(s.squares), vminvq_f64(min), vmaxvq_f64(max),
                         .zeros = (int64_t)vaddvq_u64(zeros)};
-    if (!isfinite(out->sum)) bv_portable.moments[BV_FLOAT64 - BV_FLOAT16](data, count, out);
 }
 
-const bv_variant bv_neon = {
-    "neon", unpack, pack, {tile1, tile2, tile4, tile8}, {float16, float32, float64, bfloat16},
-};
+BV_INLINE void moments(int kind, const char *data, ptrdiff_t count, bv_moments *out) {
+    if (kind == BV_FLOAT64) float64(data, count, out);
+    else narrow(kind, data, count, out);
+    if (!isfinite(out->sum)) bv_portable.moments(kind, data, count, out);
+}
+
+BV_DEFINE_VARIANT(neon, );
 #endif

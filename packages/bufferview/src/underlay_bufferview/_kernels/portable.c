@@ -21,18 +21,14 @@ static void pack(char *bits, const char *bools, ptrdiff_t nbytes) {
 }
 
 /* Through a local square, since rows a power of two apart evict each other from the cache. */
-#define TILE(size) \
-    static void tile##size(char *dest, ptrdiff_t to, const char *from, ptrdiff_t stride) { \
-        char square[BV_TILE][BV_TILE * size]; \
-        for (int i = 0; i < BV_TILE; i++) memcpy(square[i], from + i * stride, BV_TILE * size); \
-        for (int i = 0; i < BV_TILE; i++) \
-            for (int j = 0; j < BV_TILE; j++) \
-                memcpy(dest + i * to + j * size, square[j] + i * size, size); \
-    }
-TILE(1)
-TILE(2)
-TILE(4)
-TILE(8)
+BV_INLINE void tile(int size, char *dest, ptrdiff_t to, const char *source, ptrdiff_t from) {
+    const int row = BV_TILE * size;
+    char square[BV_TILE * BV_TILE * 8];
+    for (int i = 0; i < BV_TILE; i++) memcpy(square + i * row, source + i * from, row);
+    for (int i = 0; i < BV_TILE; i++)
+        for (int j = 0; j < BV_TILE; j++)
+            memcpy(dest + i * to + j * size, square + j * row + i * size, size);
+}
 
 /* Enough that the loop over them is vectorised, where a shorter one would only be unrolled. */
 #define LANES 32
@@ -82,17 +78,11 @@ static void float64(const char *data, ptrdiff_t count, bv_moments *out) {
     out->neginf = neginf;
 }
 
-#define WIDENED(name, kind) \
-    static void name(const char *data, ptrdiff_t count, bv_moments *out) { \
-        double wide[BV_BLOCK]; \
-        wide[0] = 0; \
-        for (ptrdiff_t i = 0; i < count; i++) wide[i] = bv_float(kind, data, i); \
-        float64((const char *)wide, count, out); \
-    }
-WIDENED(float16, BV_FLOAT16)
-WIDENED(float32, BV_FLOAT32)
-WIDENED(bfloat16, BV_BFLOAT16)
+BV_INLINE void moments(int kind, const char *data, ptrdiff_t count, bv_moments *out) {
+    double wide[BV_BLOCK];
+    wide[0] = 0;
+    for (ptrdiff_t i = 0; i < count && kind != BV_FLOAT64; i++) wide[i] = bv_float(kind, data, i);
+    float64(kind == BV_FLOAT64 ? data : (const char *)wide, count, out);
+}
 
-const bv_variant bv_portable = {
-    "portable", unpack, pack, {tile1, tile2, tile4, tile8}, {float16, float32, float64, bfloat16},
-};
+BV_DEFINE_VARIANT(portable, );

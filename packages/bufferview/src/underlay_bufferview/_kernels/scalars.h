@@ -2,14 +2,17 @@
 #ifndef BV_SCALARS_H
 #define BV_SCALARS_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #if defined(_MSC_VER)
 #define BV_INLINE static __forceinline
+#define BV_PREFETCH(address) ((void)0)
 #else
 #define BV_INLINE static inline __attribute__((always_inline))
+#define BV_PREFETCH(address) __builtin_prefetch((const void *)(address))
 #endif
 
 enum {
@@ -63,6 +66,15 @@ BV_INLINE float bv_float16(const char *at) {
     /* Subnormals go through an integer, so that a flush-to-zero mode cannot lose them. */
     float size = rest < 0x400 ? (float)rest * 0x1p-24f : bv_float_of((rest << 13) + rebias);
     return bv_float_of(bv_uint32((const char *)&size) | (half & 0x8000) << 16);
+}
+
+BV_INLINE double bv_float(int kind, const char *data, ptrdiff_t index) {
+    switch (kind) {
+        case BV_FLOAT16: return bv_float16(data + 2 * index);
+        case BV_BFLOAT16: return bv_bfloat16(data + 2 * index);
+        case BV_FLOAT32: return bv_float32(data + 4 * index);
+        default: return bv_float64(data + 8 * index);
+    }
 }
 
 extern float bv_float8_values[8][256];

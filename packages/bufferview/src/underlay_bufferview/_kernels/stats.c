@@ -44,10 +44,9 @@ static void take_moments(running *r, int64_t count, double shift, double mean, d
 }
 
 static void merge(running *r, const bv_variant *variant, int kind, const char *data, ptrdiff_t n) {
-    bv_moments_fn *measure = variant->moments[kind - BV_FLOAT16];
     bv_summary *out = &r->out;
     bv_moments m;
-    measure(data, n, &m);
+    variant->moments(kind, data, n, &m);
     out->nan += m.nan;
     out->posinf += m.posinf;
     out->neginf += m.neginf;
@@ -58,7 +57,7 @@ static void merge(running *r, const bv_variant *variant, int kind, const char *d
     if (r->exponent) {
         double scaled[BV_BLOCK], factor = ldexp(1, -r->exponent);
         for (ptrdiff_t i = 0; i < n; i++) scaled[i] = bv_float64(data + 8 * i) * factor;
-        measure((const char *)scaled, n, &m);
+        variant->moments(kind, (const char *)scaled, n, &m);
     }
     const double count = (double)finite;
     take_moments(r, finite, m.shift, m.sum / count, (count * m.squares - m.sum * m.sum) / count);
@@ -125,52 +124,40 @@ static void take_block(running *r, const char *data, ptrdiff_t n) {
     }
 }
 
+typedef struct {
+    running blank, parts[BV_MAX_PIECES];
+} results;
+
 /* Takes long native runs where they lie, and gathers anything else into a block first. */
-static void take_all(running *r, const bv_array *a, ptrdiff_t start) {
+static void take_piece(void *out, const bv_piece *piece) {
+    results *all = out;
+    running r = all->blank; /* local, since neighbours in `parts` share cache lines */
+    const bv_array *a = &piece->source;
     bv_walk walk;
     const bv_axis run = bv_plan(&walk, a, a->strides);
     const ptrdiff_t size = a->itemsize;
     const int direct = run.from == size && run.size >= 256 && !a->swap && a->kind != BV_BIT;
     char block[8 * BV_BLOCK];
     ptrdiff_t held = 0;
-    for (int more = 1; more;) {
-        const ptrdiff_t first = start + walk.from;
-        more = bv_next(&walk);
+    do {
         for (ptrdiff_t done = 0, n; done < run.size; done += n) {
-            const ptrdiff_t at = first + done * run.from;
-            n = run.size - done < BV_BLOCK - held ? run.size - done : BV_BLOCK - held;
+            const ptrdiff_t at = a->bit_offset + walk.from + done * run.from;
+            n = bv_min(run.size - done, BV_BLOCK - held);
             if (direct) {
-                take_block(r, a->data + at, n);
+                take_block(&r, a->data + at, n);
                 continue;
             }
-            const bv_axis piece = {n, run.from, size};
-            if (a->kind == BV_BIT) bv_unpack_run(block + held, a->data, at, piece);
-            else bv_copy_run(block + held * size, a->data + at, piece, size);
-            held += n;
-            if (held == BV_BLOCK || (!more && done + n == run.size)) {
-                bv_swap_bytes(block, held * size, a->swap);
-                take_block(r, block, held);
-                held = 0;
-            }
+            const bv_axis part = {n, run.from, size};
+            char *dest = block + held * size;
+            if (a->kind == BV_BIT) bv_unpack_run(dest, a->data, at, part);
+            else bv_copy_run(dest, a->data + at, part, size);
+            if (a->swap) bv_swap_bytes(dest, n * size, a->swap);
+            held = (held + n) % BV_BLOCK;
+            if (!held) take_block(&r, block, BV_BLOCK);
         }
-    }
-}
-
-typedef struct {
-    const bv_array *source;
-    ptrdiff_t start;
-    bv_split split;
-    running blank, parts[BV_MAX_PIECES];
-} stats_job;
-
-static void take_piece(void *shared, int piece) {
-    stats_job *job = shared;
-    ptrdiff_t shape[BV_MAX_DIMS];
-    bv_array part = *job->source;
-    const ptrdiff_t first = bv_cut(&part, shape, job->split, piece);
-    running r = job->blank; /* local, since neighbours in `parts` share cache lines */
-    take_all(&r, &part, job->start + (first ? first * part.strides[job->split.axis] : 0));
-    job->parts[piece] = r;
+    } while (bv_next(&walk));
+    if (held) take_block(&r, block, held);
+    all->parts[piece->index] = r;
 }
 
 static void take_part(running *r, running *part) {
@@ -188,7 +175,7 @@ static void take_part(running *r, running *part) {
 
 void bv_stats(const bv_array *source, bv_summary *out, int threads) {
     /* Order does not matter, so reversed axes are read forwards, and broadcast ones once. */
-    ptrdiff_t shape[BV_MAX_DIMS], strides[BV_MAX_DIMS], start = source->bit_offset;
+    ptrdiff_t shape[BV_MAX_DIMS], strides[BV_MAX_DIMS];
     int64_t repeats = 1;
     bv_array a = *source;
     a.shape = shape;
@@ -198,19 +185,19 @@ void bv_stats(const bv_array *source, bv_summary *out, int threads) {
         shape[d] = stride ? size : 1;
         strides[d] = bv_abs(stride);
         if (!stride) repeats *= size;
-        if (stride < 0) start += (size - 1) * stride;
+        if (stride < 0) bv_advance(&a, (size - 1) * stride);
     }
     running r = {.out = {.min = INFINITY, .max = -INFINITY}, .kind = a.kind};
     if (a.kind == BV_INT64 || a.kind == BV_UINT64) {
         char first[8];
-        bv_swap_bytes(memcpy(first, a.data + start, 8), 8, a.swap);
+        bv_swap_bytes(memcpy(first, a.data, 8), 8, a.swap);
         r.origin = r.least = r.most = bv_uint64(first) ^ sign_flip(a.kind);
     }
-    stats_job job;
-    job.source = &a, job.start = start, job.split = bv_plan_split(&a, strides), job.blank = r;
-    bv_run_pieces(take_piece, &job, job.split.pieces, threads);
-    r = job.parts[0];
-    for (int piece = 1; piece < job.split.pieces; piece++) take_part(&r, &job.parts[piece]);
+    results all;
+    all.blank = r;
+    const int pieces = bv_run_pieces(take_piece, &all, (bv_piece){a, strides}, threads);
+    r = all.parts[0];
+    for (int piece = 1; piece < pieces; piece++) take_part(&r, &all.parts[piece]);
 
     *out = r.out;
     out->mean = ldexp(r.pivot + r.mean, r.exponent);

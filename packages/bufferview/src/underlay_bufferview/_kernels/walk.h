@@ -4,6 +4,24 @@
 
 #include "variant.h"
 
+BV_INLINE ptrdiff_t bv_abs(ptrdiff_t x) { return x < 0 ? -x : x; }
+BV_INLINE ptrdiff_t bv_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+#define BV_MAX_PIECES 64
+
+/* An array, or the piece of it that one thread works on. */
+typedef struct {
+    bv_array source;
+    const ptrdiff_t *to; /* the strides of the destination */
+    ptrdiff_t offset;    /* of this piece in the destination */
+    int index;
+} bv_piece;
+typedef void bv_piece_fn(void *out, const bv_piece *piece);
+
+/* Calls `run` on each piece, and returns their number. A large array is cut along the outermost
+ * long axis of the destination, in a way that does not depend on the number of threads. */
+int bv_run_pieces(bv_piece_fn *run, void *out, bv_piece whole, int threads);
+
 typedef struct {
     ptrdiff_t size, from, to; /* the length, and the strides in the source and the destination */
 } bv_axis;

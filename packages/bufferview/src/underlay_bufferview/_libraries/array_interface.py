@@ -22,11 +22,7 @@ def import_interface(source: object, interface: dict[str, Any]) -> _core.BufferV
     whole = _core.view(data)
     if not whole.contiguous:
         raise BufferError("the array interface's data must be a contiguous buffer")
-    offset, within = interface.get("offset") or 0, (whole.address, whole.nbytes)
-    owner = source, whole
-    return _core.describe(
-        whole.address, *layout, owner, whole.readonly, offset=offset, within=within
-    )
+    return _core.describe(whole, *layout, source, whole.readonly, interface.get("offset") or 0)
 
 
 def import_cuda(source: object, interface: dict[str, Any]) -> _core.BufferView:

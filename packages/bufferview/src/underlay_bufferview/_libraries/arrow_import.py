@@ -189,5 +189,5 @@ def _refuse_nulls(array: Any, start: int, count: int) -> None:
 
 def import_nanoarrow_buffer(source: Any) -> _core.BufferView:
     """The buffer protocol alone would show its bits as bytes."""
-    v = _core.from_buffer(source)
+    v = _core.from_buffer(source, None)
     return v.cast("bit")[: source.n_elements] if source.element_size_bits == 1 else v

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
@@ -40,12 +41,9 @@ def wait_for(stream: int, ordinal: int) -> None:
     # The default streams are those of the current context, so make the device's own current.
     device, context = ctypes.c_int(), ctypes.c_void_p()
     _call("cuDeviceGet", ctypes.byref(device), ordinal)
-    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
-    try:
+    with ExitStack() as undo:
+        _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        undo.callback(_call, "cuDevicePrimaryCtxRelease_v2", device)
         _call("cuCtxPushCurrent_v2", context)
-        try:
-            _call("cuStreamSynchronize", ctypes.c_void_p(stream))
-        finally:
-            _call("cuCtxPopCurrent_v2", ctypes.byref(context))
-    finally:
-        _call("cuDevicePrimaryCtxRelease_v2", device)
+        undo.callback(_call, "cuCtxPopCurrent_v2", ctypes.byref(context))
+        _call("cuStreamSynchronize", ctypes.c_void_p(stream))

@@ -36,9 +36,9 @@ def import_any(source: Any, copy: bool | None) -> _core.BufferView:
     # CuPy's buffer either raises or hides the device and its pending work.
     if _core.has_buffer(source) and not dlpack.has_streams(source):
         try:
-            return _core.from_buffer(source)
+            return _core.from_buffer(source, None)
         except (BufferError, ValueError):
-            # Some libraries have a buffer only for some of their types and dlpack.
+            # Some libraries have a buffer for only some of their types, and DLPack for all.
             if not hasattr(source, "__dlpack__"):
                 raise
     if hasattr(source, "__dlpack__"):

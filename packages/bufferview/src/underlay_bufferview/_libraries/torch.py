@@ -99,7 +99,8 @@ def import_tensor(tensor: Any) -> _core.BufferView:
     storage = tensor.untyped_storage()
     if tensor.device.type != "cpu":
         # A tensor of our own, which nobody can point at another storage.
-        return _core.attach(import_dlpack(_OnDevice(tensor.detach())), storage=storage)
+        v = import_dlpack(_OnDevice(tensor.detach()))
+        return _core.attach(v, storage=storage, writable=True)  # which an old DLPack cannot say
     v = borrow(tensor)
     if v.n_elements and storage.resizable():
         # Only numpy() can fix a storage's size, and it raises if NumPy is missing.
@@ -149,23 +150,12 @@ def export(v: _core.BufferView, copy: bool | None, allow_readonly: bool) -> Any:
 
 
 def _on_device(v: _core.BufferView) -> Any:
-    device, (kind, number) = v.device, v.__dlpack_device__()
+    """torch is given a view and not a capsule, so that it can name its own stream."""
+    kind, number = v.__dlpack_device__()
     if kind == devices.CUDA_MANAGED:  # torch has no such device, but CUDA reads it as its own
-        v = _core.attach(v[...], device=(devices.CUDA, number))
+        kind = devices.CUDA
+    shared = _core.attach(v[...], device=(kind, number), writable=True)
     try:
-        return sys.modules["torch"].from_dlpack(_Writable(v))
+        return sys.modules["torch"].from_dlpack(shared)
     except (AssertionError, RuntimeError, ValueError) as error:
-        raise BufferError(f"this torch cannot use memory on {device}: {error}") from error
-
-
-class _Writable:
-    """A device view as torch must see it, to name its own stream: in any DLPack, and writable."""
-
-    def __init__(self, v: _core.BufferView) -> None:
-        self._view = v
-        self.__dlpack_device__ = v.__dlpack_device__
-
-    def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
-        if self._view._producer:
-            self._view._producer.order_before(stream)
-        return _core.to_capsule(self._view, False)
+        raise BufferError(f"this torch cannot use memory on {v.device}: {error}") from error

@@ -11,15 +11,17 @@ from .._core import BufferView, dtypes
 from . import gather, levels, mapped_files
 
 UNLIMITED = 2**63 - 1
-# The statuses of `_kernels/gather.h`, and one for text.
-_BAD_TEXT = -1
-_BAD_INDEX, _NULL, _BAD_OFFSETS, _UNEVEN, _BAD_CODE, _UNFIT = range(1, 7)
 _PROBLEMS = {
-    _BAD_TEXT: "has text that is not UTF-8",
-    _BAD_OFFSETS: "is malformed: its offsets point outside their buffer",
-    _UNEVEN: "has a list whose length differs from the others', and only the outermost is padded",
-    _BAD_CODE: "is malformed: a code is not in its dictionary",
+    "null": "has a null; pass fill_null= to take(), or filter such rows out",
+    "fill": "has a null, and fill_null={fill!r} does not fit {dtype}; "
+    "pass a dict with a value for each column",
+    "unfit": "has a value that does not fit {dtype}; pass a dtype that can hold it",
+    "uneven": "has a list whose length differs from the others', and only the outermost is padded",
+    "text": "has text that is not UTF-8",
+    "offsets": "is malformed: its offsets point outside their buffer",
+    "code": "is malformed: a code is not in its dictionary",
 }
+_SCALARS = int, float, complex, bytes
 _REAL = dtypes.BIT, dtypes.BOOL, dtypes.INT, dtypes.UINT, dtypes.FLOAT, dtypes.BFLOAT
 
 
@@ -65,9 +67,8 @@ class ColumnView:
             ) from error
 
     @cached_property
-    def _chunks(self) -> gather.Chunks:
-        layout = self._layout
-        return gather.Chunks(layout.chunks, layout.lengths, layout.ragged, layout.dtype)
+    def _native(self) -> gather.Column:
+        return gather.Column(self._layout)
 
     @cached_property
     def _type(self) -> dtypes.DType:
@@ -104,22 +105,24 @@ class ColumnView:
             return self._gather(asked, Options()).values[0]
         try:
             rows = self._rows(asked, UNLIMITED)
-            longest, _, sizes = rows.measure(None)
-            first = rows.copy_to(None, -1, False, b"")
+            longest, _, sizes = rows.measure(False)
+            chunk, first = rows.check()
         except gather.RowError as error:
             self._refuse(error, asked, Options())
-        chain, unit = layout.chunks[rows.chunk_of(0)], layout.chunks[0][-1].scale
+        *chain, last = layout.chunks[chunk]
         # From the values up, `unit` is the bytes that one position of the level below spans.
-        offset, shape, strides = max(first, 0) * unit, [], []
-        for depth, level in reversed(list(enumerate(chain[:-1]))):
+        unit, shape, strides = last.scale, [], []
+        for depth, level in reversed(list(enumerate(chain))):
             size = longest if depth == layout.ragged else sizes[depth]
             if depth in layout.axes:
                 shape.append(size)
                 strides.append(level.step * unit)
             unit *= level.scale if level.kind == levels.FIXED else size
-        data = chain[-1].data
-        assert data is not None
-        return _core.window(data, layout.dtype, shape[::-1], strides[::-1], offset)
+        assert last.data is not None
+        start = first * last.scale
+        return _core.describe(
+            last.data, shape[::-1], strides[::-1], layout.dtype, None, True, start
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
@@ -133,7 +136,7 @@ class ColumnView:
             asked = self._order._gather(asked, Options(dtype="int64")).values
         if (data := self._layout.chunks[0][-1].data) is not None:
             _core.require_host(data)  # a tensor's memory can move
-        return gather.Rows(self._chunks, asked, max_length)
+        return gather.Rows(self._native, asked, max_length)
 
     def _result_type(self, dtype: object) -> dtypes.DType:
         if dtype is None or (wanted := dtypes.named(dtype)) == self._type:
@@ -146,59 +149,59 @@ class ColumnView:
 
     def _gather(self, asked: BufferView, options: Options, packed: bool = False) -> Gathered:
         """The rows as a padded array or, if `packed`, end to end."""
-        layout, count = self._layout, len(asked)
         try:
             rows = self._rows(asked, options.max_length)
-            if layout.strings:
+            if self._layout.strings:
                 return self._strings(rows, options)
-            dtype = self._result_type(options.dtype)
-            longest, total, sizes = rows.measure(encoded(options.fill_null, dtype))
-            shape = [sizes[depth] for depth in layout.axes]
-            if layout.ragged < 0:
-                values = _core.empty(dtype, (count, *shape))
-                rows.copy_to(values, -1, False, b"")
-                return Gathered(values, None, shape[0] if shape else None)
-            if (pad := b"" if packed else encoded(options.pad, dtype)) is None:
-                raise ValueError(
-                    f"pad={options.pad!r} does not fit {dtype.name}, the type of column "
-                    f"{self.name!r}; pass another dtype, or a dict with a pad for each column"
-                )
-            width = -1 if packed else longest + -longest % options.multiple_of
-            values = _core.empty(dtype, [*([total] if packed else [count, width]), *shape[1:]])
-            rows.copy_to(values, width, options.left, pad)
-            return Gathered(values, rows.lengths, width)
+            return self._numbers(rows, options, packed)
         except gather.RowError as error:
             self._refuse(error, asked, options)
 
+    def _numbers(self, rows: gather.Rows, options: Options, packed: bool) -> Gathered:
+        axes, ragged = self._layout.axes, self._layout.ragged >= 0
+        dtype = self._result_type(options.dtype)
+        fill = encoded(options.fill_null, dtype)
+        longest, total, sizes = rows.measure(fill is not None)
+        shape = [len(rows.lengths)] + [sizes[depth] for depth in axes]
+        pad: bytes | None = b""
+        width = 0
+        if ragged and packed:
+            shape[:2] = [total]
+        elif ragged:
+            pad = encoded(options.pad, dtype)
+            width = shape[1] = longest + -longest % options.multiple_of
+        if pad is None:
+            raise ValueError(
+                f"pad={options.pad!r} does not fit {dtype.name}, the type of column "
+                f"{self.name!r}; pass another dtype, or a dict with a pad for each column"
+            )
+        values = _core.empty(dtype, shape)
+        rows.copy_to(values, fill or b"", pad, width, options.left)
+        if ragged:
+            return Gathered(values, rows.lengths, width)
+        return Gathered(values, None, shape[1] if axes else None)
+
     def _strings(self, rows: gather.Rows, options: Options) -> Gathered:
-        axes, kind, fill = self._layout.axes, self._layout.strings, options.fill_null
-        values = rows.strings(axes, kind is str, fill if type(fill) is kind else None)
-        if not axes:
+        fill = options.fill_null
+        values = rows.strings(fill if type(fill) is self._layout.strings else None)
+        if not self._layout.axes:
             return Gathered(values)
         lengths = list(map(len, values))
         longest = max(lengths, default=0)
         return Gathered(values, indices_of(lengths), longest + -longest % options.multiple_of)
 
     def _refuse(self, error: gather.RowError, asked: BufferView, options: Options) -> NoReturn:
-        status, row = error.args[0], asked[error.args[1]]
-        if status == _BAD_INDEX:
+        problem, row = error.args[0], asked[error.args[1]]
+        if problem == "index":
             raise IndexError(
                 f"index {row} is out of range for column {self.name!r}, which has {len(self)} rows"
             ) from None
         keeps_type = options.dtype is None or self._layout.strings
         dtype = self.dtype if keeps_type else dtypes.named(options.dtype).name
-        if status == _UNFIT:
-            problem = f"has a value that does not fit {dtype}; pass a dtype that can hold it"
-        elif status == _NULL and options.fill_null is None:
-            problem = "has a null; pass fill_null= to take(), or filter such rows out"
-        elif status == _NULL:
-            problem = (
-                f"has a null, and fill_null={options.fill_null!r} does not fit {dtype}; "
-                "pass a dict with a value for each column"
-            )
-        else:
-            problem = _PROBLEMS[status]
-        raise ValueError(f"column {self.name!r}, row {row}, {problem}") from None
+        if problem == "null" and options.fill_null is not None:
+            problem = "fill"
+        explained = _PROBLEMS[problem].format(dtype=dtype, fill=options.fill_null)
+        raise ValueError(f"column {self.name!r}, row {row}, {explained}") from None
 
 
 def _unpickle(name: str, dumped: tuple[Any, ...], order: ColumnView | None) -> ColumnView:
@@ -225,7 +228,7 @@ def encoded(value: Any, dtype: dtypes.DType) -> bytes | None:
     # Zero is not cached, since 0.0 and -0.0 would be one key.
     if value == 0 and not isinstance(value, complex) and math.copysign(1, value) > 0:
         return bytes(dtype.itemsize)
-    return _encoded(value, dtype.name) if isinstance(value, int | float | complex | bytes) else None
+    return _encoded(value, dtype.name) if isinstance(value, _SCALARS) else None
 
 
 @lru_cache(256, typed=True)
@@ -246,7 +249,7 @@ def _encoded(value: Any, name: str) -> bytes | None:
 def indices_of(indices: Any) -> BufferView:
     """A list, a range or an array of integers, as a new view of int64."""
     try:
-        if not isinstance(indices, list | tuple | range):
+        if not isinstance(indices, (list, tuple, range)):
             v = _core.view(indices, copy=None)
             if v.ndim != 1 or (v.n_elements and v._type.code not in (dtypes.INT, dtypes.UINT)):
                 raise TypeError(f"it is {v.dtype} of shape {v.shape}")

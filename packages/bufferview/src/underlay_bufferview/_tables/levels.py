@@ -1,7 +1,8 @@
-"""Describing a column's memory as the chains of levels that the gather kernels read.
+"""Describing a column's memory, for `gather` to read.
 
-Each level but the last turns a position into a run of positions in the next, and the last holds
-the values. `_kernels/gather.h` defines the fields.
+A column is a run of chunks, and a chunk is a chain of levels. Each level but the last turns a
+position into a run of positions in the next, and the last holds the values. Structs, lists, tensors
+and strided arrays are all such chains.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,15 +23,17 @@ _BYTE = dtypes.named("uint8")
 
 class Level(NamedTuple):
     kind: int
+    # FIXED: position p is `size` positions, `step` apart, from p * scale.
+    # VALUES: position p is at the byte p * scale of `data`.
     scale: int = 1
     size: int = 1
     step: int = 1
-    offset: int = 0
-    limit: int = 0
-    valid: BufferView | None = None
-    data: BufferView | None = None
-    codes: BufferView | None = None
-    texts: tuple[BufferView, ...] = ()
+    offset: int = 0  # added to every position
+    limit: int = 0  # the greatest offset that a list may have, or the length of `codes`
+    valid: BufferView | None = None  # a bit for each position, if any is null
+    data: BufferView | None = None  # a list's offsets, or the values
+    codes: BufferView | None = None  # each dictionary code's int64 in the whole column; -1 is null
+    texts: tuple[BufferView, ...] = ()  # what Arrow's string views point into
 
 
 class Layout(NamedTuple):
@@ -172,11 +175,8 @@ class _ChunkReader:
             texts = tuple(self._buffer(array, 2 + i, size) for i, size in enumerate(sizes))
             return [level._replace(texts=texts)]
         if level.kind != VALUES:  # text, which is a list of bytes
-            end = (
-                level.data.cast("int32" if level.kind == LIST32 else "int64")[-1]
-                if level.data
-                else 0
-            )
+            offset_type = "int32" if level.kind == LIST32 else "int64"
+            end = level.data.cast(offset_type)[-1] if level.data else 0
             limit = max(min(end, self._sizes.get(array.buffers[2], end)), 0)
             return [level._replace(limit=limit), Level(VALUES, data=self._buffer(array, 2, limit))]
         if array.dictionary is not None:
@@ -189,9 +189,8 @@ class _ChunkReader:
         where = object() if dictionary.n_children else dictionary.buffers
         key = where, dictionary.offset, len(dictionary)
         if key not in self._recodings:
-            builder = _core.BufferBuilder("int64")
-            builder.write_elements(map(self._code, self._entries(dictionary)))
-            self._recodings[key] = _core.raw_bytes(builder.finish())
+            codes = gather.as_indices(tuple(map(self._code, self._entries(dictionary))))
+            self._recodings[key] = _core.raw_bytes(codes)
         return self._recodings[key]
 
     def _entries(self, dictionary: Any) -> list[Any]:
@@ -199,10 +198,9 @@ class _ChunkReader:
             return arrow_import.python_values(dictionary)
         # Not by nanoarrow, which crashes on the string views that polars exports.
         layout = of_arrow(Leaf("", (), dictionary.schema), [dictionary], self._sizes)
-        chunks, absent = gather.Chunks(layout.chunks, layout.lengths, -1, _BYTE), object()
-        rows = gather.Rows(chunks, gather.as_indices(tuple(range(len(dictionary)))), 0)
+        every, absent = gather.as_indices(tuple(range(len(dictionary)))), object()
         try:
-            entries = rows.strings((), layout.strings is str, absent)
+            entries = gather.Rows(gather.Column(layout), every, 0).strings(absent)
         except gather.RowError:
             raise BufferError("it is malformed: its dictionary cannot be read") from None
         return [None if entry is absent else entry for entry in entries]

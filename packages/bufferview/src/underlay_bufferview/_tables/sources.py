@@ -27,7 +27,7 @@ def fields_of(source: Any) -> tuple[list[Field], int]:
     elif isinstance(source, Mapping):
         pairs = list(source.items())
         return [field(name, values) for name, values in pairs], _common_length(pairs)
-    elif hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+    elif arrow_import.has_arrays(source):
         return _stream_fields(source)
     else:
         raise TypeError(

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from operator import index
 from typing import Any, Literal
 
@@ -178,8 +179,7 @@ class TableView:
 
     def _search(self, name: str) -> list[ColumnView]:
         """The column of this name, or the fields of the struct."""
-        parts = name.split(".")
-        tops = (".".join(parts[: end + 1]) for end in range(len(parts)))
+        tops = accumulate(name.split("."), "{}.{}".format)  # a top-level name may have dots too
         return [
             column
             for top in tops
