@@ -15,6 +15,7 @@ from underlay_bufferview._libraries.torch import _OnDevice, start_short_cut
 
 from .arrays import FLOAT8, STANDARD, same
 from .producers import Producer, contents
+from .test_array_interface import offering
 
 torch = pytest.importorskip("torch")
 
@@ -178,6 +179,14 @@ def test_memory_that_torch_moves_even_so_is_never_read(wrap):
     assert repr(v) == "<BufferView float32[99999] cpu>" and view(t)[0] == 1
 
 
+def test_an_array_interface_on_a_tensor_sees_its_memory_move():
+    t = torch.ones(4)
+    v = view(offering(shape=(4,), typestr="<f4", data=t))
+    t.share_memory_()
+    with pytest.raises(BufferError, match="has moved"):
+        v.tolist()
+
+
 def test_without_numpy_a_resize_is_caught_and_torch_still_works():
     code = """
         import sys
@@ -214,6 +223,7 @@ def test_torchs_stream_reaches_a_device_producer_even_for_read_only_memory(monke
     monkeypatch.setattr(torch, "from_dlpack", from_dlpack)
     view(producer).torch(allow_readonly=True)
     assert producer.streams == [None, 77] and taken[0].tensor.device_type == 2
+    assert taken[0].flags == 0  # an older torch cannot be told of read-only memory
     with pytest.raises(BufferError, match=r"negative.*cuda:0"):
         view(producer)[::-1].torch(copy=True)
 

@@ -1,16 +1,15 @@
 # view(): short cuts for plain arrays and tensors. Everything else goes to a converter.
 
-cdef object converters = None
+cdef object converters = SimpleNamespace()
 cdef object ndarray_type = None
 # NumPy dtype -> (that very object, our type): dtypes can be equal and yet mean different things.
 cdef dict numpy_types = {}
 cdef tuple last_numpy_type = (None, None)
 
 
-def register_converters(functions):
-    """Hand the core the functions that know other libraries, which it never imports."""
-    global converters
-    converters = functions
+def register_converters(**named):
+    """Hand the core what knows other libraries, which it never imports."""
+    vars(converters).update(named)
 
 
 def learn_ndarray_type(cls):
@@ -28,7 +27,7 @@ cdef BufferView import_ndarray(array):
         if known is None or known[0] is not dtype:
             if len(numpy_types) > 256:
                 numpy_types.clear()
-            known = numpy_types[dtype] = dtype, converters.numpy_element_type(dtype)
+            known = numpy_types[dtype] = dtype, converters.numpy.element_type(dtype)
         last_numpy_type = known
     return from_buffer(array, known[1])
 

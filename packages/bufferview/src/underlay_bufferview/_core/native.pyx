@@ -8,9 +8,10 @@ include "declarations.pxi"
 
 from . import devices, dtypes, encoding, formatting, threads
 
-cdef object index, prod
+cdef object index, prod, SimpleNamespace
 from math import prod
 from operator import index
+from types import SimpleNamespace
 
 cdef object BIT = dtypes.named("bit"), BOOL = dtypes.named("bool"), UINT8 = dtypes.named("uint8")
 

@@ -233,7 +233,7 @@ cdef class BufferView:
         `copy=False` shares memory or raises `BufferError`, `None` copies only if it must, and
         `True` always copies.
         """
-        return converters.to_numpy(self, copy)
+        return converters.numpy.export(self, copy)
 
     def torch(self, *, copy=False, allow_readonly=False):
         """A torch tensor on this memory; `copy` is as for `numpy`.
@@ -241,20 +241,20 @@ cdef class BufferView:
         torch has no read-only tensors, so read-only memory is shared only with
         `allow_readonly=True`: your promise that nothing will write to the tensor.
         """
-        return converters.to_torch(self, copy, allow_readonly)
+        return converters.torch.export(self, copy, allow_readonly)
 
     def arrow(self, *, copy=False):
         """A pyarrow array on this memory; `copy` is as for `numpy`.
 
         Two dimensions give a fixed-size list array, and more a fixed-shape tensor array.
         """
-        return converters.to_arrow(self, copy)
+        return converters.arrow.to_pyarrow(self, copy)
 
     def __getbuffer__(self, Py_buffer *out, int flags):
         fill_buffer(self, out, flags)
 
     def __array__(self, dtype=None, copy=None):
-        return converters.as_array(self, dtype, copy)
+        return converters.numpy.as_array(self, dtype, copy)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         return export_dlpack(self, stream, max_version, dl_device, copy)
@@ -263,14 +263,14 @@ cdef class BufferView:
         return self.device_type, self.device_id
 
     def __arrow_c_array__(self, requested_schema=None):
-        return converters.to_arrow_capsules(self, requested_schema)
+        return converters.arrow.to_capsules(self, requested_schema)
 
     @property
     def __cuda_array_interface__(self):
         if self.device_type != CUDA and self.device_type != CUDA_MANAGED:
             raise AttributeError(f"a view of {self.device} memory has no __cuda_array_interface__")
         check_unmoved(self)
-        return converters.to_cuda_interface(self)
+        return converters.interface.cuda_interface(self)
 
     def __cache_key__(self):
         return self._type.name, self.shape, to_bytes(self)

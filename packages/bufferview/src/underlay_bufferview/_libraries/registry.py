@@ -1,6 +1,5 @@
 """Chooses the converter for an object, and hands the converters to the core."""
 
-from types import SimpleNamespace
 from typing import Any
 
 from .. import _core
@@ -66,14 +65,5 @@ def _advice(source: Any) -> str:
 
 
 _core.register_converters(
-    SimpleNamespace(
-        import_any=import_any,
-        numpy_element_type=numpy.element_type,
-        to_numpy=numpy.export,
-        as_array=numpy.as_array,
-        to_torch=torch.export,
-        to_arrow=arrow_export.to_pyarrow,
-        to_arrow_capsules=arrow_export.to_capsules,
-        to_cuda_interface=array_interface.cuda_interface,
-    )
+    import_any=import_any, numpy=numpy, torch=torch, arrow=arrow_export, interface=array_interface
 )
