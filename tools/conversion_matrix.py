@@ -169,9 +169,9 @@ INTRODUCTION = """\
 <!-- Written by `python -m tools.conversion_matrix`. -->
 
 The direct way to convert an array between two libraries sometimes copies it, and sometimes changes
-its values without an error. This page records what really happens. Each cell gives the result
-**through a view**, and then the result of the **direct** conversion. The tests run every type in
-every layout; the tables show each type as a flat array, and each layout in `float32`.
+its values without an error. This page records what really happens, through a view and directly.
+The tests run every type in every layout. Below, a type stands for a flat array of it, and a layout
+for an array of `float32` (of `complex64`, for the conjugate bit).
 
 | Word | Meaning |
 |---|---|
@@ -184,26 +184,39 @@ every layout; the tables show each type as a flat array, and each layout in `flo
 | **changes** | other values and no error: a lost mask, NaN for null, a misread type |
 | **aborts** | the process dies |
 
-| To | Through a view | Directly |
-|---|---|---|
-| NumPy | `view(x).numpy()` | `np.asarray(x)` |
-| torch | `view(x).torch(allow_readonly=True)` | `torch.from_dlpack(x)`, else `torch.asarray(x)` |
-| pyarrow | `view(x).arrow()` | `pa.array(x)` |
-| nanoarrow | `na.c_array(view(x))` | `na.c_array(x)` |
-| memoryview | `memoryview(view(x))` | `memoryview(x)` |
+## Through a view
+
+The calls are `view(x).numpy()`, `view(x).torch(allow_readonly=True)`, `view(x).arrow()`,
+`na.c_array(view(x))` and `memoryview(view(x))`.
+"""
+DIRECT_INTRODUCTION = """\
+## Directly
+
+The calls are `np.asarray(x)`, `torch.from_dlpack(x)` or else `torch.asarray(x)`, `pa.array(x)`,
+`na.c_array(x)` and `memoryview(x)`.
 """
 
 
-def page() -> str:
-    tables: dict[str, list[str]] = {}
+def table(convert: Callable[[Case, str], str]) -> str:
+    """The cases of one library that have the same results share a row."""
+    rows: dict[str, dict[str, list[str]]] = {}
     for case in cases():
         if case.layout in ("flat", "conjugate bit") or case.dtype == "float32":
-            cells = [f"{through_a_view(case, to)[0]} / {directly(case, to)}" for to in DIRECTLY]
-            row = f"| {' | '.join([case.dtype, case.layout, *cells])} |"
-            tables.setdefault(case.library, []).append(row)
-    head = f"| Type | Layout | {' | '.join(DIRECTLY)} |\n{'|---' * (2 + len(DIRECTLY))}|"
-    sections = ["\n".join([f"## From {name}\n", head, *rows, ""]) for name, rows in tables.items()]
-    return "\n".join([INTRODUCTION, *sections, versions()])
+            cells = " | ".join(convert(case, to) for to in DIRECTLY)
+            name = case.dtype if case.layout == "flat" else case.layout
+            rows.setdefault(case.library, {}).setdefault(cells, []).append(name)
+    lines = [f"| From | Types and layouts | {' | '.join(f'To {to}' for to in DIRECTLY)} |"]
+    lines.append("|---" * (2 + len(DIRECTLY)) + "|")
+    for library, groups in rows.items():
+        for cells, names in groups.items():
+            listed = "; ".join(names).replace("; ".join(INTEGERS), "every integer type")
+            lines.append(f"| {library} | {listed} | {cells} |")
+    return "\n".join(lines) + "\n"
+
+
+def page() -> str:
+    ours = table(lambda case, to: through_a_view(case, to)[0])
+    return "\n".join([INTRODUCTION, ours, DIRECT_INTRODUCTION, table(directly), versions()])
 
 
 def versions() -> str:

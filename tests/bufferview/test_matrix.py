@@ -1,7 +1,5 @@
 """Every source, type and layout to every destination."""
 
-import re
-
 import pytest
 
 from underlay_bufferview import view
@@ -77,5 +75,5 @@ def test_the_manuals_page_is_current():
     stored, fresh = matrix.PAGE.read_text(encoding="utf-8"), matrix.page()
     if matrix.versions() not in stored:
         # Other releases of those libraries may convert differently; our half must still hold.
-        stored, fresh = (re.sub(r" / \S+|Made with .*", "", text) for text in (stored, fresh))
+        stored, fresh = (text.partition("## Directly")[0] for text in (stored, fresh))
     assert stored == fresh, "run `python -m tools.conversion_matrix`"
