@@ -321,7 +321,7 @@ def test_a_generator_counts_its_own_files_and_not_its_consumers():
 def test_a_generator_that_is_left_unfinished_stops_recording_and_passes_up_what_counts():
     put("a.txt"), put("b.txt")
 
-    @memoize(ignore=Path("b.txt"))
+    @memoize(ignore=Path("b.*"))
     def lines():
         yield get("a") + get("b")
         yield "never"
