@@ -18,13 +18,14 @@ static bv_axis part(bv_axis axis, ptrdiff_t start, ptrdiff_t most) {
 
 static void copy_patch(char *dest, const char *source, bv_axis down, bv_axis across,
                        ptrdiff_t size) {
-    const int tiled = down.from == size && across.to == size && size <= 8 && !(size & (size - 1));
-    const ptrdiff_t rows = tiled ? down.size - down.size % BV_TILE : 0;
-    const ptrdiff_t columns = tiled ? across.size - across.size % BV_TILE : 0;
+    const int dense = down.from == size && across.to == size;
+    bv_tile_fn *tile = dense && size <= 8 ? bv_active->tile[size] : NULL;
+    const ptrdiff_t rows = tile ? down.size - down.size % BV_TILE : 0;
+    const ptrdiff_t columns = tile ? across.size - across.size % BV_TILE : 0;
     for (ptrdiff_t i = 0; i < rows; i += BV_TILE) {
         for (ptrdiff_t j = 0; j < columns; j += BV_TILE) {
-            bv_active->tile((int)size, dest + i * down.to + j * size, down.to,
-                            source + i * size + j * across.from, across.from);
+            tile(dest + i * down.to + j * size, down.to, source + i * size + j * across.from,
+                 across.from);
         }
     }
     if (columns < across.size) {

@@ -23,13 +23,14 @@ typedef struct {
     int64_t nan, posinf, neginf, zeros;
 } bv_moments;
 
+/* Row i of `dest` becomes column i of `source`. `to` and `from` are the strides between rows. */
+typedef void bv_tile_fn(char *dest, ptrdiff_t to, const char *source, ptrdiff_t from);
+
 typedef struct {
     const char *name;
     void (*unpack)(char *bools, const char *bits, ptrdiff_t nbytes);
     void (*pack)(char *bits, const char *bools, ptrdiff_t nbytes);
-    /* Row i of `dest` becomes column i of `source`, for items of 1, 2, 4 or 8 bytes. `to` and
-     * `from` are the strides between their rows. */
-    void (*tile)(int size, char *dest, ptrdiff_t to, const char *source, ptrdiff_t from);
+    bv_tile_fn *tile[9]; /* by item size: 1, 2, 4 or 8 */
     /* For floats of 16 bits or more. `count` is at most BV_BLOCK and, except in the portable
      * variant, a multiple of BV_STEP. */
     void (*moments)(int kind, const char *data, ptrdiff_t count, bv_moments *out);
@@ -37,23 +38,23 @@ typedef struct {
 
 extern const bv_variant bv_portable, bv_avx2, bv_neon, *bv_active;
 
+#define BV_TILE_OF(size) \
+    static void tile##size(char *dest, ptrdiff_t to, const char *source, ptrdiff_t from) { \
+        tile(size, dest, to, source, from); \
+    }
+
 /* Makes a variant of a file's four functions. Its `tile` and `moments` are inline, and are called
  * here with constants, so that each size and kind is compiled on its own. */
 #define BV_DEFINE_VARIANT(name, TARGET) \
-    TARGET static void any_tile(int size, char *dest, ptrdiff_t to, const char *source, \
-                                ptrdiff_t from) { \
-        if (size == 1) tile(1, dest, to, source, from); \
-        else if (size == 2) tile(2, dest, to, source, from); \
-        else if (size == 4) tile(4, dest, to, source, from); \
-        else tile(8, dest, to, source, from); \
-    } \
+    TARGET BV_TILE_OF(1) TARGET BV_TILE_OF(2) TARGET BV_TILE_OF(4) TARGET BV_TILE_OF(8) \
     TARGET static void any_moments(int kind, const char *data, ptrdiff_t n, bv_moments *out) { \
         if (kind == BV_FLOAT16) moments(BV_FLOAT16, data, n, out); \
         else if (kind == BV_FLOAT32) moments(BV_FLOAT32, data, n, out); \
         else if (kind == BV_FLOAT64) moments(BV_FLOAT64, data, n, out); \
         else moments(BV_BFLOAT16, data, n, out); \
     } \
-    const bv_variant bv_##name = {#name, unpack, pack, any_tile, any_moments}
+    const bv_variant bv_##name = { \
+        #name, unpack, pack, {[1] = tile1, [2] = tile2, [4] = tile4, [8] = tile8}, any_moments}
 
 BV_INLINE double bv_first_finite(int kind, const char *data, ptrdiff_t count) {
     for (ptrdiff_t i = 0; i < count; i++) {
