@@ -184,7 +184,7 @@ def test_workers_fetch_and_collate_and_are_sampled(method):
             len(list(DataLoader(range(8), 2, num_workers=1, multiprocessing_context=method))) == 4
         )
     assert counts(report, workers=True) == parts("data.fetch", 4, "data.collate")
-    [worker] = report._profile().workers
+    [worker] = [each for each in report._profile().recordings if each.worker]
     assert worker.name == "DataLoader worker 0" and worker.counter("memory (MB)")
 
 

@@ -144,15 +144,15 @@ def test_a_fork_while_another_thread_reads_a_report_can_read_its_own():
         from underlay_profiling import ProfileReport
         from underlay_profiling._analysis import profile as _profile
 
-        inside, forked, real = threading.Event(), threading.Event(), _profile.Groups
+        inside, forked, real = threading.Event(), threading.Event(), _profile.by_name
 
-        def slow(keys):
-            _profile.Groups = real
+        def slow(recordings):
+            _profile.by_name = real
             inside.set()
             forked.wait()
-            return real(keys)
+            return real(recordings)
 
-        _profile.Groups = slow
+        _profile.by_name = slow
         threading.Thread(target=ProfileReport().summary).start()
         inside.wait()
         if not (child := os.fork()):

@@ -32,7 +32,7 @@ def test_a_threads_samples_go_to_its_own_span_and_an_idle_thread_has_none():
     def busy():
         stop.wait()
 
-    threads = [threading.Thread(target=idle), threading.Thread(target=busy)]
+    threads = [threading.Thread(target=target, daemon=True) for target in (idle, busy)]
     threads[0].start()
     with ProfileSession(quiet=True, auto=True) as report:
         threads[1].start()
@@ -43,6 +43,25 @@ def test_a_threads_samples_go_to_its_own_span_and_an_idle_thread_has_none():
         stop.set()
         for thread in threads:
             thread.join()
+
+
+def test_a_thread_that_moved_only_between_two_sessions_is_idle():
+    gates, arrived = [threading.Lock(), threading.Lock()], threading.Event()
+
+    def idle():
+        gates[0].acquire()
+        arrived.set(), gates[1].acquire()
+
+    for gate in gates:
+        gate.acquire()
+    threading.Thread(target=idle, daemon=True).start()
+    for gate in gates:
+        with ProfileSession(quiet=True, auto=True) as report:
+            nap_until(lambda: "nap_until" in functions(report))
+        gate.release()
+        arrived.wait()
+        time.sleep(0.1)
+    assert "idle" not in functions(report)
 
 
 def test_a_program_neither_sees_the_sampler_nor_loses_a_signal_to_it(tmp_path):

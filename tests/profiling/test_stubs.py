@@ -8,7 +8,7 @@ from tests.support import ROOT, run_python, write
 NOT_IN_STUBS = r"underlay_profiling\.\w+\.\w+\.(__test__|MAX_TEXT|OTHER_SPANS|PAUSED|modules)"
 # From Python 3.13, these compiled functions of no arguments are said to take a `self`.
 if sys.version_info >= (3, 13):
-    WITHOUT_ARGUMENTS = "automatic_writers|forget|free_heap|now|resident_memory|start_burst"
+    WITHOUT_ARGUMENTS = "automatic_writers|forget|free_heap|now|resident_bytes|start_burst"
     NOT_IN_STUBS += rf"|underlay_profiling\._recording\.recorder\.({WITHOUT_ARGUMENTS})"
 CONFIG = """
     [mypy]

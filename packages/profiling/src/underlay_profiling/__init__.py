@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         lines,
         printable,
     )
-    from ._formats.validation import ProfileFileError
+    from ._formats.model import ProfileFileError
     from ._libraries.instrument import instrument
     from ._libraries.nonfinite import NonFiniteError, find_nonfinite
     from ._session.report import ProfileReport, compare, load_report, profile_status
@@ -68,7 +68,7 @@ _MODULES = {
     "._compat.gpu_memory": "clear_cuda_memory cuda_empty_cache print_gpu_memory",
     "._compat.timers": "Timing ctimed ftimed set_print_timings Timed",
     "._compat.tinygrad": "GlobalCounters Metadata TracingKey get_stacktrace lines printable",
-    "._formats.validation": "ProfileFileError",
+    "._formats.model": "ProfileFileError",
     "._libraries.instrument": "instrument",
     "._libraries.nonfinite": "NonFiniteError find_nonfinite",
     "._session.report": "ProfileReport compare load_report profile_status report_from_text",

@@ -4,9 +4,11 @@ import re
 from typing import NamedTuple
 
 from .._formats.model import Recording
-from .statistics import Groups
+from .statistics import calls_of
 
-COLLECTIVE = re.compile(r"all[-_ ]?(reduce|gather|to[-_ ]?all)|reduce[-_ ]?scatter|barrier", re.I)
+NAMED_AS_COLLECTIVE = re.compile(
+    r"all[-_ ]?(reduce|gather|to[-_ ]?all)|reduce[-_ ]?scatter|barrier", re.IGNORECASE
+)
 
 _FEWEST_CALLS = 3
 _WORST_SCATTER = 2_000_000  # nanoseconds
@@ -17,37 +19,22 @@ class Alignment(NamedTuple):
     notes: list[str]
 
 
-class Calls(NamedTuple):
-    """The retained spans of one name in one process, in nanoseconds since 1970 by its host."""
-
-    starts: list[int]
-    ends: list[int]
-
-
-def calls_of(recording: Recording, name: str) -> Calls:
-    keys = {key: name for key, (_, found) in recording.paths.items() if found == name}
-    groups = Groups({recording: keys})
-    starts = [time + recording.epoch_offset for time in groups.column(starts=True).get(name, ())]
-    durations = groups.column().get(name, ())
-    return Calls(starts, [start + time for start, time in zip(starts, durations, strict=True)])
-
-
 def median(values: list[int]) -> int:
     return sorted(values)[len(values) // 2]
 
 
-def align(recordings: list[Recording], workers: set[Recording]) -> Alignment:
+def align(recordings: list[Recording]) -> Alignment:
     hosts = list(dict.fromkeys(each.host for each in recordings))
-    leaders: dict[str, Recording] = {}
-    for each in recordings:
-        if each.rank is not None and each not in workers:
-            leaders.setdefault(each.host, each)
     if len(hosts) < 2:
         return Alignment({}, [])
+    leaders: dict[str, Recording] = {}
+    for each in recordings:
+        if each.rank is not None and not each.worker:
+            leaders.setdefault(each.host, each)
     home = next(iter(leaders), hosts[0])
     paths = leaders[home].paths.values() if leaders else ()
-    names = sorted({name for _, name in paths if COLLECTIVE.search(name)})
-    reference = {name: calls_of(leaders[home], name).ends for name in names}
+    names = sorted({name for _, name in paths if NAMED_AS_COLLECTIVE.search(name)})
+    reference = {name: _ends(leaders[home], name) for name in names}
     fits = {
         host: fit
         for host, leader in leaders.items()
@@ -68,11 +55,15 @@ def align(recordings: list[Recording], workers: set[Recording]) -> Alignment:
     return Alignment({host: offset for host, (_, offset, _) in fits.items()}, notes)
 
 
+def _ends(recording: Recording, name: str) -> list[int]:
+    return calls_of(recording, name, recording.epoch_offset)[1]
+
+
 def _fit(leader: Recording, reference: dict[str, list[int]]) -> tuple[int, int, str] | None:
     """The scatter, the offset and the name, for the collective whose ends agree best."""
     fits = []
     for name, theirs in reference.items():
-        ours = calls_of(leader, name).ends
+        ours = _ends(leader, name)
         # With unequal counts, as when one rank began late, we cannot tell which call is which.
         if len(ours) == len(theirs) >= _FEWEST_CALLS:
             gaps = [there - here for here, there in zip(ours, theirs, strict=True)]

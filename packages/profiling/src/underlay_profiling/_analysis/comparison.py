@@ -8,7 +8,7 @@ which count as its samples, and an allowance is made on top for the drift that n
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from .profile import Profile
 from .statistics import SpanStats
@@ -27,7 +27,7 @@ _FEWEST_FOR_SCATTER = 50
 _STALL = 0.1
 _TICK = 1e-9
 
-
+Verdict = Literal["slower", "faster", "unsure", "added", "removed", "same"]  # in the table's order
 _HEADINGS = ("span", "old p50", "new p50", "change", "noise", "total", "calls", "verdict")
 
 
@@ -41,7 +41,7 @@ class SpanChange:
     """
 
     name: str
-    verdict: Literal["slower", "faster", "unsure", "added", "removed", "same"]
+    verdict: Verdict
     change: float | None = None
     noise: float | None = None
     old_median: float | None = None
@@ -139,22 +139,21 @@ class _Run:
 
             places = sorted(random.Random(0).sample(places, _MOST_SAMPLES))
         self.samples = [nanoseconds[place] / 1e9 for place in places]
+        self.ordered = sorted(self.samples)
 
     def jitter(self) -> float:
         """Return how far caches alone may move it. Cold ones show in the scatter of its calls."""
         if len(self.samples) < _FEWEST_FOR_SCATTER:
             return _COLD_JITTER
-        ordered = sorted(self.samples)
-        scatter = _quantile(ordered, 0.9) - _quantile(ordered, 0.1)
+        scatter = _quantile(self.ordered, 0.9) - _quantile(self.ordered, 0.1)
         return min(max(2 * scatter, _WARM_JITTER), _COLD_JITTER)
 
     def quick(self, least: float) -> float:
         """Return the time of its quick calls, among those that take at least `least`."""
         # Past the limit of the timeline only the start of a run has samples. Scaled to the median
         # of all its calls, they still give its shape.
-        ordered = sorted(self.samples)
-        scale = self.median / max(_quantile(ordered, 0.5), _TICK) if self.cut else 1
-        return _quantile([t * scale for t in ordered if t * scale >= least] or [0], 0.1)
+        scale = self.median / max(_quantile(self.ordered, 0.5), _TICK) if self.cut else 1
+        return _quantile([t * scale for t in self.ordered if t * scale >= least] or [0], 0.1)
 
 
 def _exceeds(slow: _Run, fast: _Run, noise: float | None, threshold: float) -> bool:
@@ -173,51 +172,42 @@ def _exceeds(slow: _Run, fast: _Run, noise: float | None, threshold: float) -> b
     )
 
 
-def _change(name: str, old: _Run, new: _Run, threshold: float) -> SpanChange:
-    noise = _noise(old.samples, new.samples)
-    ratio = _log_ratio(new.median, old.median)
-    verdict: Literal["slower", "faster", "unsure", "same"] = "same"
+def _verdict(old: _Run, new: _Run, noise: float | None, threshold: float) -> Verdict:
     if _exceeds(new, old, noise, threshold):
-        verdict = "slower"
-    elif _exceeds(old, new, noise, threshold):
-        verdict = "faster"
-    elif max(abs(ratio), noise or 0) > math.log1p(threshold) or (
-        # The usual call is as it was, but a few take far more or less time.
-        abs(_log_ratio(new.stats.mean, old.stats.mean)) > math.log1p(max(0.5, threshold))
-    ):
-        verdict = "unsure"
-    return SpanChange(
-        name,
-        verdict,
-        change=math.expm1(ratio),
-        noise=None if noise is None else math.expm1(noise),
-        old_median=old.median,
-        new_median=new.median,
-        old_total=old.stats.total,
-        new_total=new.stats.total,
-        old_calls=old.stats.count,
-        new_calls=new.stats.count,
-    )
+        return "slower"
+    if _exceeds(old, new, noise, threshold):
+        return "faster"
+    moved = max(abs(_log_ratio(new.median, old.median)), noise or 0) > math.log1p(threshold)
+    # The usual call may be as it was, while a few take far more or less time.
+    skewed = abs(_log_ratio(new.stats.mean, old.stats.mean)) > math.log1p(max(0.5, threshold))
+    return "unsure" if moved or skewed else "same"
+
+
+def _change(name: str, old: _Run | None, new: _Run | None, threshold: float) -> SpanChange:
+    figures: dict[str, Any] = {}
+    if old:
+        figures.update(old_median=old.median, old_total=old.stats.total, old_calls=old.stats.count)
+    if new:
+        figures.update(new_median=new.median, new_total=new.stats.total, new_calls=new.stats.count)
+    if not (old and new):
+        return SpanChange(name, "added" if new else "removed", **figures)
+    noise = _noise(old.samples, new.samples)
+    figures["change"] = math.expm1(_log_ratio(new.median, old.median))
+    figures["noise"] = None if noise is None else math.expm1(noise)
+    return SpanChange(name, _verdict(old, new, noise, threshold), **figures)
 
 
 def compare_profiles(before: Profile, after: Profile, threshold: float) -> ProfileComparison:
     if not 0 <= threshold < math.inf:
         raise ValueError(f"threshold must be a fraction from 0 up, as 0.1 is 10%; got {threshold}")
-    runs = [(profile.stats, profile.all_durations()) for profile in (before, after)]
+    runs = [(profile.stats, profile.durations()) for profile in (before, after)]
     rows = []
-    for name in {**before.stats, **after.stats}:
-        was, now = (
-            _Run(stats[name], durations.get(name, ())) if name in stats else None
-            for stats, durations in runs
+    for name in before.stats | after.stats:
+        old, new = (
+            _Run(stats[name], times[name]) if name in stats else None for stats, times in runs
         )
-        if was and now:
-            rows.append(_change(name, was, now, threshold))
-        elif run := now or was:
-            side, verdict = ("new", "added") if now else ("old", "removed")
-            figures = {"median": run.median, "total": run.stats.total, "calls": run.stats.count}
-            fields: Any = {"verdict": verdict} | {f"{side}_{k}": v for k, v in figures.items()}
-            rows.append(SpanChange(name, **fields))
-    order = ["slower", "faster", "unsure", "added", "removed", "same"]
+        rows.append(_change(name, old, new, threshold))
+    order = get_args(Verdict)
     rows.sort(key=lambda row: (order.index(row.verdict), -abs(row.new_total - row.old_total)))
     notes = [f"old run: {note}" for note in before.notes]
     notes += [f"new run: {note}" for note in after.notes]

@@ -10,12 +10,12 @@ from typing import Literal
 from .._formats.model import Recording
 from .._libraries import names
 from .._recording.layout import FREE_HEAP, GPU, RESIDENT
-from .hotspots import find_hotspots, is_work
+from .hotspots import find_hotspots, innermost, is_work
 from .profile import Profile
-from .sections import NO_SPAN, Path, title
+from .sections import NO_SPAN, Path
 from .stragglers import find_stragglers
 from .text import format_seconds
-from .window import OTHER, Window, kind_of
+from .window import OTHER, kind_of
 
 Kind = Literal[
     "input",
@@ -33,6 +33,31 @@ _LEAST_SHARE = 0.1
 # Memory is judged by its lowest point in each of some stretches of time, which ignores its swings.
 _STRETCHES = 8
 _LEAST_GROWTH, _LEAST_FRAGMENTATION = 24, 1000  # MB
+
+# For each kind that needs no more looking into: the spans whose calls it counts, and its text.
+_OVERHEADS: dict[Kind, tuple[tuple[str, ...], str]] = {
+    "optimizer": (
+        (names.OPTIMIZER,),
+        "Optimizer-bound: {share:.0%} of {whole} is in the optimizer's step, which ran {times}."
+        "{spent} Try fused=True or foreach=True, or a larger batch.",
+    ),
+    "checkpoint": (
+        names.SAVES,
+        "Checkpoints: {share:.0%} of the time goes to saving, which happened {times}.{spent} "
+        "Try saving less often, to a faster disk, or in the background.",
+    ),
+    "compile": (
+        (names.COMPILE,),
+        "Compiling: {share:.0%} of the time goes to torch.compile{when}, which ran {times}.{spent} "
+        "Run with TORCH_LOGS=recompiles to see why, and try dynamic=True or one fixed shape.",
+    ),
+    "gc": (
+        (names.GC,),
+        "Garbage collection: {share:.0%} of the time goes to Python's collector, which ran "
+        "{times}. Try gc.freeze() after setting up, fewer calls of gc.collect(), or a higher "
+        "gc.set_threshold().",
+    ),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +87,16 @@ def find_findings(profile: Profile) -> list[Finding]:
     if not profile.windows:
         return []
     run = _Run(profile)
-    found = [*run.waiting_for_ranks(), *run.overheads(), *run.leaks()]
-    alarms = sorted(
-        (each for each in found if each.share >= _LEAST_SHARE), key=lambda each: -each.share
-    )
+    found = [*run.waiting_for_ranks(), *run.overheads(), *_leaks(profile)]
+    alarms = [each for each in found if each.share >= _LEAST_SHARE]
+    alarms.sort(key=lambda each: -each.share)
     return [*alarms, run.compute(healthy=not alarms)]
+
+
+def straggler_notes(profile: Profile, findings: list[Finding]) -> list[str]:
+    """A sentence for each straggler, unless a finding tells of them."""
+    said = any(finding.kind == "straggler" for finding in findings)
+    return [] if said else [f"Straggler: {each}." for each in find_stragglers(profile)[0]]
 
 
 def describe_warm_up(profile: Profile) -> str:
@@ -81,7 +111,27 @@ def describe_warm_up(profile: Profile) -> str:
     )
 
 
+def _hottest(wanted: Callable[[Path], bool], recordings: list[Recording]) -> str:
+    """As in "81% in `decode` (data.py:41)". The user's own line says more than a library's."""
+    spots, total = find_hotspots(recordings, wanted)
+    if not spots:
+        return ""
+    top = next((spot for spot in spots if not spot.library), spots[0])
+    seconds = top.seconds
+    # The lines of a function count together, but not those of a whole module.
+    if top.function != "<module>" and not top.library:
+        seconds = sum(s.seconds for s in spots if (s.function, s.file) == (top.function, top.file))
+    text = f"{seconds / total:.0%} in {top}"
+    # Under a trainer, the user's only line is the call of `train()`.
+    inner = next((spot for spot in spots if spot.library), top)
+    if inner is not top and inner.seconds >= total / 10:
+        text += f", and of library code, {inner.seconds / total:.0%} in {inner}"
+    return text
+
+
 class _Run:
+    """The steady parts of all ranks, added together."""
+
     def __init__(self, profile: Profile) -> None:
         self._profile, self._windows = profile, profile.windows
         self._recordings = [window.recording for window in self._windows]
@@ -95,101 +145,47 @@ class _Run:
     def _share(self, kind: str) -> float:
         return self._by_kind[kind] / self._wall
 
-    def _hottest(self, wanted: Callable[[Path], bool], recordings: list[Recording]) -> str:
-        """As in "81% in `decode` (data.py:41)". The user's own line says more than a library's."""
-        spots, total = find_hotspots(self._profile, recordings, wanted)
-        if not spots:
-            return ""
-        top = next((spot for spot in spots if not spot.library), spots[0])
-        seconds = top.seconds
-        # The lines of a function count together, but not those of a whole module.
-        if top.function != "<module>" and not top.library:
-            seconds = sum(
-                s.seconds for s in spots if (s.function, s.file) == (top.function, top.file)
-            )
-        text = f"{seconds / total:.0%} in {top}"
-        # Under a trainer, the user's only line is the call of `train()`.
-        inner = next((spot for spot in spots if spot.library), top)
-        if inner is not top and inner.seconds >= total / 10:
-            text += f", and of library code, {inner.seconds / total:.0%} in {inner}"
-        return text
-
     def _spent(self, kind: str, subject: str = "It spends") -> str:
         def wanted(path: Path) -> bool:
             in_step = names.TRAIN_STEP in path or names.EVAL_STEP in path
             steady = in_step or kind != OTHER or not self._has_steps
             return steady and kind_of(path) == kind and is_work(path)
 
-        where = self._hottest(wanted, self._recordings)
+        where = _hottest(wanted, self._recordings)
         return f" {subject} {where}." if where else ""
 
-    def _times(self, kind: str, *spans: str) -> str:
-        calls = max(sum(self._calls[name] for name in spans), 1)
-        each = format_seconds(self._by_kind[kind] / calls / 1e9)
-        return f"{calls:,} times, {each} each" if calls > 1 else f"once, for {each}"
-
     def overheads(self) -> Iterator[Finding]:
-        explanations: dict[Kind, Callable[[str], str]] = {
-            "input": self._input,
-            "optimizer": self._optimizer,
-            "checkpoint": self._checkpoint,
-            "compile": self._compile,
-            "gc": self._gc,
-        }
-        for kind, explain in explanations.items():
+        if (share := self._share("input")) >= _LEAST_SHARE:
+            text = f"Input-bound: {share:.0%} of {self._whole} waits for data.{self._input()}"
+            yield Finding("input", share, text)
+        for kind, (spans, text) in _OVERHEADS.items():
             if (share := self._share(kind)) >= _LEAST_SHARE:
-                yield Finding(kind, share, explain(f"{share:.0%} of"))
+                calls = max(sum(self._calls[name] for name in spans), 1)
+                each = format_seconds(self._by_kind[kind] / calls / 1e9)
+                times = f"{calls:,} times, {each} each" if calls > 1 else f"once, for {each}"
+                facts = {"share": share, "times": times, "spent": self._spent(kind)}
+                when = " after warm-up" * self._has_steps
+                yield Finding(kind, share, text.format(**facts, whole=self._whole, when=when))
 
-    def _input(self, part: str) -> str:
-        text = f"Input-bound: {part} {self._whole} waits for data."
+    def _input(self) -> str:
         workers = [each for each in self._profile.recordings if each.loader]
         if self._by_name[names.COPY] > self._by_kind["input"] / 2:
-            return f"{text} Most is copies to the device. Try pin_memory and non_blocking=True."
+            return " Most is copies to the device. Try pin_memory and non_blocking=True."
         if self._by_name[names.DATA_START] > self._by_kind["input"] / 2:
-            return f"{text} Most of that is the start of each epoch. Try persistent_workers=True."
+            return " Most of that is the start of each epoch. Try persistent_workers=True."
         if not workers:
             loading = self._spent("input", "The main process loads it, and spends")
-            return f"{text}{loading} Try num_workers, or cache it."
+            return f"{loading} Try num_workers, or cache it."
         fetching = self._profile.stats.get(names.FETCH)
         if fetching and fetching.total * 1e9 < self._by_kind["input"] / 2:
             return (
-                f"{text} The workers are mostly idle, so it goes to starting them and to passing "
+                " The workers are mostly idle, so it goes to starting them and to passing "
                 "batches. Try persistent_workers=True, or num_workers=0."
             )
         count = len({(each.rank, each.name) for each in workers})
-        where = self._hottest(lambda path: names.FETCH in path, workers)
+        where = _hottest(lambda path: names.FETCH in path, workers)
         who = "The worker spends" if count == 1 else f"The {count} workers spend"
-        return f"{text}{f' {who} {where}.' * bool(where)} Try more workers, or cache it."
-
-    def _optimizer(self, part: str) -> str:
-        return (
-            f"Optimizer-bound: {part} {self._whole} is in the optimizer's step, which ran "
-            f"{self._times('optimizer', names.OPTIMIZER)}.{self._spent('optimizer')} "
-            "Try fused=True or foreach=True, or a larger batch."
-        )
-
-    def _checkpoint(self, part: str) -> str:
-        return (
-            f"Checkpoints: {part} the time goes to saving, which happened "
-            f"{self._times('checkpoint', *names.SAVES)}."
-            f"{self._spent('checkpoint')} "
-            "Try saving less often, to a faster disk, or in the background."
-        )
-
-    def _compile(self, part: str) -> str:
-        return (
-            f"Compiling: {part} the time goes to torch.compile"
-            f"{' after warm-up' * self._has_steps}, which ran "
-            f"{self._times('compile', names.COMPILE)}.{self._spent('compile')} "
-            "Run with TORCH_LOGS=recompiles to see why, and try dynamic=True or one fixed shape."
-        )
-
-    def _gc(self, part: str) -> str:
-        return (
-            f"Garbage collection: {part} the time goes to Python's collector, which ran "
-            f"{self._times('gc', names.GC)}. Try gc.freeze() after setting up, fewer calls of "
-            "gc.collect(), or a higher gc.set_threshold()."
-        )
+        return f"{f' {who} {where}.' * bool(where)} Try more workers, or cache it."
 
     def waiting_for_ranks(self) -> Iterator[Finding]:
         share, wall = self._share("communication"), self._wall / len(self._windows)
@@ -197,23 +193,19 @@ class _Run:
         if stragglers and (lost := min(stragglers[0].seconds * 1e9 / wall, 1)) >= _LEAST_SHARE:
             worst, others = stragglers[0], ", ".join(str(each.rank) for each in stragglers[1:9])
             slow = [each for each in self._recordings if each.rank == worst.rank]
-            where = self._hottest(lambda path: (path or (NO_SPAN,))[-1] == worst.span, slow)
+            where = _hottest(lambda path: innermost(path) == worst.span, slow)
             text = (
-                f"Straggler: the other ranks wait {lost:.0%} of {self._whole} "
-                f"for rank {worst.rank} in "
-                f"{worst.collective}. It loses the time in {worst.span}"
-                f"{f', {where}' * bool(where)}."
-                f"{f' Also slow: rank {others}.' * bool(others)} "
+                f"Straggler: the other ranks wait {lost:.0%} of {self._whole} for rank "
+                f"{worst.rank} in {worst.collective}. It loses the time in {worst.span}"
+                f"{f', {where}' * bool(where)}.{f' Also slow: rank {others}.' * bool(others)} "
                 "Try giving the ranks equal work, or check its host."
             )
             yield Finding("straggler", lost, text)
             # What even the last rank to arrive waits is the cost of the collectives themselves.
             share = min(window.by_kind["communication"] / window.wall for window in self._windows)
         if share >= _LEAST_SHARE:
-            spans = (
-                name for name, _ in self._by_name.most_common() if name.startswith(names.COLLECTIVE)
-            )
-            name = next(spans, "a collective")
+            spans = [name for name in self._by_name if name.startswith(names.COLLECTIVE)]
+            name = max(spans, key=self._by_name.__getitem__, default="a collective")
             alone = " This report has one rank, which may be waiting for a slower one."
             text = (
                 f"Communication-bound: {share:.0%} of {self._whole} waits in collectives, "
@@ -237,44 +229,42 @@ class _Run:
             text += self._spent(OTHER, "That spends")
         elif healthy:
             text += " Nothing else takes a tenth of the time."
-        return Finding(
-            "compute", share, text + " To go faster, try mixed precision or torch.compile." * bound
-        )
-
-    def leaks(self) -> Iterator[Finding]:
-        stretches = [(w.recording, w.since, w.until) for w in self._windows if _is_steady(w)]
-        for each in self._profile.recordings:
-            if each.loader:  # whose first quarter is left for warming up
-                stretches.append((each, each.start + (each.end - each.start) // 4, each.end))
-        found = [leak for stretch in stretches for leak in self._leaks_of(*stretch)]
-        yield from (finding for _, finding in sorted(found, key=lambda leak: leak[0])[-1:])
-
-    def _leaks_of(self, each: Recording, since: int, until: int) -> Iterator[tuple[float, Finding]]:
-        # malloc keeps freed blocks, and in a healthy run their number creeps up for a while.
-        resident, free = each.counter(RESIDENT), dict(each.counter(FREE_HEAP))
-        used = [(time, size - free.get(time, 0)) for time, size in resident]
-        kept = "Look for a list or cache that keeps growing, or a tensor kept without detach()."
-        freed = "The program has freed it, but malloc has not. Try jemalloc, or fewer shapes."
-        for what, points, least, advice in (
-            ("GPU", each.counter(GPU), _LEAST_GROWTH, kept),
-            ("resident", used, _LEAST_GROWTH, kept),
-            ("resident", resident, _LEAST_FRAGMENTATION, freed),
-        ):
-            if growth := _steady_growth(points, since, until, least):
-                size, share = growth
-                who = title(each.rank, each.name if each in self._profile.workers else "")
-                span = _growing_span(each, size * 1e6) if what == "resident" else ""
-                text = (
-                    f"Memory grows: the {what} memory of {who} rose steadily, by {size:,.0f} MB in "
-                    f"{format_seconds((until - since) / 1e9)}{f', in {span}' * bool(span)}."
-                )
-                yield size, Finding("memory", share, f"{text} {advice}")
-                return
+        advice = " To go faster, try mixed precision or torch.compile."
+        return Finding("compute", share, text + advice * bound)
 
 
-def _is_steady(window: Window) -> bool:
-    """With no steps to mark the end of warm-up, imports may be all that made memory grow."""
-    return window.steps > 0 or window.by_name[names.IMPORT] < window.wall / 4
+def _leaks(profile: Profile) -> list[Finding]:
+    """The finding for the process whose memory grew most, if any did."""
+    # With no steps to mark the end of warm-up, imports may be all that made memory grow.
+    steady = [w for w in profile.windows if w.steps or w.by_name[names.IMPORT] < w.wall / 4]
+    stretches = [(window.recording, window.since, window.until) for window in steady]
+    for each in profile.recordings:
+        if each.loader:  # whose first quarter is left for warming up
+            stretches.append((each, each.start + (each.end - each.start) // 4, each.end))
+    found = [leak for stretch in stretches if (leak := _leak(*stretch))]
+    return [finding for _, finding in sorted(found, key=lambda leak: leak[0])[-1:]]
+
+
+def _leak(each: Recording, since: int, until: int) -> tuple[float, Finding] | None:
+    # malloc keeps freed blocks, and in a healthy run their number creeps up for a while.
+    resident, free = each.counter(RESIDENT), dict(each.counter(FREE_HEAP))
+    used = [(time, size - free.get(time, 0)) for time, size in resident]
+    kept = "Look for a list or cache that keeps growing, or a tensor kept without detach()."
+    freed = "The program has freed it, but malloc has not. Try jemalloc, or fewer shapes."
+    for what, points, least, advice in (
+        ("GPU", each.counter(GPU), _LEAST_GROWTH, kept),
+        ("resident", used, _LEAST_GROWTH, kept),
+        ("resident", resident, _LEAST_FRAGMENTATION, freed),
+    ):
+        if growth := _steady_growth(points, since, until, least):
+            size, share = growth
+            span = _growing_span(each, size * 1e6) if what == "resident" else ""
+            text = (
+                f"Memory grows: the {what} memory of {each.label} rose steadily, by {size:,.0f} MB "
+                f"in {format_seconds((until - since) / 1e9)}{f', in {span}' * bool(span)}. {advice}"
+            )
+            return size, Finding("memory", share, text)
+    return None
 
 
 def _steady_growth(
@@ -301,8 +291,8 @@ def _growing_span(recording: Recording, size: float) -> str:
     times: Counter[str] = Counter()
     for sample in recording.samples:
         if is_work(path := recording.names(sample.path)):
-            gains[(path or (NO_SPAN,))[-1]] += sample.growth
-            times[(path or (NO_SPAN,))[-1]] += sample.time
+            gains[innermost(path)] += sample.growth
+            times[innermost(path)] += sample.time
     if not +gains:  # Growth is measured between the edges of spans, and one span lasted throughout.
         return next((name for name, time in times.items() if time > 0.9 * times.total()), "")
     if names.TRAIN_STEP in gains:  # What leaked may be freed when the loop is over.

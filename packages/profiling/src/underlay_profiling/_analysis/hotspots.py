@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from .._formats.model import Line, Recording
 from .._libraries.names import GC, IMPORT
-from .profile import Profile
 from .sections import NO_SPAN, Path
 
 
@@ -30,24 +29,30 @@ class Hotspot:
     library: bool
 
     def __str__(self) -> str:
-        return f"`{self.function}` ({os.path.basename(self.file)}:{self.line})"
+        return cite(self)
 
 
-def samples_of(
-    profile: Profile, recordings: Iterable[Recording]
-) -> Iterator[tuple[Recording, Path, tuple[Line, ...], int]]:
+def cite(place: Hotspot | Line) -> str:
+    return f"`{place.function}` ({os.path.basename(place.file)}:{place.line})"
+
+
+def samples_of(recordings: Iterable[Recording]) -> Iterator[tuple[Path, tuple[Line, ...], int]]:
     """The spans, lines and nanoseconds of each sample, but for those of workers that are idle."""
     for each in recordings:
         for sample in each.samples:
             lines = each.lines(sample.stack)
             idle = not sample.path and (each.loader or all(line.library for line in lines))
-            if lines and sample.time and not (idle and each in profile.workers):
-                yield each, each.names(sample.path), lines, sample.time
+            if lines and sample.time and not (idle and each.worker):
+                yield each.names(sample.path), lines, sample.time
 
 
 def is_work(path: Path) -> bool:
     """Whether it is anything but the imports that a program starts with."""
     return path not in ((IMPORT,), (IMPORT, GC))
+
+
+def innermost(path: Path) -> str:
+    return path[-1] if path else NO_SPAN
 
 
 def own_line(lines: tuple[Line, ...]) -> Line:
@@ -56,16 +61,16 @@ def own_line(lines: tuple[Line, ...]) -> Line:
 
 
 def find_hotspots(
-    profile: Profile, recordings: Iterable[Recording], wanted: Callable[[Path], bool] = is_work
+    recordings: Iterable[Recording], wanted: Callable[[Path], bool] = is_work
 ) -> tuple[list[Hotspot], float]:
     """The lines of the `wanted` paths, largest first, and the seconds of all their samples."""
     times: defaultdict[Line, Counter[str]] = defaultdict(Counter)
     total = 0
-    for _, path, lines, time in samples_of(profile, recordings):
+    for path, lines, time in samples_of(recordings):
         if wanted(path):
             total += time
             for line in {lines[-1], own_line(lines)}:
-                times[line][path[-1] if path else NO_SPAN] += time
+                times[line][innermost(path)] += time
     found = [
         Hotspot(*line[:3], spans.total() / 1e9, spans.most_common(1)[0][0], line.library)
         for line, spans in times.items()

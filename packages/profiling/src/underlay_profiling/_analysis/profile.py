@@ -1,27 +1,37 @@
 """One unchanging reading of a report, and all that is worked out from it, each on first use."""
 
-from array import array
 from itertools import pairwise
 
-from .._formats.model import Recording, Timeline, cached
+from .._formats.model import Recording, cached
+from .._formats.timeline import Timeline
+from .._libraries.names import GC, IMPORT
 from .._recording.layout import OTHER_SPANS
 from .clocks import Alignment, align
-from .sections import Section, drop_idle, find_workers, make_section
-from .statistics import Groups, SpanStats
-from .timeline import make_timeline
+from .sections import Section
+from .statistics import SpanStats, by_name
 from .window import Window, find_windows
+
+
+def _is_busy(each: Recording) -> bool:
+    """False for launchers and helpers, which were recorded only for being Python processes."""
+    names = {name for _, name in each.paths.values()} - {GC, IMPORT}
+    users = (not line.library for _, line in each.stacks.values())
+    return not each.automatic or each.loader or bool(names) or any(users)
 
 
 class Profile:
     def __init__(self, recordings: list[Recording], notes: list[str]) -> None:
-        recordings = drop_idle(recordings)
-        self.workers = find_workers(recordings)
+        recordings = list(filter(_is_busy, recordings)) or recordings
+        present = {(each.host, each.pid, each.rank) for each in recordings}
+        for each in recordings:
+            has_parent = (each.host, each.parent_pid, each.rank) in present
+            each.worker = each.loader or (each.child and each.rank is None) or has_parent
         # A child that only asked whether to record is of no interest.
         self.recordings = sorted(
-            (each for each in recordings if each.lanes or each.paths or each not in self.workers),
+            (each for each in recordings if each.lanes or each.paths or not each.worker),
             key=lambda each: (
                 -1 if each.rank is None else each.rank,
-                each in self.workers,
+                each.worker,
                 (len(each.name), each.name) if each.loader else (0, ""),
                 each.start + each.epoch_offset,
             ),
@@ -30,45 +40,34 @@ class Profile:
 
     @cached
     def stats(self) -> dict[str, SpanStats]:
-        return self._by_name(None).statistics()
+        return by_name(self.recordings).statistics()
 
-    def durations(self, name: str) -> "array[int]":
-        """Raises `KeyError` if there was no such span."""
-        return array("q", self._by_name(name).column()[name].tobytes())
-
-    def all_durations(self) -> dict[str, memoryview]:
-        return self._by_name(None).column()
-
-    def _by_name(self, only: str | None) -> Groups[str]:
-        keys = {
-            each: {key: name for key, (_, name) in each.paths.items() if only in (None, name)}
-            for each in self.recordings
-        }
-        return Groups(keys)
+    def durations(self, only: str | None = None) -> dict[str, memoryview]:
+        return by_name(self.recordings, only).column()
 
     @cached
     def names(self) -> list[str]:
-        paths = [(each, sorted(each.used_paths)) for each in self.recordings]
-        return list(dict.fromkeys(each.paths[key][1] for each, keys in paths for key in keys))
+        names = (name for each in self.recordings for name in each.used_paths.values())
+        return list(dict.fromkeys(names))
 
     @cached
     def sections(self) -> list[Section]:
         groups: dict[tuple[int | None, bool], list[Recording]] = {}
         for each in self.recordings:
-            groups.setdefault((each.rank, each in self.workers), []).append(each)
-        return [make_section(members, *key) for key, members in groups.items()]
+            groups.setdefault((each.rank, each.worker), []).append(each)
+        return [Section(members, *key) for key, members in groups.items()]
 
     @cached
     def windows(self) -> list[Window]:
-        return find_windows(self.recordings, self.workers)
+        return find_windows(self.recordings)
 
     @cached
     def alignment(self) -> Alignment:
-        return align(self.recordings, self.workers)
+        return align(self.recordings)
 
     @cached
     def timeline(self) -> Timeline:
-        return make_timeline(self.recordings, self.workers, self.alignment.corrections)
+        return Timeline(self.recordings, self.alignment.corrections)
 
     @cached
     def notes(self) -> list[str]:
@@ -110,7 +109,7 @@ class Profile:
     def _holds_several_runs(self) -> bool:
         ends: dict[int | None, tuple[int, int]] = {}
         for each in self.recordings:
-            if each not in self.workers:
+            if not each.worker:
                 pid, end = ends.setdefault(each.rank, (each.pid, each.end + each.epoch_offset))
                 if pid != each.pid and end < each.start + each.epoch_offset:
                     return True

@@ -1,10 +1,9 @@
-"""Sorting processes into ranks and workers, and their spans into a tree."""
+"""The tree of spans, for each rank's main process and for its workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from .._formats.model import Recording
-from .._libraries.names import GC, IMPORT
+from .._formats.model import Recording, title
 from .statistics import Groups, SpanStats
 
 NO_SPAN = "(no span)"
@@ -12,102 +11,59 @@ NO_SPAN = "(no span)"
 Path = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """One place in the tree of spans."""
 
-    path: tuple[str, ...]
+    path: Path
     stats: SpanStats
     share: float  # of its section's wall time; above 1 when threads or tasks overlap
 
 
-@dataclass(frozen=True, eq=False)
 class Section:
-    """The tree of one rank's main process, or of all that rank's workers together."""
+    """The tree of one rank's main process, or of all that rank's workers. Times are in seconds."""
 
-    title: str  # "main", "2 workers", "rank 3", "rank 3, 2 workers"
-    rank: int | None
-    workers: bool
-    recordings: list[Recording]
-    wall: float  # seconds, summed over its processes
-    uncovered: float  # seconds of `wall` during which no span was open
-    rows: list[Row]  # depth first; of two siblings, the one with the greater total first
+    def __init__(self, recordings: list[Recording], rank: int | None, workers: bool) -> None:
+        self.recordings, self.rank, self.workers = recordings, rank, workers
+        count = len({(each.host, each.pid) for each in recordings})
+        self.title = title(rank, f"{count} worker{'s' * (count != 1)}" if workers else "")
+        self.wall = sum(each.wall for each in recordings) / 1e9
+        stats = Groups({each: full_paths(each) for each in recordings}).statistics()
+        self.totals = {path: each.total for path, each in stats.items()}
+        self.rows = [self._row(path, stats[path]) for path in _depth_first(self.totals)]
+        uncovered = sum(each.wall - each.covered for each in recordings) / 1e9
+        idle = SpanStats(0, uncovered, uncovered, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
+        self.idle = self._row((NO_SPAN,), idle)  # the time during which no span was open
 
-    @property
-    def uncovered_share(self) -> float:
-        return self.uncovered / self.wall if self.wall else 0.0
-
-
-def drop_idle(recordings: list[Recording]) -> list[Recording]:
-    """Less the launchers and helpers, which were recorded only for being Python processes."""
-
-    def is_busy(each: Recording) -> bool:
-        names = {name for _, name in each.paths.values()} - {GC, IMPORT}
-        users = (not line.library for _, line in each.stacks.values())
-        return not each.automatic or each.loader or bool(names) or any(users)
-
-    return list(filter(is_busy, recordings)) or recordings
-
-
-def find_workers(recordings: list[Recording]) -> set[Recording]:
-    """Those that are not the main process of the program or of a rank."""
-    present = {(each.host, each.pid, each.rank) for each in recordings}
-    return {
-        each
-        for each in recordings
-        if each.loader
-        or (each.child and each.rank is None)
-        or (each.host, each.parent_pid, each.rank) in present
-    }
-
-
-def title(rank: int | None, detail: str) -> str:
-    """`detail` is empty for a main process."""
-    return ", ".join(filter(None, ("" if rank is None else f"rank {rank}", detail))) or "main"
+    def _row(self, path: Path, stats: SpanStats) -> Row:
+        return Row(path, stats, stats.total / self.wall if self.wall else 0.0)
 
 
 def full_paths(recording: Recording) -> dict[int, Path]:
     """Each path that has spans, less any ancestor that has none, as one that never ended."""
-    used = recording.used_paths
     paths: dict[int, Path] = {0: ()}
     for key, (parent, name) in recording.paths.items():
-        paths[key] = (*paths[parent], name) if key in used else paths[parent]
-    return {key: paths[key] for key in sorted(used)}
+        paths[key] = (*paths[parent], name) if key in recording.used_paths else paths[parent]
+    return {key: paths[key] for key in recording.used_paths}
 
 
-def make_section(recordings: list[Recording], rank: int | None, workers: bool) -> Section:
-    keys = {recording: full_paths(recording) for recording in recordings}
-    statistics = Groups(keys).statistics()
-    wall = sum(recording.wall for recording in recordings) / 1e9
-    uncovered = sum(recording.wall - recording.covered for recording in recordings) / 1e9
-    rows = [
-        Row(path, statistics[path], statistics[path].total / wall if wall else 0.0)
-        for path in _depth_first(statistics)
-    ]
-    count = len({(recording.host, recording.pid) for recording in recordings})
-    detail = f"{count} worker{'s' * (count != 1)}" if workers else ""
-    return Section(title(rank, detail), rank, workers, recordings, wall, uncovered, rows)
-
-
-def pool_ranks(sections: list[Section]) -> list[tuple[Section, list[Section]]]:
+def pool_ranks(sections: list[Section]) -> Iterator[tuple[Section, list[Section]]]:
     """The trees that a table shows, each with the sections of the ranks that it adds up, if any."""
     ranked = [section for section in sections if section.rank is not None]
     if len({section.rank for section in ranked}) < 2:
         ranked = []
-    trees: list[tuple[Section, list[Section]]] = [(s, []) for s in sections if s not in ranked]
+    yield from ((section, []) for section in sections if section not in ranked)
     for workers in False, True:
         if ranks := [section for section in ranked if section.workers == workers]:
-            members = [recording for section in ranks for recording in section.recordings]
-            whole = make_section(members, None, workers)
+            whole = Section([each for rank in ranks for each in rank.recordings], None, workers)
             count = f"{len(ranks)} rank{'s' * (len(ranks) > 1)}"
-            heading = f"{whole.title} of {count}" if workers else count
-            trees.append((replace(whole, title=heading), ranks))
-    return trees
+            whole.title = f"{whole.title} of {count}" if workers else count
+            yield whole, ranks
 
 
-def _depth_first(statistics: dict[Path, SpanStats]) -> Iterator[Path]:
+def _depth_first(totals: dict[Path, float]) -> Iterator[Path]:
+    """Of two siblings, the one with the greater total comes first."""
     children: dict[Path, list[Path]] = {}
-    for path in sorted(statistics, key=lambda path: (-statistics[path].total, path), reverse=True):
+    for path in sorted(totals, key=lambda path: (-totals[path], path), reverse=True):
         children.setdefault(path[:-1], []).append(path)
     waiting = children.get((), [])
     while waiting:

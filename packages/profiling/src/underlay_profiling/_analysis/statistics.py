@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Generic, TypeVar
@@ -44,24 +44,19 @@ class Groups(Generic[K]):
 
     def __init__(self, keys: Mapping[Recording, Mapping[int, K]]) -> None:
         self._keys = keys
-        self._retained: dict[K, list[Tally]] = {}
-        self._tallied: dict[K, list[Tally]] = {}
+        self._groups: dict[K, tuple[list[Tally], list[Tally]]] = {}  # retained, and only tallied
         for recording, key_of in keys.items():
-            for tallies, groups in (
-                (recording.retained, self._retained),
-                (recording.tallies, self._tallied),
-            ):
+            for kind, tallies in enumerate((recording.retained, recording.tallies)):
                 for tally in tallies:
                     if tally.path in key_of:
-                        self._retained.setdefault(key_of[tally.path], [])
-                        groups.setdefault(key_of[tally.path], []).append(tally)
+                        self._groups.setdefault(key_of[tally.path], ([], []))[kind].append(tally)
 
     def column(self, *, starts: bool = False) -> dict[K, memoryview]:
         """Each group's retained durations or starts, by recording and then in order of ending."""
-        counts = [sum(tally.calls for tally in group) for group in self._retained.values()]
+        counts = [sum(tally.calls for tally in kept) for kept, _ in self._groups.values()]
         bounds = [0, *accumulate(counts)]
         cursors, values = array("q", bounds[:-1]), array("q", [0]) * bounds[-1]
-        places = {key: place for place, key in enumerate(self._retained)}
+        places = {key: place for place, key in enumerate(self._groups)}
         for recording, key_of in self._keys.items():
             groups = array("i", [-1]) * (max(key_of, default=0) + 1)
             for path, key in key_of.items():
@@ -71,10 +66,22 @@ class Groups(Generic[K]):
         return {key: view[bounds[place] : bounds[place + 1]] for key, place in places.items()}
 
     def statistics(self) -> dict[K, SpanStats]:
-        return {
-            key: _statistics(self._retained[key], self._tallied.get(key, []), durations)
-            for key, durations in self.column().items()
-        }
+        return {key: _statistics(*self._groups[key], times) for key, times in self.column().items()}
+
+
+def by_name(recordings: Iterable[Recording], only: str | None = None) -> Groups[str]:
+    keys = {
+        each: {path: name for path, name in each.used_paths.items() if only in (None, name)}
+        for each in recordings
+    }
+    return Groups(keys)
+
+
+def calls_of(recording: Recording, name: str, shift: int = 0) -> tuple[list[int], list[int]]:
+    """The starts and the ends of the retained spans of one name, with `shift` added."""
+    groups = by_name([recording], name)
+    starts = [time + shift for time in groups.column(starts=True).get(name, ())]
+    return starts, list(map(int.__add__, starts, groups.column().get(name, ())))
 
 
 def _statistics(retained: list[Tally], tallied: list[Tally], durations: memoryview) -> SpanStats:

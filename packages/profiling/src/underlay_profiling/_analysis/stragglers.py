@@ -7,10 +7,12 @@ waiting, it has spent in some other span.
 from collections import Counter
 from dataclasses import dataclass
 
-from .._libraries.names import COLLECTIVE as AUTOMATIC_COLLECTIVE
-from .clocks import COLLECTIVE, calls_of, median
+from .._formats.model import Recording
+from .._libraries.names import COLLECTIVE
+from .clocks import NAMED_AS_COLLECTIVE, median
 from .profile import Profile
 from .sections import NO_SPAN, Section
+from .statistics import calls_of
 from .text import format_seconds
 
 # A wait of less than this share of a rank's time is noise.
@@ -52,13 +54,13 @@ def find_stragglers(profile: Profile) -> tuple[list[Straggler], str | None]:
     # Automatic spans name the collectives, and tell the steady part of the run from its start.
     windows = {w.recording.rank: w for w in profile.windows if w.recording.rank is not None}
     names = {name for window in windows.values() for name in window.by_name}
-    collectives = sorted(name for name in names if name.startswith(AUTOMATIC_COLLECTIVE))
+    collectives = sorted(name for name in names if name.startswith(COLLECTIVE))
     if collectives and len(windows) > 1:
         times = {rank: window.by_name for rank, window in windows.items()}
         busy = {rank: float(window.wall) for rank, window in windows.items()}
     else:
         times = {rank: _self_times(section) for rank, section in ranks.items()}
-        busy = {rank: (section.wall - section.uncovered) * 1e9 for rank, section in ranks.items()}
+        busy = {rank: (s.wall - s.idle.stats.total) * 1e9 for rank, s in ranks.items()}
         collectives = _collectives(profile, ranks, times)
     if not collectives:
         return [], (
@@ -84,8 +86,8 @@ def find_stragglers(profile: Profile) -> tuple[list[Straggler], str | None]:
 
 
 def _self_times(section: Section) -> Counter[str]:
-    times = Counter({NO_SPAN: round(section.uncovered * 1e9)})
-    for row in section.rows:
+    times: Counter[str] = Counter()
+    for row in section.idle, *section.rows:
         times[row.path[-1]] += round(row.stats.self_time * 1e9)
     return times
 
@@ -95,32 +97,24 @@ def _collectives(
 ) -> list[str]:
     """The spans of all ranks that are named as collectives are, or that behave as they do."""
     shared = sorted(set.intersection(*map(set, times.values())) - {NO_SPAN})
-    spreads = {
-        name: max(time[name] for time in times.values())
-        - min(time[name] for time in times.values())
-        for name in shared
-    }
-    suspects = sorted(shared, key=spreads.__getitem__, reverse=True)[:_MOST_SUSPECTS]
+    by_name = {name: [time[name] for time in times.values()] for name in shared}
+    suspects = sorted(shared, key=lambda name: min(by_name[name]) - max(by_name[name]))
+    mains = [section.recordings[0] for section in ranks.values()]
     return [
         name
         for name in shared
-        if COLLECTIVE.search(name) or (name in suspects and _ends_together(profile, ranks, name))
+        if NAMED_AS_COLLECTIVE.search(name)
+        or (name in suspects[:_MOST_SUSPECTS] and _ends_together(profile, mains, name))
     ]
 
 
-def _ends_together(profile: Profile, ranks: dict[int, Section], name: str) -> bool:
+def _ends_together(profile: Profile, ranks: list[Recording], name: str) -> bool:
     """Whether the ranks enter it apart and leave it together, as with DDP's backward pass."""
-    starts, ends = [], []
-    for section in ranks.values():
-        recording = section.recordings[0]
-        shift = profile.alignment.corrections.get(recording.host, 0)
-        calls = calls_of(recording, name)
-        starts.append([time + shift for time in calls.starts[:_MOST_CALLS]])
-        ends.append([time + shift for time in calls.ends[:_MOST_CALLS]])
-    if not all(starts):
-        return False
-    entering, leaving = (
-        median([max(call) - min(call) for call in zip(*times, strict=False)])
-        for times in (starts, ends)
-    )
-    return leaving < entering / 2
+    corrections = profile.alignment.corrections
+    calls = [calls_of(r, name, r.epoch_offset + corrections.get(r.host, 0)) for r in ranks]
+    starts, ends = ([times[edge][:_MOST_CALLS] for times in calls] for edge in (0, 1))
+    return all(starts) and _spread(ends) < _spread(starts) / 2
+
+
+def _spread(times_by_rank: list[list[int]]) -> int:
+    return median([max(call) - min(call) for call in zip(*times_by_rank, strict=False)])

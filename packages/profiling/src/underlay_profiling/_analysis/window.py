@@ -6,8 +6,8 @@ from .._formats.columns import add_up
 from .._formats.model import Recording, Tally
 from .._libraries import names
 from .._recording.layout import PAUSED
-from .clocks import calls_of
-from .sections import NO_SPAN
+from .sections import NO_SPAN, Path
+from .statistics import calls_of
 
 OTHER = "other"
 
@@ -21,7 +21,7 @@ _KINDS = {
 }
 
 
-def kind_of(path: tuple[str, ...]) -> str | None:
+def kind_of(path: Path) -> str | None:
     """What the self time of a span counts as, or None if the steps do not wait for it."""
     if path[-1:] != (names.GC,) and any(name.endswith(names.BACKGROUND) for name in path):
         return None
@@ -38,16 +38,16 @@ class Window:
 
     def __init__(self, recording: Recording, step: str) -> None:
         self.recording = recording
-        starts, ends = self._calls(step)
+        starts, ends = calls_of(recording, step)
         # The second step is often the one that compiles again, now for dynamic shapes.
-        compiles = self._calls(names.COMPILE)[0]
+        compiles = calls_of(recording, names.COMPILE)[0]
         slow_second = len(ends) >= 10 and any(ends[0] < time < ends[1] for time in compiles)
         self.warm_steps = (len(ends) > 1) + slow_second
-        set_up = self._calls(names.COLLECTIVE + "init_process_group")[1]
-        self.since = (
-            ends[self.warm_steps - 1] if self.warm_steps else [*starts, *set_up, recording.start][0]
-        )
-        self.until = max(ends + self._calls(names.EVAL_STEP)[1][-1:], default=recording.end)
+        set_up = calls_of(recording, names.COLLECTIVE + "init_process_group")[1]
+        began = [*starts, *set_up, recording.start][0]
+        self.since = ends[self.warm_steps - 1] if self.warm_steps else began
+        evaluated = calls_of(recording, names.EVAL_STEP)[1][-1:]
+        self.until = max(ends + evaluated, default=recording.end)
         pauses = recording.counter(PAUSED) if recording.paused else []
         paused = [
             max((total for time, total in pauses if time <= edge), default=0) * 1e9
@@ -66,25 +66,17 @@ class Window:
                 self.by_name[path[-1]] += tally.self_time
                 self.calls[path[-1]] += tally.calls
         self.steps = self.calls[step]
-        self.wall = max(
-            self.until - self.since - round(paused[1] - paused[0]), self.by_kind.total(), 1
-        )
+        running = self.until - self.since - round(paused[1] - paused[0])
+        self.wall = max(running, self.by_kind.total(), 1)
         self.by_kind[OTHER] = self.wall - self.by_kind.total()
         self.by_name[NO_SPAN] = max(self.wall - self.by_name.total(), 0)
         self.warm_up = max(self.since - recording.start - round(paused[0]), 0)
 
-    def _calls(self, name: str) -> tuple[list[int], list[int]]:
-        starts, ends = calls_of(self.recording, name)
-        offset = self.recording.epoch_offset
-        return [time - offset for time in starts], [time - offset for time in ends]
 
-
-def find_windows(recordings: list[Recording], workers: set[Recording]) -> list[Window]:
+def find_windows(recordings: list[Recording]) -> list[Window]:
     """One for each process that trains, or else evaluates, or else for each main process."""
     automatic = [each for each in recordings if each.automatic and not each.loader]
     for step in names.TRAIN_STEP, names.EVAL_STEP:
-        if found := [
-            each for each in automatic if any(each.paths[key][1] == step for key in each.used_paths)
-        ]:
+        if found := [each for each in automatic if step in each.used_paths.values()]:
             return [Window(each, step) for each in found]
-    return [Window(each, names.TRAIN_STEP) for each in automatic if each not in workers]
+    return [Window(each, names.TRAIN_STEP) for each in automatic if not each.worker]

@@ -2,13 +2,13 @@
 
 import math
 import os
+import pstats
 import sys
-from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from .._recording.decorate import wrap
+from .._recording.dynamo import F
 
-F = TypeVar("F", bound=Callable[..., Any])
 Function = tuple[str, int, str]
 
 
@@ -37,8 +37,6 @@ class Profiling:
         fn: str | os.PathLike[str] | None = None,
         ts: float = 1,
     ) -> None:
-        import pstats
-
         # Checked now, as a mistake found at the end would cost the run.
         if sort not in pstats.Stats().get_sort_arg_defs():
             keys = ", ".join(sorted(pstats.Stats.sort_arg_dict_default))
@@ -60,7 +58,7 @@ class Profiling:
     def __enter__(self) -> Self:
         # A recursive or overlapping call joins the profile that is running.
         if self.enabled and not self._entries:
-            import cProfile
+            import cProfile  # only now: it imports `profile`, which may be a file of the user's
 
             # Python 3.11 would let it replace the other profiler without a word.
             tools = getattr(sys, "monitoring", None)
@@ -82,8 +80,6 @@ class Profiling:
             profile.dump_stats(self.fn)
 
     def _print(self, profile: Any) -> None:
-        import pstats
-
         stats: Any = pstats.Stats(profile).strip_dirs().sort_stats(self.sort)
         print(f"{'calls':<9} {'self ms':>10} {'total ms':>10}  function <- main caller")
         for function in stats.fcn_list[: math.ceil(len(stats.fcn_list) * self.frac)]:

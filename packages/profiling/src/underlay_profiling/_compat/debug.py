@@ -4,12 +4,11 @@ import contextlib
 import contextvars
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
 from .._libraries.tensors import FEW_VALUES, describe, describe_array
 from .._recording.decorate import is_coroutine, like, name_of
-
-F = TypeVar("F", bound=Callable[..., Any])
+from .._recording.dynamo import F
 
 _indent = contextvars.ContextVar("fdebug_indent", default="")
 _ANY_ARGUMENTS = inspect.Signature(

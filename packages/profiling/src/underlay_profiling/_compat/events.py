@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, overload
 
-from .._formats.model import Lane, Point, Timeline
 from .._recording.dynamo import is_compiling
 from .._recording.layout import MARKER
 from .._recording.recorder import add_point, now, open_span
 from .._recording.span import Named
-from .._session.session import latest_report
+from .._session.session import profile_report
 
 NO_TIME = Decimal(0)  # inside `torch.compile`, where no clock is read
 
@@ -107,16 +106,11 @@ def cpu_profile(
     return _ranged(name, device, is_copy, display)
 
 
-def _device(timeline: Timeline, lane: Lane) -> str:
-    kind, name = timeline.processes[lane.process].recording.lanes[lane.source]
-    return name if kind == "device" else "CPU"
-
-
 class _Snapshot:
-    """A timeline's spans and points in the order that they ended, as objects on demand."""
+    """The latest session's spans and points in the order that they ended, as objects on demand."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
+    def __init__(self) -> None:
+        self.timeline = timeline = profile_report._profile().timeline
         self.lanes = [lane for lane in timeline.lanes for _ in lane.spans]
         ends = [*map(int.__add__, timeline.start, timeline.duration)]
         ends += (point.time for point in timeline.points)
@@ -127,22 +121,19 @@ class _Snapshot:
     def event(self, place: int) -> ProfileEvent:
         timeline = self.timeline
         if place >= len(self.lanes):
-            return self._point(timeline.points[place - len(self.lanes)])
+            point = timeline.points[place - len(self.lanes)]
+            time = point.time - timeline.shifts[timeline.lanes[point.lane].process]
+            arg = {"name": point.name, "color" if point.kind == "marker" else "value": point.value}
+            return ProfilePointEvent("CPU", point.kind, None, arg, microseconds(time))
         lane = self.lanes[place]
-        start = timeline.start[place] - timeline.processes[lane.process].shift
+        start = timeline.start[place] - timeline.shifts[lane.process]
+        _, device = timeline.processes[lane.process].lanes[lane.source]
         return ProfileRangeEvent(
-            _device(timeline, lane),
+            device if lane.kind == "device" else "CPU",
             timeline.names[timeline.name[place]],
             microseconds(start),
             microseconds(start + timeline.duration[place]),
             timeline.args.get(place, {}).get("is_copy") is True,
-        )
-
-    def _point(self, point: Point) -> ProfileEvent:
-        process = self.timeline.processes[self.timeline.lanes[point.lane].process]
-        arg = {"name": point.name, "color" if point.kind == "marker" else "value": point.value}
-        return ProfilePointEvent(
-            "CPU", point.kind, None, arg, microseconds(point.time - process.shift)
         )
 
 
@@ -159,7 +150,7 @@ class _EventLog(Sequence[ProfileEvent]):
     """
 
     def __len__(self) -> int:
-        timeline = latest_report()._profile().timeline
+        timeline = profile_report._profile().timeline
         return len(timeline.start) + len(timeline.points)
 
     @overload
@@ -167,13 +158,13 @@ class _EventLog(Sequence[ProfileEvent]):
     @overload
     def __getitem__(self, index: slice) -> list[ProfileEvent]: ...
     def __getitem__(self, index: int | slice) -> ProfileEvent | list[ProfileEvent]:
-        snapshot = _Snapshot(latest_report()._profile().timeline)
+        snapshot = _Snapshot()
         if isinstance(index, slice):
             return list(map(snapshot.event, snapshot.order[index]))
         return snapshot.event(snapshot.order[index])
 
     def __iter__(self) -> Iterator[ProfileEvent]:
-        snapshot = _Snapshot(latest_report()._profile().timeline)
+        snapshot = _Snapshot()
         return map(snapshot.event, snapshot.order)
 
     def __reversed__(self) -> Iterator[ProfileEvent]:

@@ -4,12 +4,11 @@ import contextlib
 import gc
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from .._recording.decorate import wrap
-
-F = TypeVar("F", bound=Callable[..., Any])
+from .._recording.dynamo import F
 
 
 def _cuda() -> Any:

@@ -4,15 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, Self, TypeVar, cast, overload
+from typing import Any, Self, cast, overload
 
 from .._analysis.text import format_seconds, printable_name
 from .._recording.decorate import name_of, wrap
-from .._recording.dynamo import is_compiling
+from .._recording.dynamo import F, is_compiling
 from .._recording.recorder import Frame, now, open_span
 from .._recording.span import Named
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _print_timings: bool | None = None
 

@@ -1,5 +1,6 @@
 """tinygrad's labels, running totals and stack helpers."""
 
+import linecache
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, ClassVar
@@ -79,8 +80,6 @@ def lines(file: str) -> list[str]:
     >>> lines("no such file.py")
     []
     """
-    import linecache
-
     linecache.checkcache(str(file))
     return list(linecache.getlines(str(file)))
 
@@ -91,8 +90,6 @@ def printable(location: tuple[str, int]) -> str:
     >>> printable(("no such file.py", 3))
     '<missing>'
     """
-    import linecache
-
     file, line = location
     linecache.checkcache(str(file))
     text = linecache.getline(str(file), line)

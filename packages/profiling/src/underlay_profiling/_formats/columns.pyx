@@ -257,7 +257,7 @@ cdef list bands_of(const Placed* placed, Py_ssize_t count):
 
 
 def extent(list chunks):
-    """The earliest start and the latest end, or None if there is no span."""
+    """The earliest start and the latest end, or nothing if there is no span."""
     cdef const SpanRecord* spans = NULL
     cdef Py_ssize_t index
     cdef int64_t first = TIME_LIMIT, last = -TIME_LIMIT
@@ -266,4 +266,4 @@ def extent(list chunks):
             if spans[index].path:
                 first = min(first, spans[index].start)
                 last = max(last, spans[index].start + spans[index].duration)
-    return (first, last) if first <= last else None
+    return (first, last) if first <= last else ()

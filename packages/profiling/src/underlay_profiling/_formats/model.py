@@ -3,18 +3,39 @@
 Times are integer nanoseconds.
 """
 
-from array import array
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
-from .columns import add_up
+from .._recording.layout import ID_COUNT, VERSION
+from .columns import add_up, void_invalid
 
+T = TypeVar("T")
 Value: TypeAlias = bool | int | float | str | None
 LaneKind: TypeAlias = Literal["thread", "task", "device"]
 
+TIME_LIMIT = 2**61
 
-T = TypeVar("T")
+
+class ProfileFileError(ValueError):
+    """A file is not a profile, is from a later version, or is too damaged to read.
+
+    >>> _ = open("notes.json", "w").write("[]")
+    >>> load_report("notes.json")
+    Traceback (most recent call last):
+    underlay_profiling.ProfileFileError: notes.json is not a profile that ...
+    """
+
+    __module__ = "underlay_profiling"
+
+
+def check_version(version: object, source: str) -> None:
+    if version not in range(1, VERSION + 1):
+        raise ProfileFileError(
+            f"{source} has format version {version!r}, but this release reads up to {VERSION}; "
+            "upgrade underlay-profiling, unless the file is damaged"
+        )
 
 
 class cached(Generic[T]):
@@ -26,14 +47,6 @@ class cached(Generic[T]):
     def __get__(self, holder: object, owner: type) -> T:
         value = vars(holder)[self._compute.__name__] = self._compute(holder)
         return value
-
-
-def _chain(links: dict[int, tuple[int, T]], key: int) -> tuple[T, ...]:
-    found = []
-    while key in links:
-        key, value = links[key]
-        found.append(value)
-    return tuple(reversed(found))
 
 
 class Tally(NamedTuple):
@@ -95,24 +108,33 @@ class State(NamedTuple):
 
 
 @dataclass(eq=False)
-class Recording:
-    """All that one process recorded in one session, on that process's `perf_counter_ns` clock."""
+class Header:
+    """Who a process is and when it recorded, as both formats store it."""
 
     pid: int
     parent_pid: int
+    epoch_offset: int  # add it to a time to get nanoseconds since 1970, by this host's clock
+    start: int
+    end: int
+    paused: int
+    covered: int  # how long at least one span was open
+    birth: int  # with the pid, it names one process of its host
     host: str
     name: str
     rank: int | None
     world_size: int | None
     child: bool  # whether it works for another process: it may still be a rank's main process
     loader: bool  # whether it is a DataLoader's worker
-    epoch_offset: int  # add it to a time to get nanoseconds since 1970, by this host's clock
-    start: int
-    automatic: bool = False
-    birth: int = 0  # with the pid, it names one process of its host
-    end: int = 0
-    paused: int = 0
-    covered: int = 0  # how long at least one span was open
+    automatic: bool
+
+
+FIELDS = {each.name: get_args(each.type) or (each.type,) for each in fields(Header)}
+
+
+@dataclass(eq=False)
+class Recording(Header):
+    """All that one process recorded in one session, on that process's `perf_counter_ns` clock."""
+
     paths: dict[int, tuple[int, str]] = field(default_factory=dict)  # parent (0: none) and name
     lanes: dict[int, tuple[LaneKind, str]] = field(default_factory=dict)
     spans: list[memoryview] = field(default_factory=list)  # packed records: see `layout.pxd`
@@ -122,6 +144,12 @@ class Recording:
     stacks: dict[int, tuple[int, Line]] = field(default_factory=dict)  # the caller's, and one line
     samples: list[Sample] = field(default_factory=list)
     state: State | None = None
+    worker: bool = False  # not the main process of the program or of a rank: `Profile` works it out
+
+    @property
+    def label(self) -> str:
+        """As in "main", "rank 3" or "rank 3, DataLoader worker 0"."""
+        return title(self.rank, self.name if self.worker else "")
 
     def names(self, path: int) -> tuple[str, ...]:
         """The spans from the top of the tree down to `path`."""
@@ -145,57 +173,83 @@ class Recording:
         return list(map(Tally._make, add_up(self.spans, max(self.paths, default=0))))
 
     @cached
-    def used_paths(self) -> set[int]:
-        return {tally.path for tally in self.retained + self.tallies}
+    def used_paths(self) -> dict[int, str]:
+        """The name of each path that has spans."""
+        used = {tally.path for tally in self.retained + self.tallies}
+        return {path: self.paths[path][1] for path in sorted(used)}
 
     @property
     def wall(self) -> int:
         """How long it was recording."""
         return max(self.end - self.start - self.paused, self.covered)
 
+    def drop_invalid(self) -> int:
+        """Drop whatever refers to something unknown or is impossible. Returns how many records."""
+        self.paths, self.stacks = _rooted(self.paths, ID_COUNT), _rooted(self.stacks, math.inf)
+        self.lanes = {
+            key: lane
+            for key, lane in self.lanes.items()
+            if 0 <= key < ID_COUNT and lane[0] in get_args(LaneKind)
+        }
+        count = len(self.tallies) + len(self.samples)
+        self.samples = [
+            sample
+            for sample in self.samples
+            if (not sample.path or sample.path in self.paths)
+            and (not sample.stack or sample.stack in self.stacks)
+            and 0 <= sample.time < TIME_LIMIT
+            and abs(sample.growth) < TIME_LIMIT
+        ]
+        self.tallies = [
+            tally
+            for tally in self.tallies
+            if tally.path in self.paths
+            and min(tally) >= 0
+            and 0 < tally.calls < TIME_LIMIT
+            and tally.shortest <= tally.longest < TIME_LIMIT
+        ]
+        known = _flags(self.paths), _flags(self.lanes)
+        voided = sum(void_invalid(chunk, *known) for chunk in self.spans)
+        return voided + count - len(self.tallies) - len(self.samples)
 
-@dataclass(frozen=True)
-class Process:
-    """A process as the timeline shows it."""
 
-    label: str  # "main", "rank 3", "rank 3, DataLoader worker 0"
-    recording: Recording
-    worker: bool
-    shift: int  # add it to one of the recording's times to get a time on the timeline
-
-
-@dataclass(frozen=True)
-class Lane:
-    """A band of the timeline, within which spans nest properly."""
-
-    process: int  # index into `Timeline.processes`
-    kind: LaneKind
-    name: str
-    spans: range  # its indexes in the timeline's columns
-    levels: int  # the greatest `depth` in it, plus one
-    source: int  # the key in its recording's `lanes`, which its spill lanes share
+def new_recording(header: Mapping[str, Any], source: str) -> Recording:
+    header = {"automatic": False, "birth": 0, **header}  # which version 1 lacks
+    for name, types in FIELDS.items():
+        if type(header.get(name, ...)) not in types:
+            raise ProfileFileError(f"{source} is damaged: a process's {name} is missing or wrong")
+    recording = Recording(**{name: header[name] for name in FIELDS})
+    times = recording.start, recording.end, recording.paused, recording.covered
+    if max(map(abs, times)) >= TIME_LIMIT or abs(recording.epoch_offset) >= 2 * TIME_LIMIT:
+        raise ProfileFileError(f"{source} is damaged: a process's times are impossible")
+    recording.paused, recording.covered = max(recording.paused, 0), max(recording.covered, 0)
+    return recording
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Every retained span as columns, ordered by lane, then by start, parents first.
+def title(rank: int | None, detail: str) -> str:
+    """`detail` is empty for a main process."""
+    return ", ".join(filter(None, ("" if rank is None else f"rank {rank}", detail))) or "main"
 
-    Times are from `origin` and never negative. Lanes are ordered by process. The `lane` of a
-    point is an index into `lanes`; points are in order of time.
-    """
 
-    origin: int  # nanoseconds since 1970
-    end: int
-    processes: list[Process]
-    lanes: list[Lane]
-    names: list[str]
-    start: "array[int]"  # int64
-    duration: "array[int]"  # int64
-    self_time: "array[int]"  # int64
-    name: "array[int]"  # uint32, an index into `names`
-    path: "array[int]"  # uint16, a key of its recording's `paths`
-    depth: "array[int]"  # uint32, how many spans of its lane enclose it
-    failed: "array[int]"  # uint8
-    recursive: "array[int]"  # uint8
-    args: dict[int, dict[str, Value]]  # by index, for the spans that have any
-    points: list[Point]
+def _rooted(links: dict[int, tuple[int, T]], limit: float) -> dict[int, tuple[int, T]]:
+    """A tree with no circle: a link to anything but a smaller key becomes one to the top."""
+    kept: dict[int, tuple[int, T]] = {}
+    for key, (parent, value) in sorted(links.items()):
+        if 0 < key < limit:
+            kept[key] = parent if parent in kept else 0, value
+    return kept
+
+
+def _flags(ids: Iterable[int]) -> bytearray:
+    flags = bytearray(ID_COUNT)
+    for key in ids:
+        flags[key] = True
+    return flags
+
+
+def _chain(links: dict[int, tuple[int, T]], key: int) -> tuple[T, ...]:
+    found = []
+    while key in links:
+        key, value = links[key]
+        found.append(value)
+    return tuple(reversed(found))

@@ -1,6 +1,7 @@
 """Reading record files, which may be growing, cut short or damaged."""
 
 import functools
+import json
 import os
 import struct
 import zlib
@@ -11,9 +12,9 @@ from typing import Any
 from .._recording import layout
 from .._recording.layout import CHUNK_HEADER, FILE_HEADER
 from .._recording.storage import Storage
+from . import model
 from .columns import void_damaged
-from .model import Details, Line, Point, Recording, Sample, State, Tally, Value
-from .validation import FIELDS, ProfileFileError, check_version, drop_invalid, new_recording
+from .model import Details, Line, Point, ProfileFileError, Recording, Sample, State, Tally, Value
 
 
 def read_files(paths: Iterable[Path]) -> tuple[list[Recording], list[str]]:
@@ -60,10 +61,8 @@ class _Reader:
     def recording(self) -> Recording:
         recording = self._header()
         # Names come last: a writer defines each before it uses it, so ours are then complete.
-        chunks = {kind: list(self._chunks(kind)) for kind in (layout.SPANS, layout.DETAILS)}
-        recording.spans, details = (
-            [chunk[: len(chunk) // 32 * 32] for chunk in found] for found in chunks.values()
-        )
+        recording.spans = self._records(layout.SPANS, layout.SPAN)
+        details = self._records(layout.DETAILS, layout.DETAIL)
         self._damaged += sum(map(void_damaged, recording.spans + details))
         tallies = map(Tally._make, self._rows(layout.TALLIES, layout.TALLY))
         recording.tallies = [tally for tally in tallies if tally.calls]
@@ -74,8 +73,8 @@ class _Reader:
                 spans = sorted(row for row in layout.OPEN_SPAN.iter_unpack(chunk[size:]) if row[1])
                 recording.state = State._make((*layout.STATE_HEADER.unpack_from(chunk), spans))
         strings = self._definitions(recording)
+        self._damaged += recording.drop_invalid()
         recording.read_details = functools.partial(_details, details, strings, recording.lanes)
-        self._damaged += drop_invalid(recording)
         if self._damaged or self._cut_short:
             lost = f"{self._damaged:,} records were unreadable" if self._damaged else ""
             cut = "its end is missing" if self._cut_short else ""
@@ -90,14 +89,14 @@ class _Reader:
         if not head.startswith(layout.MAGIC) or len(head) < FILE_HEADER.size:
             raise ProfileFileError(f"{self._source} is not a record file, or its start is damaged")
         _, version, _, end, covered, paused, dropped, lost = FILE_HEADER.unpack_from(head)
-        check_version(version, self._source)
+        model.check_version(version, self._source)
         line = head[FILE_HEADER.size :].partition(b"\n")[0]
         fields = _decode(line)
         if not isinstance(fields, dict):
             raise ProfileFileError(f"{self._source} is damaged: it does not say whose it is")
         self._first_chunk = fields.get("first_chunk")
         times = {"end": end, "covered": covered, "paused": paused}
-        recording = new_recording(fields | times, self._source)
+        recording = model.new_recording(fields | times, self._source)
         who = f"Process {recording.pid}"
         if dropped > 0:
             recording.notes.append(
@@ -107,9 +106,12 @@ class _Reader:
             recording.notes.append(f"{who} could not extend its file, and lost {lost:,} records.")
         return recording
 
+    def _records(self, kind: int, row: struct.Struct) -> list[memoryview]:
+        return [chunk[: len(chunk) // row.size * row.size] for chunk in self._chunks(kind)]
+
     def _rows(self, kind: int, row: struct.Struct) -> Iterator[tuple[int, ...]]:
-        for chunk in self._chunks(kind):
-            yield from row.iter_unpack(bytes(chunk[: len(chunk) // row.size * row.size]))
+        for chunk in self._records(kind, row):
+            yield from row.iter_unpack(bytes(chunk))
 
     def _chunks(self, wanted: int) -> Iterator[memoryview]:
         offset = self._first_chunk if isinstance(self._first_chunk, int) else 4096
@@ -147,21 +149,14 @@ class _Reader:
                         strings[key] = text
                     case ["file", int(key), str(file), bool(library)]:
                         files[key] = file, library
-                    case [
-                        "stack",
-                        int(key),
-                        int(caller),
-                        str(function),
-                        int(key_of_file),
-                        int(number),
-                    ]:
-                        file, library = files.get(key_of_file, ("?", True))
-                        recording.stacks[key] = caller, Line(function, file, number, library)
+                    case ["stack", int(key), int(caller), str(name), int(file_id), int(number)]:
+                        file, library = files.get(file_id, ("?", True))
+                        recording.stacks[key] = caller, Line(name, file, number, library)
                     case ["process", dict(fields)]:
                         if recording.loader:  # Its name says the most, and stays.
                             fields.pop("name", None)
                         for name in "name", "parent_pid", "child", "loader", "rank", "world_size":
-                            if type(fields.get(name, ...)) in FIELDS[name]:
+                            if type(fields.get(name, ...)) in model.FIELDS[name]:
                                 setattr(recording, name, fields[name])
                     case ["note", str(text)]:
                         recording.notes.append(text)
@@ -171,8 +166,6 @@ class _Reader:
 
 
 def _decode(line: bytes) -> Any:
-    import json
-
     check, _, text = line.partition(b" ")
     try:
         return json.loads(text) if check == b"%08x" % zlib.crc32(text) else None

@@ -4,17 +4,12 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .model import Timeline
-from .validation import ProfileFileError
-
-
-def microseconds(nanoseconds: int) -> str:
-    return f"{nanoseconds // 1000}.{nanoseconds % 1000:03}"
+from .model import ProfileFileError
+from .timeline import Timeline
 
 
 def metadata(kind: str, pid: int, tid: int, /, **args: object) -> dict[str, Any]:
@@ -29,17 +24,13 @@ class TraceIds:
 
     def __init__(self, timeline: Timeline, wanted_later: set[int]) -> None:
         self._taken: set[int] = set()
-        self._main_threads: set[int] = set()
-        avoided = wanted_later | {process.recording.pid for process in timeline.processes}
+        avoided = wanted_later | {each.pid for each in timeline.processes}
         self._fresh = (n for n in count(1) if n not in avoided and n not in self._taken)
         self.flows = count(1)
-        self.by_process: dict[tuple[str, int], int] = {}
-        self.pids = []
-        for process in timeline.processes:
-            key = process.recording.host, process.recording.pid
-            if key not in self.by_process:
-                self.by_process[key] = self.claim(process.recording.pid)
-            self.pids.append(self.by_process[key])
+        self.main_threads: set[int] = set()  # the pids that a thread has taken as its id too
+        keys = [(each.host, each.pid) for each in timeline.processes]
+        self.by_process = {key: self.claim(key[1]) for key in dict.fromkeys(keys)}
+        self.pids = [self.by_process[key] for key in keys]
         self.tids = [self.claim(None) for _ in timeline.lanes]
 
     def claim(self, wanted: object) -> int:
@@ -48,41 +39,31 @@ class TraceIds:
         self._taken.add(wanted)
         return wanted
 
-    def claim_main_thread(self, pid: int) -> bool:
-        """Whether the thread id that equals `pid` was still free."""
-        free = pid not in self._main_threads
-        self._main_threads.add(pid)
-        return free
 
-
-@dataclass(frozen=True)
 class TorchTrace:
-    host: str | None
-    base: int  # nanoseconds since 1970 at a `ts` of 0
-    found: list[dict[str, Any]]
+    def __init__(self, path: Path, corrections: Mapping[str, int]) -> None:
+        trace = _read(path)
+        self._found: list[dict[str, Any]] = trace["traceEvents"]
+        self._host = host if isinstance(host := trace.get("host_name"), str) else None
+        self._base: int = trace["baseTimeNanoseconds"] + corrections.get(self._host or "", 0)
+        ids = {event.get(key) for event in self._found for key in ("pid", "tid")}
+        self.numbers = {number for number in ids if isinstance(number, int)}
+        timed = (event for event in self._found if event.get("ph") != "M" and "ts" in event)
+        self.first = min(map(self._time, timed), default=2**63)
 
-    def numbers(self) -> set[int]:
-        ids = {event.get(key) for event in self.found for key in ("pid", "tid")}
-        return {number for number in ids if isinstance(number, int)}
-
-    def _time(self, event: dict[str, Any], corrections: Mapping[str, int]) -> int:
+    def _time(self, event: dict[str, Any]) -> int:
+        """In nanoseconds since 1970."""
         since_base: int = round(event["ts"] * 1000)
-        return self.base + since_base + corrections.get(self.host or "", 0)
+        return self._base + since_base
 
-    def first(self, corrections: Mapping[str, int]) -> int:
-        timed = (event for event in self.found if event.get("ph") != "M" and "ts" in event)
-        return min((self._time(event, corrections) for event in timed), default=2**63)
-
-    def events(
-        self, ids: TraceIds, origin: int, corrections: Mapping[str, int]
-    ) -> Iterator[dict[str, Any]]:
+    def events(self, ids: TraceIds, origin: int) -> Iterator[dict[str, Any]]:
         ours = {
-            pid: new for (host, pid), new in ids.by_process.items() if self.host in (None, host)
+            pid: new for (host, pid), new in ids.by_process.items() if self._host in (None, host)
         }
         pids: dict[object, int] = dict(ours.items())
         tids: dict[tuple[object, object], int] = {}
         flows: dict[tuple[object, object], int] = {}
-        for event in self.found:
+        for event in self._found:
             pid, tid = event.get("pid"), event.get("tid")
             if event.get("ph") == "M" and pid in ours and str(event.get("name")).startswith("proc"):
                 continue  # our own label for it says more
@@ -91,7 +72,8 @@ class TorchTrace:
                 if isinstance(pid, str):
                     yield metadata("process_name", pids[pid], 0, name=pid or "torch.profiler")
             if (pid, tid) not in tids:
-                main = pid == tid and ids.claim_main_thread(pids[pid])
+                if main := pid == tid and pids[pid] not in ids.main_threads:
+                    ids.main_threads.add(pids[pid])
                 tids[pid, tid] = pids[pid] if main else ids.claim(tid)
                 if isinstance(tid, str) and tid:
                     yield metadata("thread_name", pids[pid], tids[pid, tid], name=tid)
@@ -100,14 +82,14 @@ class TorchTrace:
             if event.get("ph") == "M":
                 event.pop("ts", None)
             elif "ts" in event:
-                event["ts"] = (self._time(event, corrections) - origin) / 1000
+                event["ts"] = (self._time(event) - origin) / 1000
             if "id" in event:
                 key = event.get("cat"), event["id"]
                 event["id"] = flows.get(key) or flows.setdefault(key, next(ids.flows))
             yield event
 
 
-def read_torch_trace(path: Path) -> TorchTrace:
+def _read(path: Path) -> Any:
     data = path.read_bytes()
     try:
         trace = json.loads(
@@ -116,11 +98,9 @@ def read_torch_trace(path: Path) -> TorchTrace:
     except (ValueError, RecursionError, OSError, EOFError, zlib.error) as error:
         raise ProfileFileError(f"{path} cannot be merged, as it is not JSON: {error}") from None
     match trace:
-        case {"baseTimeNanoseconds": int(base), "traceEvents": list(events)} if all(
-            map(_is_event, events)
-        ):
-            host = trace.get("host_name")
-            return TorchTrace(host if isinstance(host, str) else None, base, events)
+        case {"baseTimeNanoseconds": int(), "traceEvents": list(events)}:
+            if all(map(_is_event, events)):
+                return trace
     raise ProfileFileError(
         f"{path} cannot be merged: expected a trace from torch.profiler's export_chrome_trace, "
         "with traceEvents and baseTimeNanoseconds"

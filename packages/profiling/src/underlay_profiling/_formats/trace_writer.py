@@ -12,9 +12,9 @@ from itertools import islice
 from typing import Any
 
 from .._recording.layout import FAILED, RECURSIVE, VERSION
-from .model import Process, Timeline, Value
-from .torch_trace import TorchTrace, TraceIds, metadata, microseconds
-from .validation import FIELDS
+from .model import FIELDS, Recording, Value
+from .timeline import Timeline
+from .torch_trace import TorchTrace, TraceIds, metadata
 
 _ESCAPE = re.compile(r'(?P<final>\\\\(?="))|\\.')
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
@@ -30,39 +30,35 @@ def _spell_out(escape: re.Match[str]) -> str:
     return r"\u005c" if escape["final"] else escape[0]
 
 
-def trace_text(
-    timeline: Timeline, notes: list[str], corrections: dict[str, int], others: list[TorchTrace]
-) -> Iterator[str]:
-    """`corrections` has the nanoseconds to add to each host's clock."""
-    origin = min([timeline.origin, *(other.first(corrections) for other in others)])
+def _microseconds(nanoseconds: int) -> str:
+    return f"{nanoseconds // 1000}.{nanoseconds % 1000:03}"
+
+
+def trace_text(timeline: Timeline, notes: list[str], others: list[TorchTrace]) -> Iterator[str]:
+    origin = min([timeline.origin, *(other.first for other in others)])
     delay = timeline.origin - origin
     counts = [0] * len(timeline.processes)
     for lane in timeline.lanes:
         counts[lane.process] += len(lane.spans)
-    processes = zip(timeline.processes, counts, strict=True)
-    header = {
-        "format": "profile",
-        "version": VERSION,
-        "notes": notes,
-        "processes": [_describe(process, count, delay) for process, count in processes],
-    }
+    shifts = [shift + delay for shift in timeline.shifts]
+    processes = list(map(_describe, timeline.processes, shifts, counts))
+    header = {"format": "profile", "version": VERSION, "notes": notes, "processes": processes}
     yield f'{{"underlay":{_dump(header)},\n"displayTimeUnit":"ns",'
     yield f'"baseTimeNanoseconds":{origin},"traceEvents":[\n'
-    ids = TraceIds(timeline, {number for other in others for number in other.numbers()})
+    ids = TraceIds(timeline, {number for other in others for number in other.numbers})
     events = _events(timeline, ids, delay)
     separator = ""
-    for source in events, *(map(_dump, other.events(ids, origin, corrections)) for other in others):
+    for source in events, *(map(_dump, other.events(ids, origin)) for other in others):
         while batch := list(islice(source, 10_000)):
             yield separator + ",\n".join(batch)
             separator = ",\n"
     yield "\n]}\n"
 
 
-def _describe(process: Process, spans: int, delay: int) -> dict[str, Any]:
-    recording = process.recording
+def _describe(recording: Recording, shift: int, spans: int) -> dict[str, Any]:
     return {
         **{name: getattr(recording, name) for name in FIELDS},
-        "shift": process.shift + delay,
+        "shift": shift,
         "spans": spans,
         "paths": [[key, *path] for key, path in recording.paths.items()],
         "lanes": [[key, *lane] for key, lane in recording.lanes.items()],
@@ -90,22 +86,20 @@ def _events(timeline: Timeline, ids: TraceIds, delay: int) -> Iterator[str]:
                 extra += f',"args":{_dump({key: _finite(value) for key, value in args.items()})}'
             yield (
                 f'{{"ph":"X","name":{names[timeline.name[index]]},"pid":{pid},"tid":{tid},'
-                f'"ts":{microseconds(timeline.start[index] + delay)},'
-                f'"dur":{microseconds(timeline.duration[index])}{extra},"underlay":[{lane.process},'
+                f'"ts":{_microseconds(timeline.start[index] + delay)},'
+                f'"dur":{_microseconds(timeline.duration[index])}{extra},"underlay":[{lane.process},'
                 f"{lane.source},{timeline.path[index]},{timeline.self_time[index]},{flags}]}}"
             )
     for point in timeline.points:
         lane, value = timeline.lanes[point.lane], _finite(point.value)
         event: dict[str, Any] = {"name": point.name, "pid": ids.pids[lane.process]}
         event["tid"] = ids.tids[point.lane]
-        if point.kind == "marker":
-            event |= {"ph": "i", "s": "t", "args": {"color": value}}
-        elif isinstance(value, str):  # a plot has no place for NaN, so it shows as an instant
-            event |= {"ph": "i", "s": "t", "args": {"value": value}}
-        else:
-            event |= {"ph": "C", "args": {"value": value}}
+        # A plot has no place for NaN, so that shows as an instant, as a marker does.
+        instant = point.kind == "marker" or isinstance(value, str)
+        event |= {"ph": "i", "s": "t"} if instant else {"ph": "C"}
+        event["args"] = {"color" if point.kind == "marker" else "value": value}
         event["underlay"] = [lane.process, lane.source, point.kind]
-        yield f'{{"ts":{microseconds(point.time + delay)},{_dump(event)[1:]}'
+        yield f'{{"ts":{_microseconds(point.time + delay)},{_dump(event)[1:]}'
 
 
 def _finite(value: Value) -> Value:

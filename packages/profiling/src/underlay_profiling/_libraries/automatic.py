@@ -1,11 +1,10 @@
 """Turning automatic spans and sampling on and off, in this process and in its children."""
 
 import gc
-import os
 import threading
 from typing import Any
 
-from .._recording.identity import at_exit
+from .._recording.identity import after_fork, at_exit
 from .._recording.process_tree import ProcessTree, process_tree
 from .._recording.recorder import on_collection, recording
 from .._recording.registry import inherited_settings
@@ -47,16 +46,13 @@ class _Running:
 _lock = threading.RLock()
 _running: _Running | None = None
 _users = 0  # the sessions that want it; a child's own need never ends
-_hooked = False
 
 
 def start() -> None:
-    global _running, _users, _hooked
+    global _running, _users
     with _lock:
         recording()  # first, so that in a forked child the sessions are sorted out before we are
-        if not _hooked and hasattr(os, "register_at_fork"):
-            _hooked = True
-            os.register_at_fork(after_in_child=_restart_after_fork)
+        after_fork(_restart_after_fork)
         _running = _running or _Running()
         _users += 1
 

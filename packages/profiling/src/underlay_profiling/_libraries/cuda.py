@@ -21,6 +21,7 @@ MAX_PENDING = 50_000
 _streams: dict[tuple[int, Any], "_Stream"] = {}  # by pid too: a fork cannot read its parent's
 
 
+@functools.cache
 class _Captures:
     """The CUDA graphs that any thread is capturing. Even asking about an event would spoil them.
 
@@ -56,11 +57,6 @@ class _Captures:
                     self.count += cuda.is_current_stream_capturing()
 
 
-@functools.cache
-def _captures(cuda: Any) -> _Captures:
-    return _Captures(cuda)
-
-
 def parse_device(device: object) -> str | None:
     """None for the host."""
     text = str(device)
@@ -83,14 +79,12 @@ def make_timer(device: str) -> "_Timer | Literal[False] | None":
     return _Timer(_streams.get(key) or _streams.setdefault(key, _Stream(cuda, stream)))
 
 
-def resolve(*, wait: bool) -> None:
-    """Record the spans that the GPU has finished, or with `wait`, all of them."""
+@atexit.register
+def resolve() -> None:
+    """Wait for the GPU, and record all the spans that are unread."""
     for (pid, _), stream in list(_streams.items()):
         if pid == os.getpid():
-            stream.resolve(keep=0 if wait else MAX_PENDING)
-
-
-atexit.register(resolve, wait=True)
+            stream.resolve(keep=0)
 
 
 class _Stream:
@@ -100,7 +94,7 @@ class _Stream:
         self.open: list[_Timer] = []
         self.pending: deque[_Timer] = deque()
         self._anchor: tuple[Any, int] | None = None
-        self._captures = _captures(cuda)
+        self._captures = _Captures(cuda)
 
     def mark(self) -> Any:
         event = self.cuda.Event(enable_timing=True)
@@ -140,15 +134,12 @@ class _Stream:
 
 class _Timer:
     def __init__(self, stream: _Stream) -> None:
-        self._stream = stream
-        self._inside = 0
-        self.parent: _Timer | None = None
+        self._stream, self._inside, self.placed = stream, 0, False
 
     def begin(self) -> None:
         opened = self._stream.open
         self.parent = opened[-1] if opened else None
-        self.start, self.placed = now(), False
-        self.first = self._stream.mark()
+        self.start, self.first = now(), self._stream.mark()
         opened.append(self)
 
     def finish(self, frame: Frame, failed: bool) -> None:

@@ -11,8 +11,6 @@ from .._recording.recorder import Span
 from .._recording.span import span
 from .module_calls import Call, Graph, ModuleWatcher
 
-Timed = Call[Span]
-
 
 def _close(opened: Span, failed: bool) -> None:
     opened.__exit__(Exception if failed else None, None, None)
@@ -27,9 +25,9 @@ class _Pass:
 
     def __init__(self, device: object) -> None:
         self.device = device
-        self.open: list[tuple[Timed, Span]] = []
+        self.open: list[tuple[Call, Span]] = []
 
-    def switch(self, call: Timed | None = None, *, failed: bool = False) -> None:
+    def switch(self, call: Call | None = None, *, failed: bool = False) -> None:
         """Leave open the spans of `call` and of the calls around it, and no others."""
         if self.open and self.open[-1][0] is call:
             return
@@ -40,39 +38,37 @@ class _Pass:
         while self.open and self.open[-1][0] not in wanted:
             _close(self.open.pop()[1], failed)
         for inner in reversed(wanted[: len(wanted) - len(self.open)]):
-            self.open.append(
-                (inner, span(f"{inner.name} backward", device=self.device).__enter__())
-            )
+            opened = span(f"{inner.name} backward", device=self.device).__enter__()
+            self.open.append((inner, opened))
 
     def __del__(self) -> None:
         # When a pass raises, autograd drops its callbacks without calling them.
         self.switch(failed=True)
 
 
-class _Instrument(ModuleWatcher[Span]):
+class _Instrument(ModuleWatcher):
     def __init__(self, model: Any, depth: int | None, device: object) -> None:
         super().__init__(model, depth, "instrument")
         self._device = device
-        self._passes: weakref.WeakValueDictionary[tuple[int, int], _Pass]
-        self._passes = weakref.WeakValueDictionary()
+        self._passes = weakref.WeakValueDictionary[tuple[int, int], _Pass]()
 
-    def began(self, call: Timed, args: tuple[Any, ...]) -> None:
+    def began(self, call: Call, args: tuple[Any, ...]) -> None:
         call.state = span(f"{call.name} forward", device=self._device).__enter__()
 
-    def ended(self, call: Timed) -> None:
+    def ended(self, call: Call) -> None:
         # Activation checkpointing ends a recomputation by raising, once it has what it needs.
         stopped_early = type(sys.exception()).__name__ == "_StopRecomputationError"
         _close(call.state, not (call.returned or stopped_early))
 
-    def hook_nodes(self, nodes: list[tuple[Any, Timed]]) -> Graph[Span]:
-        graph: Graph[Span] = Graph()
+    def hook_nodes(self, nodes: list[tuple[Any, Call]]) -> Graph:
+        graph = Graph()
         for node, call in nodes:
             graph.handles.append(node.register_prehook(functools.partial(self._run, graph, call)))
         oldest = nodes[0][0]
         graph.handles.append(oldest.register_hook(functools.partial(self._run, graph, None)))
         return graph
 
-    def _run(self, graph: object, call: Timed | None, *gradients: object) -> None:
+    def _run(self, graph: object, call: Call | None, *gradients: object) -> None:
         # Each hook holds `graph`, so that the hooks can be found for as long as the nodes live.
         key = self.torch._C._current_graph_task_id(), threading.get_ident()
         running = self._passes.get(key)

@@ -17,42 +17,41 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
-from .tensors import require_module, tensors_in
-
-State = TypeVar("State")
+from .tensors import tensors_in
 
 
-class Call(Generic[State]):
+@dataclass(eq=False)
+class Call:
     """One forward call of a module. It holds no tensor or node, as nodes' hooks hold it."""
 
-    state: State
-
-    def __init__(self, name: str, module: Any, parent: "Call[State] | None", start: int) -> None:
-        self.name = name
-        self.module = module
-        self.parent = parent
-        self.start = self.end = start
-        self.returned = False
+    name: str
+    module: Any
+    parent: "Call | None"
+    start: int  # the numbers of its nodes are from here to `end`
+    end: int = 0
+    returned: bool = False
+    state: Any = None  # the watcher's own
 
     def made(self, number: int) -> bool:
         """Tell whether this call, or one inside it, made the autograd node with that number."""
         return self.start <= number < self.end
 
 
-class Graph(Generic[State]):
+class Graph:
     """The hooks on the nodes of one outermost call. They alone keep this object alive."""
 
     def __init__(self) -> None:
         self.handles: list[Any] = []
 
 
-class _Thread(threading.local, Generic[State]):
+class _Thread(threading.local):
     def __init__(self) -> None:
-        self.stack: list[tuple[Call[State], FrameType]] = []
-        self.owners: list[tuple[int, Call[State]]] = []  # From each node number on, who ran.
+        self.stack: list[tuple[Call, FrameType]] = []
+        self.owners: list[tuple[int, Call]] = []  # From each node number on, who ran.
         self.outputs: list[Any] = []  # The nodes of all outputs, where the search starts.
 
 
@@ -74,11 +73,13 @@ def is_running(frame: FrameType) -> bool:
     return caller is not None
 
 
-class ModuleWatcher(Generic[State]):
+class ModuleWatcher:
     """A context manager that tells its subclass of each call, and of the nodes that it made."""
 
     def __init__(self, model: Any, depth: int | None, caller: str) -> None:
-        self.torch = require_module(model, caller)
+        self.torch: Any = sys.modules.get("torch")
+        if self.torch is None or not isinstance(model, self.torch.nn.Module):
+            raise TypeError(f"{caller}() takes a torch.nn.Module, got {type(model).__name__}")
         autograd = self.torch.autograd
         if not (
             hasattr(autograd, "_get_sequence_nr")
@@ -94,19 +95,19 @@ class ModuleWatcher(Generic[State]):
         self._depth = float("inf") if depth is None else depth
         self.modules: dict[int, tuple[str, Any]] = {}
         self.handles: list[Any] = []
-        self._graphs: weakref.WeakSet[Graph[State]] = weakref.WeakSet()
-        self._thread: _Thread[State] = _Thread()
+        self._graphs: weakref.WeakSet[Graph] = weakref.WeakSet()
+        self._thread = _Thread()
 
-    def began(self, call: Call[State], args: tuple[Any, ...]) -> None:
+    def began(self, call: Call, args: tuple[Any, ...]) -> None:
         """A module is about to run."""
 
-    def gave(self, call: Call[State], output: object) -> None:
+    def gave(self, call: Call, output: object) -> None:
         """A module has returned `output`."""
 
-    def ended(self, call: Call[State]) -> None:
+    def ended(self, call: Call) -> None:
         """A call is over, whether it returned or not."""
 
-    def hook_nodes(self, nodes: list[tuple[Any, Call[State]]]) -> Graph[State]:
+    def hook_nodes(self, nodes: list[tuple[Any, Call]]) -> Graph:
         """Put hooks on the nodes of an outermost call, which come in the order of their making."""
         raise NotImplementedError
 
@@ -135,7 +136,7 @@ class ModuleWatcher(Generic[State]):
         # Compiled code makes no separate calls to see, and looking would break its graph.
         return not self.torch.compiler.is_compiling() and id(module) in self.modules
 
-    def current(self, module: Any) -> Call[State] | None:
+    def current(self, module: Any) -> Call | None:
         """Return the running call of `module` in this thread, if it is the innermost one."""
         stack = self._thread.stack
         return stack[-1][0] if stack and stack[-1][0].module is module else None
@@ -189,8 +190,8 @@ class ModuleWatcher(Generic[State]):
 
 
 def _owned_nodes(
-    root: Call[State], pending: list[Any], owners: list[tuple[int, Call[State]]]
-) -> list[tuple[Any, Call[State]]]:
+    root: Call, pending: list[Any], owners: list[tuple[int, Call]]
+) -> list[tuple[Any, Call]]:
     found = {}
     while pending:
         node = pending.pop()

@@ -79,7 +79,7 @@ def _floats(value: object) -> Iterator[Any]:
             yield tensor.float() if tensor.element_size() == 1 else tensor
 
 
-def _count(tensors: Iterable[Any], *, masked: bool = False) -> _Counts:
+def _count(tensors: Iterable[Any], masked: bool = False) -> _Counts:
     nan = inf = size = 0
     for tensor in tensors:
         size += tensor.numel()
@@ -114,9 +114,8 @@ def _copy(value: Any, depth: int = _DEEPEST) -> Any:
     elif depth and dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for field in dataclasses.fields(value):
-            object.__setattr__(
-                value, field.name, _copy(getattr(value, field.name, None), depth - 1)
-            )
+            item = _copy(getattr(value, field.name, None), depth - 1)
+            object.__setattr__(value, field.name, item)
         return value
     return f"<{type(value).__name__}>"
 
@@ -127,17 +126,17 @@ def _take_inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
 
 def _summary(tensor: Any) -> str:
     text = describe_array(tensor, most=0)
-    for values in (each for each in [*_floats(tensor)][:1] if not each.is_complex()):
-        if (finite := values[values.isfinite()].float()).numel():
-            text += f", from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean():.4g}"
-        if counts := _count([values]):
-            text += f", {counts.nan} NaN and {counts.inf} inf"
+    values = next(_floats(tensor), None)
+    if values is None or values.is_complex():
+        return text
+    if (finite := values[values.isfinite()].float()).numel():
+        text += f", from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean():.4g}"
+    if counts := _count([values]):
+        text += f", {counts.nan} NaN and {counts.inf} inf"
     return text
 
 
-def _error(
-    call: Call[Inputs], step: int, phase: str, counts: _Counts, detail: str = ""
-) -> NonFiniteError:
+def _error(call: Call, step: int, phase: str, counts: _Counts, detail: str = "") -> NonFiniteError:
     kind, (_, args, kwargs) = type(call.module).__name__, call.state
     who = kind if call.name == kind else f"{call.name!r} ({kind})"
     message = f"the {phase} pass of {who} made {counts} from finite inputs{detail}"
@@ -147,23 +146,19 @@ def _error(
             message += f"; its {name!r} already holds {held}"
             break
     error = NonFiniteError(message, call.name, phase, counts.nan, counts.inf)
-    given = [
-        *((f"input {place}", arg) for place, arg in enumerate(args)),
-        *((f"input {key}", arg) for key, arg in kwargs.items()),
-    ]
-    summaries = {
-        name + f", tensor {place}" * (len(tensors) > 1): _summary(tensor)
-        for name, value in given + weights
-        for tensors in [list(tensors_in(value))[::-1]]
-        for place, tensor in enumerate(tensors)
-    }
+    given = [(f"input {key}", value) for key, value in [*enumerate(args), *kwargs.items()]]
+    summaries = {}
+    for name, value in given + weights:
+        tensors = list(tensors_in(value))
+        for place, tensor in enumerate(reversed(tensors)):
+            summaries[f"{name}, tensor {place}" if len(tensors) > 1 else name] = _summary(tensor)
     error.step, error.inputs, error.kwargs, error.summaries = step, args, kwargs, summaries
     lines = [f"  {name}: {text}" for name, text in summaries.items()][:_MOST_SUMMARIES_SHOWN]
     error.add_note("\n".join([f"At step {step}{':' if lines else '.'}", *lines]))
     return error
 
 
-class _Gradients(Graph[Inputs]):
+class _Gradients(Graph):
     """Follows bad gradients from the node that made them to the edge of its module.
 
     One that stays inside is no finding: `relu(x).sqrt()` makes an infinity and then drops it.
@@ -172,11 +167,11 @@ class _Gradients(Graph[Inputs]):
     def __init__(self, step: int) -> None:
         super().__init__()
         self.step = step
-        self.blame: dict[int, tuple[Call[Inputs], str]] = {}
+        self.blame: dict[int, tuple[Call, str]] = {}
 
     def check(
         self,
-        call: Call[Inputs],
+        call: Call,
         operation: str,
         number: int,
         targets: list[int | None],
@@ -207,7 +202,7 @@ def _see_keywords(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             call.state = _take_inputs(args, kwargs)
 
 
-class _Finder(ModuleWatcher[Inputs]):
+class _Finder(ModuleWatcher):
     def __enter__(self) -> Self:
         super().__enter__()
         _finders.append(self)
@@ -225,13 +220,13 @@ class _Finder(ModuleWatcher[Inputs]):
         _finders.remove(self)
         super().__exit__()
 
-    def began(self, call: Call[Inputs], args: tuple[Any, ...]) -> None:
+    def began(self, call: Call, args: tuple[Any, ...]) -> None:
         call.state = _take_inputs(args, {})  # Now, as the module may change them in place.
         if call.module is self.model and call.parent is None:
             self._calls += 1
         self._step = self._updates or max(self._calls - 1, 0)
 
-    def ended(self, call: Call[Inputs]) -> None:
+    def ended(self, call: Call) -> None:
         if not self.torch.is_grad_enabled():  # No backward pass will need them.
             call.state = Inputs(call.state.verdict, (), {})
 
@@ -240,13 +235,12 @@ class _Finder(ModuleWatcher[Inputs]):
         self._updates += self._calls > self._calls_at_update
         self._calls_at_update = self._calls
 
-    def gave(self, call: Call[Inputs], output: object) -> None:
-        if call.state.verdict != "nonfinite" and (
-            counts := _count(_floats(output), masked=call.state.verdict == "masked")
-        ):
+    def gave(self, call: Call, output: object) -> None:
+        verdict = call.state.verdict
+        if verdict != "nonfinite" and (counts := _count(_floats(output), verdict == "masked")):
             raise _error(call, self._step, "forward", counts)
 
-    def hook_nodes(self, nodes: list[tuple[Any, Call[Inputs]]]) -> Graph[Inputs]:
+    def hook_nodes(self, nodes: list[tuple[Any, Call]]) -> Graph:
         graph = _Gradients(self._step)
         for node, call in nodes:
             targets = [None if n is None else n._sequence_nr() for n, _ in node.next_functions]

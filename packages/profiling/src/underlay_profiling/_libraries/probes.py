@@ -17,6 +17,11 @@ from .names import IMPORT
 _ABSENT = object()
 
 
+def _own(owner: Any, name: str) -> Any:
+    """The attribute as it is stored, unless it is inherited."""
+    return vars(owner).get(name, _ABSENT) if hasattr(owner, "__dict__") else getattr(owner, name)
+
+
 class Patches:
     """What has been replaced, and `notes` on what could not be."""
 
@@ -39,17 +44,12 @@ class Patches:
 
     def replace(self, owner: Any, name: str, new: Any, old: Any = _ABSENT) -> None:
         """Removal puts back `old`, which by default is what `owner` itself holds now."""
-        if old is _ABSENT:
-            old = (
-                vars(owner).get(name, _ABSENT)
-                if hasattr(owner, "__dict__")
-                else getattr(owner, name)
-            )
+        old = _own(owner, name) if old is _ABSENT else old
         setattr(owner, name, new)
 
         def undo() -> None:
             # If someone has wrapped ours, theirs must stay. Ours then only passes calls on.
-            if getattr(owner, "__dict__", {}).get(name, getattr(owner, name)) is new:
+            if _own(owner, name) is new:
                 delattr(owner, name) if old is _ABSENT else setattr(owner, name, old)
 
         self.on_removal.append(undo)

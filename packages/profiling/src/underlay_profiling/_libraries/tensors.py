@@ -29,14 +29,6 @@ def tensors_in(value: object) -> Iterator[Any]:
             pending.extend(getattr(item, field.name, None) for field in dataclasses.fields(item))
 
 
-def require_module(model: object, caller: str) -> Any:
-    """Return torch, which is loaded if `model` is one of its modules."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module):
-        raise TypeError(f"{caller}() takes a torch.nn.Module, got {type(model).__name__}")
-    return torch
-
-
 def _is_array(value: object) -> bool:
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     return (torch is not None and isinstance(value, torch.Tensor)) or (

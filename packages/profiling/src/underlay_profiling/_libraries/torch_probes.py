@@ -93,7 +93,7 @@ class TorchProbes:
         self._wrap(dist.Reducer, "prepare_for_backward", self.spans.expect_gradient_sync)
 
     def _patch_dynamo(self, dynamo: Any) -> None:
-        if self._module_call is None:
+        if (ours := self._module_call) is None:
             return
         with self._patches.needed_for("compiling"):
             # The callbacks cover backward graphs too, but not the checks before a recompilation.
@@ -102,11 +102,10 @@ class TorchProbes:
             self._wrap(dynamo.callback_handler, "run_end_callbacks", self.spans.end_compiling)
         # Dynamo has a short way through the `__call__` that it found as it was imported.
         for name in "torch._dynamo.utils", "torch._dynamo.variables.nn_module":
-            known = getattr(sys.modules.get(name), "unpatched_nn_module_call", None)
-            if known in (ours := self._module_call, ours.__wrapped__):
-                self._patches.replace(
-                    sys.modules[name], "unpatched_nn_module_call", ours, ours.__wrapped__
-                )
+            module = sys.modules.get(name)
+            known = getattr(module, "unpatched_nn_module_call", None)
+            if known in (ours, ours.__wrapped__):
+                self._patches.replace(module, "unpatched_nn_module_call", ours, ours.__wrapped__)
 
     def _patch_safetensors(self, module: Any) -> None:
         with self._patches.needed_for("safetensors"):
@@ -124,10 +123,9 @@ class TorchProbes:
             if hasattr(frames, "skip_code"):
                 frames.skip_code(function.__code__)
             else:
-                actions = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
-                frames.set_code_exec_strategy(
-                    function.__code__, frames._FrameExecStrategy(*actions)
-                )
+                action = frames._FrameAction
+                strategy = frames._FrameExecStrategy(action.SKIP, action.DEFAULT)
+                frames.set_code_exec_strategy(function.__code__, strategy)
 
     def _named(self, name: str, kind: str = "") -> Begin:
         return functools.partial(self.spans.named, name, kind or name)

@@ -161,17 +161,14 @@ cdef class Spans:
         if not self.has_fetched:  # A worker may be gone before the sampler sees that it is one.
             self.has_fetched = True
             for writer in automatic_writers():
-                writer.write_line(("process", role()))
+                writer.define(("process", role()))
         cdef Part part = self.open(self.thread(), FETCH, FETCH)
-        cdef Collate collate
         if part is not None:
-            collate = Collate.__new__(Collate)
-            collate.spans, collate.fetcher, collate.function = self, args[0], args[0].collate_fn
-            args[0].collate_fn, part.on_end = collate, collate.remove
+            fetcher, collate = args[0], args[0].collate_fn
+            begin = partial(self.named, COLLATE, COLLATE)
+            fetcher.collate_fn = lambda *args, **kwargs: self.call(begin, collate, args, kwargs)
+            part.on_end = lambda failure: setattr(fetcher, "collate_fn", collate)
         return part
-
-    def collate(self, args, kwargs):
-        return self.open(self.thread(), COLLATE, COLLATE)
 
     def forward(self, tuple args, kwargs):
         cdef Thread thread = self.thread()
@@ -266,21 +263,6 @@ cdef class Spans:
     def copied(self, start):
         if COMPILE not in self.thread().inside:
             add_span(self.label(names.COPY), start, now())
-
-
-@cython.final
-@cython.internal
-cdef class Collate:
-    """Stands in for a fetcher's `collate_fn` during one fetch."""
-
-    cdef Spans spans
-    cdef object fetcher, function
-
-    def __call__(self, *args, **kwargs):
-        return self.spans.call(self.spans.collate, self.function, args, kwargs)
-
-    def remove(self, failure):
-        self.fetcher.collate_fn = self.function
 
 
 cdef bint is_optimizing(Thread thread) except -1:

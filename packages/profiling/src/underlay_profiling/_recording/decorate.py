@@ -7,11 +7,10 @@ import warnings
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager, nullcontext
 from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
-from .dynamo import is_compiling
+from .dynamo import F, is_compiling
 
-F = TypeVar("F", bound=Callable[..., Any])
 Manager: TypeAlias = Callable[[], AbstractContextManager[object]]
 
 _LAZY_TYPES = CoroutineType, GeneratorType, AsyncGeneratorType

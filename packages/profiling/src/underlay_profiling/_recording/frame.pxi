@@ -23,7 +23,7 @@ cdef class Frame:
 
     def close(self, bint failed=False):
         """End the span, record it and return the time. Any thread may call this, and often."""
-        cdef int64_t end = read_clock()
+        cdef int64_t end = now()
         close_frame(self, end, FAILED if failed else 0)
         return end
 
@@ -43,7 +43,7 @@ cdef class Frame:
         """
         cdef Tree paths = self.stack.tree
         cdef Writer writer
-        cdef int64_t end = self.covered_until if worked_until else read_clock()
+        cdef int64_t end = self.covered_until if worked_until else now()
         if worked_until and end - worked_until > worked_until - self.start:
             end = max(worked_until, self.start)
         cdef Frame inner = self.stack.top
@@ -209,7 +209,7 @@ cdef inline Frame open_frame(str name, dict args):
             frame.lane = stack.lane
         inherited.set(frame)
     # The clock is read last on the way in and first on the way out.
-    cdef int64_t start = read_clock()
+    cdef int64_t start = now()
     stack.top = frame
     frame.is_open = frame.stacked = True
     frame.start = frame.covered_until = start
@@ -283,7 +283,7 @@ cdef int insert_span(Stack stack, str name, int64_t start, int64_t end) except -
         return 0
     cdef Frame parent = frame.parent
     cdef Writer writer
-    cdef int64_t until = min(end, read_clock())
+    cdef int64_t until = min(end, now())
     if parent is not None and not parent.open_children and until > parent.covered_until:
         parent.cover(start)
         parent.covered += until - parent.covered_until

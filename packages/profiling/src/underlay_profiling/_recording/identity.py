@@ -1,6 +1,7 @@
 """Who this process is, as the header of its record file says."""
 
 import atexit
+import functools
 import os
 import sys
 import time
@@ -13,13 +14,11 @@ from .recorder import now
 
 def identify(*, child: bool) -> dict[str, Any]:
     """The fields of a `Recording` that are known as it starts."""
-    import platform
-
     return {
         "pid": os.getpid(),
         "parent_pid": os.getppid(),
         "birth": process_state(os.getpid())[1],
-        "host": platform.node()[:128],
+        "host": host_name(),
         "name": "subprocess" if child else "main",
         "rank": None,
         "world_size": None,
@@ -29,6 +28,12 @@ def identify(*, child: bool) -> dict[str, Any]:
         "epoch_offset": _epoch_offset(),
         "start": now(),
     }
+
+
+def host_name() -> str:
+    import platform
+
+    return platform.node()[:128]
 
 
 def role() -> dict[str, Any]:
@@ -84,6 +89,13 @@ def at_exit(function: Callable[[], object]) -> None:
     atexit.register(function)
     if pool_parent():
         sys.modules["multiprocessing.util"].Finalize(None, function, exitpriority=-100)
+
+
+@functools.cache
+def after_fork(function: Callable[[], object]) -> None:
+    """Call it once in each forked child, however often this is asked."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
 
 
 def _epoch_offset() -> int:

@@ -5,20 +5,13 @@ import threading
 import warnings
 import zlib
 from contextlib import suppress
+from typing import NamedTuple
 
-from . import recorder
-from .identity import at_exit, has_ended, identify, pool_parent
+from . import recorder, registry
+from .identity import after_fork, at_exit, has_ended, host_name, identify, pool_parent
 from .layout import SUFFIX
 from .recorder import Writer
-from .registry import (
-    LOOK_INTERVAL,
-    Registry,
-    SessionInfo,
-    Subscription,
-    advertised,
-    folder_of,
-    is_ours,
-)
+from .registry import Registry, SessionInfo, Subscription
 from .storage import Storage, unique_name
 
 DEFAULT_MAX_RECORDS = 12_000_000
@@ -55,9 +48,7 @@ def open_writer(session: SessionInfo, *, child: bool, on_disk: bool = True) -> W
 
 def _tag(pid: int) -> str:
     """Ends the names of the files of that process's children, in a folder that hosts may share."""
-    import platform
-
-    return f"of{pid}.{zlib.crc32(os.fsencode(platform.node())):08x}"
+    return f"of{pid}.{zlib.crc32(os.fsencode(host_name())):08x}"
 
 
 def _delete_oldest_children(session: SessionInfo) -> bool:
@@ -76,9 +67,11 @@ def _delete_oldest_children(session: SessionInfo) -> bool:
     return deleted
 
 
-def _finish(writer: Writer) -> None:
-    writer.set_exited()
-    writer.close()
+class _Membership(NamedTuple):
+    session: SessionInfo
+    writer: Writer | None  # None if its file could not be made
+    paused_before: int = 0  # how long the session had been paused as this process joined it
+    own: bool = False
 
 
 class ProcessTree:
@@ -91,14 +84,10 @@ class ProcessTree:
         self._forked = forked
         self._syncing = False
         self._registry: Registry | None = None
-        self._own: dict[str, tuple[SessionInfo, Writer]] = {}
-        # For each session that is not ours: the writer, and how long it was paused before us.
-        self._joined: dict[str, tuple[Writer | None, int]] = {}
+        self._joined: dict[str, _Membership] = {}  # by token
         self._subscriptions: list[Subscription] | None = None
         self._whole_program: list[SessionInfo] = []
-        self._sessions: list[SessionInfo] = []  # those that are not ours
-        self._parent: int | None = None
-        self._awaited = ""  # where the parent's registry will be, if it ever has one
+        self._awaited: str | None = None  # where a pool's parent will have its registry, if ever
 
     def registry(self) -> Registry:
         with self.lock:
@@ -111,20 +100,21 @@ class ProcessTree:
     def announce(self, session: SessionInfo, writer: Writer) -> None:
         """Open one of this process's own sessions, or change it."""
         with self.lock:
-            self._own[session.token] = session, writer
+            self._joined[session.token] = _Membership(session, writer, own=True)
             self._publish()
 
     def withdraw(self, session: SessionInfo) -> None:
         with self.lock:
-            _finish(self._own.pop(session.token)[1])
-            if not self._own and not self._joined:
-                recorder.forget()
+            self._leave(session.token)
             self._publish()
 
     def _publish(self) -> None:
         self.sync()
         if self._registry is not None:
-            self._registry.post([session for session, _ in self._own.values()])
+            self._registry.post(self._own())
+
+    def _own(self) -> list[SessionInfo]:
+        return [each.session for each in self._joined.values() if each.own]
 
     def sync(self) -> None:
         """Tell the recorder where to record now."""
@@ -140,111 +130,90 @@ class ProcessTree:
     def _sync(self) -> None:
         if self._subscriptions is None:
             self._subscriptions = self._discover()
-        if self._parent is None and (parent := pool_parent()):
-            self._parent, folder = parent, folder_of(parent)
-            self._awaited = (
-                "" if any(each.folder == folder for each in self._subscriptions) else folder
-            )
-        if self._awaited and is_ours(self._awaited):
+        if self._awaited is None and (parent := pool_parent()):
+            folder = registry.folder_of(parent)
+            known = any(each.folder == folder for each in self._subscriptions)
+            self._awaited = "" if known else folder
+        if self._awaited and registry.is_ours(self._awaited):
             with suppress(OSError, ValueError):  # it is still being made
                 self._subscriptions.append(Subscription(self._awaited))
                 self._awaited = ""
-        registries = [(registry.counter, *registry.read()) for registry in self._subscriptions]
+        registries = [(each.counter, *each.read()) for each in self._subscriptions]
         sessions = [session for _, _, posted in registries for session in posted]
-        self._sessions = sessions + self._whole_program
-        ended = self._joined.keys() - {session.token for session in self._sessions}
-        for token in ended:
-            if writer := self._joined.pop(token)[0]:
-                _finish(writer)
-        if ended and not self._joined and not self._own:
-            recorder.forget()
-        writers = [self._join(session, child=True) for session in sessions]
-        writers += [self._join(session, child=self._forked) for session in self._whole_program]
-        writers += [writer for session, writer in self._own.values() if not session.paused]
+        sessions += self._whole_program + self._own()
+        for token in self._joined.keys() - {session.token for session in sessions}:
+            self._leave(token)
+        writers = tuple(filter(None, [self._join(session) for session in sessions]))
         watched = [(counter, changes) for counter, changes, _ in registries]
-        paused = any(each.paused for each in [*sessions, *(own for own, _ in self._own.values())])
-        patience = round(LOOK_INTERVAL * 1e9) if self._awaited else 0
-        recorder.set_writers(tuple(filter(None, writers)), watched, paused, patience)
+        patience = round(registry.LOOK_INTERVAL * 1e9) if self._awaited else 0
+        recorder.set_writers(writers, watched, any(each.paused for each in sessions), patience)
 
     def _discover(self) -> list[Subscription]:
-        _install_hooks()
+        after_fork(_start_afresh)
         if (directory := os.environ.get("UNDERLAY_PROFILE", "")) not in ("", "0"):
             directory = os.path.join(_FIRST_DIRECTORY, os.path.expanduser(directory))
-            self._whole_program = [
-                SessionInfo(
-                    _WHOLE_PROGRAM,
-                    directory,
-                    default_max_records(),
-                    automatic=self.automatic_program,
-                )
-            ]
+            session = SessionInfo(_WHOLE_PROGRAM, directory, default_max_records())
+            self._whole_program = [session._replace(automatic=self.automatic_program)]
             os.environ["UNDERLAY_PROFILE"] = directory
             with suppress(OSError):  # `_join` will say why
                 os.makedirs(directory, exist_ok=True)
             at_exit(self.mark_exited)
         subscriptions = []
-        for folder in advertised():
+        for folder in registry.advertised():
             with suppress(OSError, ValueError):
                 subscriptions.append(Subscription(folder))
         return subscriptions
 
-    def _join(self, session: SessionInfo, *, child: bool) -> Writer | None:
+    def _join(self, session: SessionInfo) -> Writer | None:
+        """The writer for it, unless it is paused."""
         if session.token not in self._joined:
             if session.paused:
                 return None
-            self._joined[session.token] = None, 0
+            self._joined[session.token] = _Membership(session, None)
             try:
-                self._joined[session.token] = open_writer(session, child=child), session.paused_for
+                opened = open_writer(session, child=self._forked or session.token != _WHOLE_PROGRAM)
+                self._joined[session.token] = _Membership(session, opened, session.paused_for)
             except OSError as error:
                 message = f"cannot record a profile in {session.directory}: {error.strerror}"
                 warnings.warn(message, RuntimeWarning, stacklevel=5)
-        writer, paused_before = self._joined[session.token]
+        _, writer, paused_before, _ = self._joined[session.token]
         if writer is not None:
             writer.set_paused(session.paused, session.since, session.paused_for - paused_before)
         return None if session.paused else writer
 
-    def prune_children(self, writer: Writer) -> None:
+    def _leave(self, token: str) -> None:
+        if writer := self._joined.pop(token).writer:
+            writer.set_exited()
+            writer.close()
+        if not self._joined:
+            recorder.forget()
+
+    def writers(self) -> dict[Writer, SessionInfo]:
+        return {each.writer: each.session for each in list(self._joined.values()) if each.writer}
+
+    def prune_children(self) -> None:
         """Hold the files of ended children to one process's limit, as each epoch may leave more."""
-        with self.lock:
-            known = [(each, self._joined.get(each.token, [None])[0]) for each in self._sessions]
-            known += self._own.values()
-        for session, its_writer in known:
-            if its_writer is writer and _delete_oldest_children(session):
+        for writer, session in self.writers().items():
+            if session.automatic and _delete_oldest_children(session):
                 note = "The records of the oldest workers were deleted to save disk."
-                writer.write_line(("note", note))
+                writer.define(("note", note))
 
     def mark_exited(self) -> None:
-        for writer, _ in list(self._joined.values()):
-            if writer is not None:
-                writer.set_exited()
-
-    def abandon(self) -> None:
-        """In a forked child, leave the parent's files alone."""
-        for _, own in self._own.values():
-            own.close()
-        for joined, _ in self._joined.values():
-            if joined is not None:
-                joined.close()
+        for writer in self.writers():
+            writer.set_exited()
 
 
 _tree = ProcessTree()
-_hooked = False
 
 
 def process_tree() -> ProcessTree:
     return _tree
 
 
-def _install_hooks() -> None:
-    global _hooked
-    if not _hooked:
-        _hooked = True
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=_start_afresh)
-
-
 def _start_afresh() -> None:
+    """In a forked child, leave the parent's files alone."""
     global _tree
-    _tree.abandon()
+    for writer in _tree.writers():
+        writer.close()
     _tree = ProcessTree(forked=True)
     recorder.forget()

@@ -38,7 +38,7 @@ cdef extern from "runtime.h":
     uint64_t observe(uint64_t* place)
     Py_ssize_t reference_count "Py_REFCNT"(object value)
     int64_t perf_counter()
-    int64_t resident_bytes()
+    cpdef int64_t resident_bytes()
     void forget_resident()
     HeapBytes heap_bytes()
     int PyGC_Disable()
@@ -76,10 +76,9 @@ include "nesting.pxi"
 include "frame.pxi"
 include "span.pxi"
 include "sampling.pxi"
-include "calls.pxi"
 
 
-cdef inline int64_t read_clock() except? -1:
+cpdef inline int64_t now() except? -1:
     if clock is None:
         return perf_counter()
     return clock()
@@ -143,17 +142,13 @@ def add_point(int kind, name, value):
     text = name_of(name)
     cdef Writer writer
     cdef Stack stack
-    cdef int64_t time = read_clock()
+    cdef int64_t time = now()
     if recording():
         stack, value = current_stack(), plain(value)
         for writer in writers if stack.tree is tree else ():
             writer.header.end = max(writer.header.end, time)
             writer.detail(kind, time, (stack.thread or stack).lane, text, value)
     return time
-
-
-def now():
-    return read_clock()
 
 
 def use_clock(function):
@@ -171,7 +166,7 @@ def set_writers(tuple recording, list ancestors, bint paused, int64_t patience):
     global writers, stale, watched_count, watched_buffers
     global automatic, tracking, paused_until, look_again
     if paused or paused_until == INT64_MAX:
-        paused_until = INT64_MAX if paused else read_clock()
+        paused_until = INT64_MAX if paused else now()
     look_again = patience and perf_counter() + patience
     cdef bint any_automatic = any([writer.automatic for writer in recording])
     cdef bint any_tracking = any([(<Writer>writer).state != NULL for writer in recording])

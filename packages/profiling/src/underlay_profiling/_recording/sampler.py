@@ -16,20 +16,11 @@ from time import thread_time_ns
 from types import CodeType
 from typing import Any
 
+from . import recorder
 from .identity import role
 from .layout import FREE_HEAP, GPU, RESIDENT
 from .process_tree import process_tree
-from .recorder import (
-    Stacks,
-    Writer,
-    automatic_writers,
-    free_heap,
-    now,
-    resident_memory,
-    set_sampler,
-    start_burst,
-    take_samples,
-)
+from .recorder import Stacks, Writer, now
 
 MAX_STACKS = 100_000
 
@@ -75,19 +66,17 @@ class _Rationed:
         return self._value
 
 
-class _Target:
+class _Target(Stacks):
     """What one session's writer has been told."""
 
     def __init__(self, writer: Writer) -> None:
-        self.writer = writer
-        self.stacks = Stacks(writer, self._describe, MAX_STACKS)
+        super().__init__(writer, MAX_STACKS)
         self.began = now()
         self.next_counter = self.notes = 0
-        self.next_pruning = self.began + _PRUNING_INTERVAL
         self.role: dict[str, Any] = {}
         self._files: dict[str, int] = {}
 
-    def _describe(self, code: CodeType) -> bytes | None:
+    def describe(self, code: CodeType) -> bytes | None:
         file = code.co_filename
         if file.startswith(_OURS):
             return None
@@ -95,7 +84,7 @@ class _Target:
             return b""  # the frames above it are those of the parent, as it forked
         if file not in self._files:
             self._files[file] = len(self._files)
-            self.writer.write_line(("file", self._files[file], file, _is_library(file)))
+            self.writer.define(("file", self._files[file], file, _is_library(file)))
         return f"{json.dumps(_function(code))},{self._files[file]}".encode()
 
 
@@ -105,11 +94,11 @@ class Sampler:
     def __init__(
         self, gpu_memory: Callable[[], int], notes: list[str], forked: bool = False
     ) -> None:
-        self._gpu, self._free_heap = _Rationed(gpu_memory), _Rationed(free_heap)
+        self._gpu, self._free_heap = _Rationed(gpu_memory), _Rationed(recorder.free_heap)
         self._peak = self._rises = 0
         self._notes = notes
         self._targets: dict[Writer, _Target] = {}
-        self._next_beat = 0
+        self._next_beat, self._next_pruning = 0, now() + _PRUNING_INTERVAL
         self._switch_interval = sys.getswitchinterval()
         sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL))
         self._our_interval = sys.getswitchinterval()
@@ -124,14 +113,14 @@ class Sampler:
     def stop(self) -> None:
         self._running.release()
         self._alive.acquire()
-        set_sampler(None)
+        recorder.set_sampler(None)
         if sys.getswitchinterval() == self._our_interval:
             # Half a microsecond more, since Python rounds it down.
             sys.setswitchinterval(self._switch_interval + 5e-7)
 
     def _run(self, starting: _thread.LockType) -> None:
         try:
-            set_sampler(_thread.get_ident())
+            recorder.set_sampler(_thread.get_ident())
             if hasattr(signal, "pthread_sigmask"):  # so that it takes none that the program blocks
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             self._beat(self._current_targets())
@@ -150,25 +139,25 @@ class Sampler:
             if self._running.acquire(timeout=interval * (0.5 + turn * 0.618034 % 1)):
                 break
             if targets := self._current_targets():
-                take_samples([target.stacks for target in targets])
+                recorder.take_samples(targets)
                 if now() >= self._next_beat:
                     self._beat(targets)
         self._beat(self._current_targets())
 
     def _current_targets(self) -> list[_Target]:
-        writers = automatic_writers()
+        writers = recorder.automatic_writers()
         for writer, target in list(self._targets.items()):
             if writer.storage is None:
                 del self._targets[writer]
             elif writer not in writers:  # paused
-                target.stacks.sampled = now()
+                target.sampled = now()
         for writer in writers:
             if writer not in self._targets:
                 self._targets[writer] = _Target(writer)
         return [self._targets[writer] for writer in writers]
 
     def _beat(self, targets: list[_Target]) -> None:
-        time, resident, found = now(), resident_memory(), role()
+        time, resident, found = now(), recorder.resident_bytes(), role()
         self._next_beat, gpu, free = time + _SHORTEST_BEAT, self._gpu(), self._free_heap()
         # Records that are kept in memory are no leak of the program's.
         storages = [storage for target in targets if (storage := target.writer.storage)]
@@ -176,20 +165,20 @@ class Sampler:
         if resident - own - free > self._peak + _RISE:
             self._peak, self._rises = resident - own - free, self._rises + 1
             if self._rises > _RISES_OF_WARM_UP:
-                start_burst()
+                recorder.start_burst()
+        if time >= self._next_pruning:
+            self._next_pruning = time + _PRUNING_INTERVAL
+            process_tree().prune_children()
         for target in targets:
             writer = target.writer
             writer.set_memory(time, resident, gpu)
             if not found.items() <= target.role.items():
                 target.role |= found
-                writer.write_line(("process", found))
+                writer.define(("process", found))
                 process_tree().sync()  # a worker may only now know its parent
             for note in self._notes[target.notes :]:
                 target.notes += 1
-                writer.write_line(("note", note))
-            if time >= target.next_pruning:
-                target.next_pruning = time + _PRUNING_INTERVAL
-                process_tree().prune_children(writer)
+                writer.define(("note", note))
             if time >= target.next_counter:
                 # Ever more rarely, so that a year has some 15,000 of each.
                 target.next_counter = time + (time - target.began) // 1000

@@ -13,6 +13,7 @@ cdef int64_t burst_cost = 0, burst_edge = 0, next_burst = 0
 
 cdef int64_t collecting_since = 0
 cdef object sampler = None  # its thread's id
+cdef dict last_lines = {}  # the innermost one of each thread, at its last look
 
 
 def start_burst():
@@ -52,22 +53,18 @@ def on_collection(str phase, info):
     """For `gc.callbacks`. A collection interrupts anything, so this leaves no span open."""
     global collecting_since
     if phase == "start":
-        collecting_since = read_clock()
+        collecting_since = now()
     elif automatic and collecting_since:
         # One that the sampler happens to set off is the program's, and holds up its main thread.
         stack = tree.threads.get(main_thread().ident) if get_ident() == sampler else current_stack()
         if stack is not None:
-            insert_span(stack, GC_SPAN, collecting_since, read_clock())
+            insert_span(stack, GC_SPAN, collecting_since, now())
         collecting_since = 0
 
 
 def set_sampler(ident):
-    global sampler
-    sampler = ident
-
-
-def resident_memory():
-    return resident_bytes()
+    global sampler, last_lines
+    sampler, last_lines = ident, {}
 
 
 def free_heap():
@@ -79,24 +76,22 @@ def automatic_writers():
     return [writer for writer in writers if writer.automatic]
 
 
-@cython.final
 cdef class Stacks:
     """The tree of calls that the samples of one writer have met, for at most `limit` lines.
 
-    `describe(code)` gives a function's name and its file's id, as they stand in a line of text. It
-    gives None for a function to leave out, and b"" for one whose callers are to be left out too.
+    A subclass's `describe(code)` gives a function's name and its file's id, as they stand in a line
+    of text; None for a function to leave out; or b"" to leave out its callers too.
     """
 
-    cdef Writer writer
-    cdef object describe
+    cdef readonly Writer writer
     cdef Py_ssize_t limit
     cdef dict ids  # by caller, function and line
     cdef dict functions  # by `id`, which no other can take, as each is kept beside its description
     cdef public int64_t sampled  # when
 
-    def __init__(self, Writer writer, describe, Py_ssize_t limit):
-        self.writer, self.describe, self.limit = writer, describe, limit
-        self.ids, self.functions, self.sampled = {}, {}, read_clock()
+    def __init__(self, Writer writer, Py_ssize_t limit):
+        self.writer, self.limit = writer, limit
+        self.ids, self.functions, self.sampled = {}, {}, now()
 
     cdef int64_t find(self, list lines) except -1:
         cdef int64_t stack = 0
@@ -120,13 +115,10 @@ cdef class Stacks:
         return stack
 
 
-cdef dict last_lines = {}  # the innermost one of each thread
-
-
-def take_samples(list targets):
+def take_samples(targets):
     """Charge each busy thread's span and stack, in each `Stacks`, with the time since the last."""
     cdef list threads = busy_threads()
-    cdef int64_t time = read_clock(), stack
+    cdef int64_t time = now(), stack
     cdef Stacks target
     for target in targets:
         for node, lines in threads:

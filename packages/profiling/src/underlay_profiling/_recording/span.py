@@ -1,17 +1,14 @@
 """`span` and `counter`, and asking whether they record."""
 
 import functools
-from collections.abc import Callable
 from contextlib import nullcontext
 from importlib import import_module
-from typing import Any, Protocol, SupportsFloat, TypeVar, overload
+from typing import Any, Protocol, SupportsFloat, overload
 
-from .dynamo import is_compiling, native
+from .dynamo import F, is_compiling, native
 from .layout import COUNTER
 from .process_tree import process_tree
 from .recorder import Span, add_point, callbacks, make_span, recording, recording_automatically
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Named(Protocol):

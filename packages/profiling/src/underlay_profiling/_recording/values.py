@@ -14,18 +14,13 @@ def describe(value: object) -> int | float | str:
                 return int(value)
         elif isinstance(value, Real):
             return float(value)
-        text = _text(value)
+        if isinstance(value, str):
+            text = str.__str__(value)
+        else:
+            text = str(value) if hasattr(value, "__fspath__") else _Brief().repr(value)
     except Exception:
         text = f"<{type(value).__name__}>"
     return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return str.__str__(value)
-    if hasattr(value, "__fspath__"):
-        return str(value)
-    return _Brief().repr(value)
 
 
 class _Brief(reprlib.Repr):

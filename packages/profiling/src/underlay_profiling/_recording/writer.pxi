@@ -35,7 +35,7 @@ cdef class Writer:
     cdef readonly object storage
     cdef readonly bint automatic
     cdef State* state  # NULL unless it shows what the process is doing now
-    cdef dict samples
+    cdef dict samples, tallies  # the address of each record, which is updated in place
     cdef dict recent  # the time and growth that each has gained since a step last did its work
     cdef object pauses  # the start and end of the latest ones
     cdef int64_t paused_for, paused_since
@@ -44,9 +44,8 @@ cdef class Writer:
     cdef FileHeader* header
     cdef FileHeader last_header
     cdef Stream[7] streams
-    cdef list chunks  # keeps each stream's current chunk mapped
-    cdef list tally_chunks  # tallies and samples are updated in place, so all of theirs stay mapped
-    cdef dict tallies, strings
+    cdef dict chunks  # keeps mapped each stream's latest, and all those of samples and tallies
+    cdef dict strings
     cdef unsigned char[ID_COUNT] has_path
     cdef unsigned char[ID_COUNT] has_lane
     cdef int64_t room, span_count, string_count, open_spans, covered_until
@@ -56,15 +55,15 @@ cdef class Writer:
         self.storage, self.head = storage, storage.head
         self.header = <FileHeader*>address_of(self.head)
         self.tree = Tree() if standalone else tree
-        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 7, [], {}, {}
-        self.room, self.automatic, self.samples, self.recent = max_records, automatic, {}, {}
+        self.room, self.automatic = max_records, automatic
+        self.chunks, self.strings, self.tallies, self.samples, self.recent = {}, {}, {}, {}, {}
         self.pauses, self.paused_since = deque(maxlen=MAX_PAUSES), INT64_MAX
 
     def show_state(self):
         """From now on, keep the open spans where another process can read them."""
         if self.reserve(STATE, sizeof(State)):
             self.state = <State*>self.streams[STATE].next
-            self.state.heartbeat = read_clock()
+            self.state.heartbeat = now()
             commit(&self.streams[STATE], sizeof(State))
         if self.automatic:  # now, and not within the first step
             self.reserve(SPANS, sizeof(SpanRecord))
@@ -76,8 +75,8 @@ cdef class Writer:
         self.last_header = self.header[0]
         self.header, self.head = &self.last_header, None  # after a fork, that one is the parent's
         memset(self.streams, 0, sizeof(self.streams))
-        self.chunks, self.tally_chunks, self.tallies, self.strings = [None] * 7, [], {}, {}
-        self.storage, self.samples, self.recent = None, {}, {}
+        self.chunks, self.strings, self.tallies, self.samples, self.recent = {}, {}, {}, {}, {}
+        self.storage = None
 
     def set_paused(self, bint paused, int64_t since, int64_t paused_for):
         """It has been paused, or running, `since` then. Earlier pauses took `paused_for` in all."""
@@ -104,15 +103,12 @@ cdef class Writer:
 
     def set_exited(self):
         if self.state != NULL:
-            self.state.heartbeat, self.state.exited = read_clock(), 1
+            self.state.heartbeat, self.state.exited = now(), 1
 
     def set_memory(self, int64_t time, int64_t resident, int64_t gpu):
         self.header.end = max(self.header.end, time)
         if self.state != NULL:
             self.state.heartbeat, self.state.resident, self.state.gpu = time, resident, gpu
-
-    def write_line(self, tuple entry):
-        return self.define(entry)
 
     def add_counter(self, int64_t time, str name, double value):
         """Record a counter whatever the limit on records. The caller keeps their number down."""
@@ -212,12 +208,10 @@ cdef class Writer:
                 stream.header = <ChunkHeader*>base
                 stream.first = stream.next = base + sizeof(ChunkHeader)
                 stream.end = base + stream.header.size
-                if kind == TALLIES or kind == SAMPLES:
-                    self.tally_chunks.append(chunk)
-                self.chunks[kind] = chunk
+                self.chunks[<size_t>base if kind == TALLIES or kind == SAMPLES else kind] = chunk
         return True
 
-    cdef bint define(self, tuple entry) except -1:
+    cpdef bint define(self, tuple entry) except -1:
         return self.write(encode_line(entry))
 
     cdef bint write(self, bytes line) except -1:

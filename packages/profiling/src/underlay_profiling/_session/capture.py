@@ -35,47 +35,36 @@ class Capture:
         """False in a forked child, which inherits the object but not the session."""
         return self._tree is process_tree()
 
-    @property
-    def paused(self) -> bool:
-        return self._session.paused
-
     def _begin(self, session: SessionInfo) -> None:
         with self._tree.lock:
-            session = session._replace(token=unique_name(), paused_for=0, since=now())
-            self.writer = open_writer(session, child=False, on_disk=self._kept)
+            self.session = session._replace(token=unique_name(), paused_for=0, since=now())
+            self.writer = open_writer(self.session, child=False, on_disk=self._kept)
             self._storage = self.writer.storage
-            self._announce(session)
-
-    def _announce(self, session: SessionInfo) -> None:
-        self._session = session
-        self.writer.set_paused(session.paused, session.since, session.paused_for)
-        self._tree.announce(session, self.writer)
+            self._tree.announce(self.session, self.writer)
 
     def set_paused(self, paused: bool) -> None:
         with self._tree.lock:
-            if paused != self.paused:
-                was, time = self._session, now()
+            if paused != (was := self.session).paused:
+                time = now()
                 paused_for = was.paused_for + (time - was.since if was.paused else 0)
-                self._announce(was._replace(paused=paused, paused_for=paused_for, since=time))
+                self.session = was._replace(paused=paused, paused_for=paused_for, since=time)
+                self._tree.announce(self.session, self.writer)
 
     def _catch_up(self) -> None:
-        cuda.resolve(wait=True)
+        cuda.resolve()
         self.writer.set_end(now())
 
     def read(self) -> tuple[list[Recording], list[str]]:
         """What has been recorded so far, and notes on what could not be read."""
         if self.is_ours:
             self._catch_up()
-        return self._read()
-
-    def _read(self) -> tuple[list[Recording], list[str]]:
         recordings, notes = read_files(self._files())
-        if not os.path.isdir(self._session.directory):
+        if not os.path.isdir(self.session.directory):
             lost = "all that was" if self._kept else "whatever child processes had"
-            notes.append(f"{self._session.directory} was deleted, with {lost} recorded there.")
+            notes.append(f"{self.session.directory} was deleted, with {lost} recorded there.")
         reached = {each.pid for each in recordings if each.samples or not each.automatic}
         if missed := self._older - reached:
-            what = "automatic spans and samples" if self._session.automatic else "spans"
+            what = "automatic spans and samples" if self.session.automatic else "spans"
             notes.append(
                 f"The {what} of workers that began before the session were not recorded "
                 f"(pid {', '.join(map(str, sorted(missed)))}). Start the session first."
@@ -84,12 +73,12 @@ class Capture:
 
     def finish(self) -> tuple[list[Recording], list[str]]:
         try:
-            if self._session.automatic:
+            if self.session.automatic:
                 automatic.stop()
             self._catch_up()
         finally:
-            self._tree.withdraw(self._session)
-        result = self._read()
+            self._tree.withdraw(self.session)
+        result = self.read()
         if not self._kept:
             self._delete_files()
         return result
@@ -97,14 +86,14 @@ class Capture:
     def restart(self) -> None:
         """Throw away all that has been recorded, and go on."""
         with self._tree.lock:
-            self._tree.withdraw(self._session)
+            self._tree.withdraw(self.session)
             self._delete_files()
-            self._begin(self._session)
+            self._begin(self.session)
 
     def _files(self) -> list[Path]:
-        return sorted(Path(self._session.directory).glob(f"{self._session.token}-*{SUFFIX}"))
+        return sorted(Path(self.session.directory).glob(f"{self.session.token}-*{SUFFIX}"))
 
     def _delete_files(self) -> None:
         for path in self._files():
             with suppress(OSError):  # Windows refuses while a worker has it mapped
-                os.unlink(path)
+                path.unlink()

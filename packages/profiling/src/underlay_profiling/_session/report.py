@@ -6,21 +6,19 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .._analysis.comparison import ProfileComparison, compare_profiles
 from .._analysis.findings import Finding, find_findings
 from .._analysis.hotspots import Hotspot, find_hotspots, is_work
 from .._analysis.profile import Profile
-from .._analysis.sections import NO_SPAN
 from .._analysis.statistics import SpanStats
 from .._analysis.status import JobStatus, job_status
 from .._analysis.stragglers import Straggler, find_stragglers
 from .._display.table import render
-from .._formats.model import Recording
+from .._formats.model import ProfileFileError, Recording
 from .._formats.record_file import read_file, read_files, read_memory
 from .._formats.trace_reader import read_trace
-from .._formats.validation import ProfileFileError
 from .._recording.identity import identify
 from .._recording.layout import MAGIC, SUFFIX
 from .._recording.process_tree import default_max_records
@@ -29,56 +27,6 @@ from .._recording.storage import Storage, unique_name
 from .capture import Capture
 
 _LONGEST = 1e8  # seconds
-
-
-class Contents:
-    """What a report holds: a running capture, or recordings and what was added to them by hand."""
-
-    def __init__(
-        self,
-        capture: Capture | None = None,
-        recordings: Iterable[Recording] = (),
-        notes: Iterable[str] = (),
-    ) -> None:
-        self.capture = capture
-        self.recorded_here = capture is not None
-        self.hold(list(recordings), list(notes))
-
-    def hold(self, recordings: list[Recording], notes: list[str]) -> None:
-        self._recordings, self._notes = recordings, notes
-        self._added: Writer | None = None
-        self._profile: Profile | None = None
-
-    def finish(self) -> None:
-        if self.capture is not None:
-            try:
-                self.hold(*self.capture.finish())
-            finally:
-                self.capture = None
-
-    def profile(self) -> Profile:
-        if (capture := self.capture) is not None:
-            return Profile(*capture.read())
-        if self._profile is None:
-            added = [] if self._added is None else [read_memory(self._added.storage)]
-            for recording in added:
-                recording.covered = recording.end - recording.start
-            self._profile = Profile(self._recordings + added, self._notes)
-        return self._profile
-
-    def add(self, name: str, duration: int) -> None:
-        if (capture := self.capture) is not None:
-            end = now()
-            (capture.writer.add if capture.is_ours else add_span)(name, end - duration, end)
-            return
-        if self._added is None:
-            process = identify(child=False) | {"child": False, "loader": False}
-            self._added = Writer(Storage(None, process), default_max_records(), standalone=True)
-            self._added_until: int = process["start"]
-        # With no session there is no clock to go by, so they are laid end to end.
-        self._added.add(name, self._added_until, self._added_until + duration)
-        self._added_until += duration
-        self._profile = None
 
 
 class ProfileReport:
@@ -95,16 +43,30 @@ class ProfileReport:
     """
 
     def __init__(self) -> None:
-        self._contents = Contents()
+        self._capture: Capture | None = None  # while its session runs
+        self._recorded_here = False
+        self._hold([], [])
+
+    def _hold(self, recordings: list[Recording], notes: list[str]) -> Self:
+        self._recordings, self._notes = recordings, notes
+        self._added: Writer | None = None  # what `record` was given outside a session
+        self._cached: Profile | None = None
+        return self
 
     def _profile(self) -> Profile:
-        return self._contents.profile()
+        if (capture := self._capture) is not None:
+            return Profile(*capture.read())
+        if self._cached is None:
+            added = [] if self._added is None else [read_memory(self._added.storage)]
+            for recording in added:
+                recording.covered = recording.end - recording.start
+            self._cached = Profile(self._recordings + added, self._notes)
+        return self._cached
 
     @property
     def active(self) -> bool:
         """Whether its session is running and not paused."""
-        capture = self._contents.capture
-        return capture is not None and not capture.paused
+        return (capture := self._capture) is not None and not capture.session.paused
 
     @property
     def stats(self) -> dict[str, SpanStats]:
@@ -131,20 +93,18 @@ class ProfileReport:
         With `span`, only the time inside spans of that name counts. Without it, all does but the
         imports that a program starts with. It needs an automatic session.
         """
-        profile = self._profile()
-        return find_hotspots(
-            profile, profile.recordings, is_work if span is None else lambda path: span in path
-        )[0]
+        wanted = is_work if span is None else lambda path: span in path
+        return find_hotspots(self._profile().recordings, wanted)[0]
 
     @property
     def recorded_times(self) -> dict[str, list[float]]:
         """`report[name]` for each name."""
-        columns = self._profile().all_durations()
+        columns = self._profile().durations()
         return {name: [time / 1e9 for time in column] for name, column in columns.items()}
 
     def __getitem__(self, name: str) -> list[float]:
         """The retained durations in seconds, process by process, in the order that they ended."""
-        return [time / 1e9 for time in self._profile().durations(name)]
+        return [time / 1e9 for time in self._profile().durations(name)[name]]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._profile().names)
@@ -157,13 +117,24 @@ class ProfileReport:
         """Add a duration that was measured some other way."""
         if not 0 <= seconds <= _LONGEST:
             raise ValueError(f"expected from 0 to {_LONGEST:g} seconds for {name!r}, got {seconds}")
-        self._contents.add(name, round(float(seconds) * 1e9))
+        duration = round(float(seconds) * 1e9)
+        if (capture := self._capture) is not None:
+            end = now()
+            (capture.writer.add if capture.is_ours else add_span)(name, end - duration, end)
+            return
+        if self._added is None:
+            process = identify(child=False) | {"child": False, "loader": False}
+            self._added = Writer(Storage(None, process), default_max_records(), standalone=True)
+            self._added_until: int = process["start"]
+        # With no session there is no clock to go by, so they are laid end to end.
+        self._added.add(name, self._added_until, self._added_until + duration)
+        self._added_until += duration
+        self._cached = None
 
     def clear(self) -> None:
         """Forget every span, the open ones too. A running session goes on, with new files."""
-        capture = self._contents.capture
-        if capture is None:
-            self._contents.hold([], [])
+        if (capture := self._capture) is None:
+            self._hold([], [])
         elif capture.is_ours:
             capture.restart()
         else:
@@ -190,13 +161,10 @@ class ProfileReport:
         """
         rows = []
         for section in self._profile().sections:
-            idle = SpanStats(0, section.uncovered, section.uncovered, 0.0, 0.0, 0.0, 0.0, 0.0, 0)
-            lines = [(row.path, row.stats, row.share) for row in section.rows]
-            lines.append(((NO_SPAN,), idle, section.uncovered_share))
             whose = {"rank": section.rank, "workers": section.workers}
             rows += [
                 {**whose, "name": path[-1], "path": list(path), **asdict(stats), "share": share}
-                for path, stats, share in lines
+                for path, stats, share in (*section.rows, section.idle)
             ]
         return rows
 
@@ -218,7 +186,7 @@ class ProfileReport:
             raise ValueError("traces can be merged into a .json file only")
         profile = self._profile()
         pieces = _trace(profile, others) if kind == ".json" else [_html().render(profile)]
-        if self._contents.recorded_here:
+        if self._recorded_here:
             ours = [each.rank for each in profile.recordings if each.pid == os.getpid()]
             target = _for_rank(target, ours[0] if ours else None)
         _write(target, pieces)
@@ -240,12 +208,6 @@ class ProfileReport:
         return report_from_text, ("".join(_trace(self._profile(), [])),)
 
 
-def report_of(contents: Contents) -> ProfileReport:
-    report = ProfileReport()
-    report._contents = contents
-    return report
-
-
 def _html() -> Any:
     from .._display.html import page  # now, as most sessions never need it
 
@@ -253,11 +215,11 @@ def _html() -> Any:
 
 
 def _trace(profile: Profile, merge: list[Path]) -> Iterator[str]:
-    from .._formats.torch_trace import read_torch_trace
+    from .._formats.torch_trace import TorchTrace
     from .._formats.trace_writer import trace_text
 
-    others = [read_torch_trace(path) for path in merge]
-    return trace_text(profile.timeline, profile.source_notes, profile.alignment.corrections, others)
+    others = [TorchTrace(path, profile.timeline.corrections) for path in merge]
+    return trace_text(profile.timeline, profile.source_notes, others)
 
 
 def _for_rank(path: Path, rank: int | None) -> Path:
@@ -294,7 +256,7 @@ def load_report(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
     paths = {each.resolve(): each for each in (Path(name).expanduser() for name in (path, *more))}
     parts = [_read(each) for each in paths.values()]
     recordings = [recording for found, _ in parts for recording in found]
-    return report_of(Contents(None, recordings, [note for _, notes in parts for note in notes]))
+    return ProfileReport()._hold(recordings, [note for _, notes in parts for note in notes])
 
 
 def profile_status(directory: str | os.PathLike[str]) -> JobStatus:
@@ -335,7 +297,7 @@ def compare(old: ProfileReport, new: ProfileReport, threshold: float = 0.1) -> P
 
 
 def report_from_text(text: str) -> ProfileReport:
-    return report_of(Contents(None, *read_trace(text, "the pickled report")))
+    return ProfileReport()._hold(*read_trace(text, "the pickled report"))
 
 
 def _read(path: Path) -> tuple[list[Recording], list[str]]:
@@ -352,11 +314,11 @@ def _read(path: Path) -> tuple[list[Recording], list[str]]:
 def _read_folder(folder: Path) -> tuple[list[Recording], list[str]]:
     files = sorted(path for path in folder.iterdir() if path.suffix == SUFFIX)
     recordings, notes = read_files(files)
+    if notes and not recordings:
+        raise ProfileFileError(notes[0])
     if not recordings:
         raise ProfileFileError(
-            notes[0]
-            if notes
-            else f"{folder} has no record files (*{SUFFIX}): no process has run a span under "
+            f"{folder} has no record files (*{SUFFIX}): no process has run a span under "
             "UNDERLAY_PROFILE or a session with this directory"
         )
     return recordings, notes

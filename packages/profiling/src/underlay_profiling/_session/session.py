@@ -7,10 +7,23 @@ from pathlib import Path
 
 from .._recording.process_tree import default_max_records
 from .capture import Capture
-from .report import Contents, ProfileReport, report_of
+from .report import ProfileReport
+
+
+class _LatestReport(ProfileReport):
+    """Whichever report is current: the innermost running session's, or else the last to end.
+
+    >>> with ProfileSession(quiet=True):
+    ...     profile_report.record("load", 0.5)
+    >>> profile_report["load"]
+    [0.5]
+    """
+
+
+profile_report: ProfileReport = _LatestReport()
+"""Whichever report is current: the innermost running session's, or else the last to end."""
 
 _running: list["ProfileSession"] = []
-_latest = ProfileReport()
 
 
 class ProfileSession:
@@ -53,26 +66,30 @@ class ProfileSession:
 
     def start(self) -> ProfileReport:
         """Begin recording, and return the report, which can be read at any time."""
-        global _latest
         if self._capture() is not None:
             raise RuntimeError("this session is already running; make another one to nest them")
         limit = default_max_records() if self._max_records is None else self._max_records
-        self._report = _latest = report_of(Contents(Capture(self._directory, limit, self._auto)))
+        report = ProfileReport()
+        report._capture, report._recorded_here = Capture(self._directory, limit, self._auto), True
+        self._report = report
+        _make_current(report)
         _running.append(self)
         # Registered afresh, so that it runs before the hooks that clear up after sessions.
         atexit.unregister(_stop_all)
         atexit.register(_stop_all)
-        return self._report
+        return report
 
     def stop(self) -> ProfileReport:
         """End the session if it is running, and return its report. Open spans are left out."""
-        global _latest
         if self._report is None:
             raise RuntimeError("this session has not started; call start() or use it in a with")
-        if self._capture() is not None:
+        if (capture := self._capture()) is not None:
             _running.remove(self)
-            self._report._contents.finish()
-            _latest = self._report
+            try:
+                self._report._hold(*capture.finish())
+            finally:
+                self._report._capture = None
+                _make_current(_running[-1]._report if _running else self._report)
             if not self._quiet:
                 _show(self._report)
         return self._report
@@ -92,7 +109,7 @@ class ProfileSession:
         self.stop()
 
     def _capture(self) -> Capture | None:
-        capture = None if self._report is None else self._report._contents.capture
+        capture = None if self._report is None else self._report._capture
         return capture if capture is not None and capture.is_ours else None
 
     def _running_capture(self, action: str) -> Capture:
@@ -119,38 +136,14 @@ def profile_environment(directory: str | os.PathLike[str], auto: bool = True) ->
     return variables
 
 
+def _make_current(report: ProfileReport | None) -> None:
+    # With one dictionary of attributes between them, each sees what is done to the other.
+    profile_report.__dict__ = vars(report)
+
+
 def _stop_all() -> None:
     for session in _running[::-1]:
         session.stop()
-
-
-def latest_report() -> ProfileReport:
-    """The innermost running session's report, or else that of the last one to end."""
-    for session in _running[::-1]:
-        if session._report is not None:
-            return session._report
-    return _latest
-
-
-class _LatestReport(ProfileReport):
-    """Whichever report is current: the innermost running session's, or else the last to end.
-
-    >>> with ProfileSession(quiet=True):
-    ...     profile_report.record("load", 0.5)
-    >>> profile_report["load"]
-    [0.5]
-    """
-
-    def __init__(self) -> None:
-        pass
-
-    @property
-    def _contents(self) -> Contents:  # type: ignore[override]
-        return latest_report()._contents
-
-
-profile_report: ProfileReport = _LatestReport()
-"""Whichever report is current: the innermost running session's, or else the last to end."""
 
 
 def _show(report: ProfileReport) -> None:

@@ -1,27 +1,18 @@
 """A colour for each span name, far from its neighbours' and from red, which marks errors."""
 
-import cmath
-import math
 from collections import Counter, defaultdict
 from itertools import pairwise
-from typing import NamedTuple
+from math import cos, dist, radians, sin
 
 from ..._analysis.profile import Profile
 
+Color = tuple[int, float]  # the hue in OKLCH, and how much darker than the theme's lightness
 
-class Color(NamedTuple):
-    hue: int  # in OKLCH
-    shade: float  # how much darker than the theme's lightness
-
-
-_PALETTE = [Color(hue, shade) for shade in (0, 0.11) for hue in (255, 150, 65, 330, 200, 105, 295)]
-_DISTANCES = {
-    (one, other): math.hypot(
-        one.shade - other.shade,
-        abs(cmath.rect(0.12, math.radians(one.hue)) - cmath.rect(0.12, math.radians(other.hue))),
-    )
-    for one in _PALETTE
-    for other in _PALETTE
+# Each colour, with its place in a space where distance is how different two look.
+_PALETTE = {
+    (hue, shade): (shade, 0.12 * cos(radians(hue)), 0.12 * sin(radians(hue)))
+    for shade in (0, 0.11)
+    for hue in (255, 150, 65, 330, 200, 105, 295)
 }
 _FAR_ENOUGH = 0.13
 
@@ -44,10 +35,10 @@ def colors_of(profile: Profile) -> dict[str, Color]:
     colors: dict[str, Color] = {}
     uses: Counter[Color] = Counter()
     for name in dict.fromkeys(row.path[-1] for section in profile.sections for row in section.rows):
-        near = {colors[other] for other in neighbours[name] if other in colors}
+        near = {_PALETTE[colors[other]] for other in neighbours[name] if other in colors}
         gaps = {
-            each: min([_FAR_ENOUGH, *(_DISTANCES[each, other] for other in near)])
-            for each in _PALETTE
+            each: min([_FAR_ENOUGH, *(dist(place, other) for other in near)])
+            for each, place in _PALETTE.items()
         }
         colors[name] = max(_PALETTE, key=lambda each: (gaps[each], -uses[each]))
         uses[colors[name]] += 1

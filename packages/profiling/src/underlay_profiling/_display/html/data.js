@@ -1,4 +1,4 @@
-// Unpacks what `_payload.py` wrote, and indexes it so that drawing costs by the pixel, not the span.
+// Unpacks what `page.py` wrote, and indexes it so that drawing costs by the pixel, not the span.
 
 /** The first index from `low` at which `reached` holds, given that it holds from there on. */
 function bisect(low, high, reached) {
@@ -39,10 +39,8 @@ class Strip {
 
   /** The place of the first span that ends at `time` or later. */
   seek(time, from = 0) {
-    const {
-      spans,
-      data: { start, duration },
-    } = this;
+    const { spans } = this;
+    const { start, duration } = this.data;
     return bisect(from, spans.length, (i) => start[spans[i]] + duration[spans[i]] >= time);
   }
 

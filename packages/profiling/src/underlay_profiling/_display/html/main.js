@@ -97,7 +97,8 @@ function slowestAt(data, row, processes) {
   return best;
 }
 
-function fail(message) {
+/** Show `message`, which by default is the page's own: that the file is cut short. */
+function fail(message = byId("trouble").textContent) {
   Object.assign(byId("trouble"), { className: "note known", textContent: message });
   if (byId("timeline")) byId("timeline").hidden = true;
   document.body.ariaBusy = "false";
@@ -109,7 +110,7 @@ async function main() {
     timeline?.painter.readTheme();
     timeline?.redraw();
   });
-  if (!byId("end")) return fail("This file is cut short, so parts of the page are missing. Save or copy it again.");
+  if (!byId("end")) return fail();
   byId("range").value = "Loading\u2026";
   const data = await loadData();
   timeline = new Timeline(data);

@@ -9,6 +9,7 @@ from ..._analysis.hotspots import is_work, samples_of
 from ..._analysis.profile import Profile
 from ..._analysis.sections import NO_SPAN
 from ..._analysis.text import printable_name
+from ..._formats.model import Line
 from ..._recording.layout import GPU, RESIDENT
 from .tables import text_html, time_text
 
@@ -31,23 +32,20 @@ def _with_code(text: str) -> str:
     )
 
 
+def _call_box(line: Line) -> tuple[str, str, str]:
+    label = f"{line.function} ({os.path.basename(line.file)}:{line.line})"
+    return "library" if line.library else "own", label, line.file
+
+
 def flame_data(profile: Profile) -> dict[str, Any]:
     """For `flame.js`: the boxes as (kind, label, detail), and the time of each stack of them."""
     stacks: Counter[tuple[tuple[str, str, str], ...]] = Counter()
     for section in profile.sections:
         who = "workers" if section.workers else "main" if section.rank is None else "ranks"
-        for _, path, lines, time in samples_of(profile, section.recordings):
+        for path, lines, time in samples_of(section.recordings):
             if is_work(path):
                 spans = (("span", name, "") for name in path or [NO_SPAN])
-                calls = (
-                    (
-                        "library" if library else "own",
-                        f"{function} ({os.path.basename(file)}:{line})",
-                        file,
-                    )
-                    for function, file, line, library in lines
-                )
-                stacks[("process", who, ""), *spans, *calls] += time
+                stacks[("process", who, ""), *spans, *map(_call_box, lines)] += time
     kept: Counter[tuple[int, ...]] = Counter()
     boxes: dict[tuple[str, str, str], int] = {}
     for place, (stack, time) in enumerate(stacks.most_common()):
@@ -58,30 +56,25 @@ def flame_data(profile: Profile) -> dict[str, Any]:
 
 
 def memory_html(profile: Profile) -> str:
-    timeline = profile.timeline
-    curves = [
-        (process.label + " (GPU)" * (name == GPU), process, points)
-        for process in sorted(timeline.processes, key=lambda process: process.worker)
-        for name in (RESIDENT, GPU)
-        if process.recording.automatic
-        and (
-            points := [
-                (time, size) for time, size in process.recording.counter(name) if 0 <= size < 1e12
-            ]
-        )
-    ]
+    timeline, curves = profile.timeline, []
+    processes = zip(timeline.processes, timeline.shifts, strict=True)
+    for each, shift in sorted(processes, key=lambda process: process[0].worker):
+        for name in (RESIDENT, GPU) if each.automatic else ():
+            points = [(time + shift, size) for time, size in each.counter(name) if 0 <= size < 1e12]
+            if points:
+                curves.append((each.label + " (GPU)" * (name == GPU), points))
     if not curves:
         return ""
-    top = max(size for *_, points in curves for _, size in points) or 1
-    labels = list(dict.fromkeys(label for label, _, _ in curves))[:_MOST_CURVES]
+    top = max(size for _, points in curves for _, size in points) or 1
+    labels = list(dict.fromkeys(label for label, _ in curves))[:_MOST_CURVES]
     styles = {
         label: f'style="--hue:{(255 + place * 137) % 360}"' for place, label in enumerate(labels)
     }
     lines, peaks = [], Counter[str]()
-    for label, process, points in (curve for curve in curves if curve[0] in styles):
+    for label, points in (curve for curve in curves if curve[0] in styles):
         highest: dict[int, float] = {}
         for time, size in points:
-            x = (time + process.shift) * _PLOT_WIDTH // max(timeline.end, 1)
+            x = time * _PLOT_WIDTH // max(timeline.end, 1)
             highest[x] = max(highest.get(x, 0), size)
         peaks[label] = max(peaks[label], round(max(highest.values())))
         path = " ".join(f"{x},{100 - size / top * 100:.1f}" for x, size in highest.items())

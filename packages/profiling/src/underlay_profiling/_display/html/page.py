@@ -13,29 +13,19 @@ from datetime import UTC, datetime
 from importlib import resources
 from typing import Any
 
-from ..._analysis.findings import find_findings
+from ..._analysis.findings import find_findings, straggler_notes
 from ..._analysis.profile import Profile
 from ..._analysis.sections import full_paths
-from ..._analysis.stragglers import find_stragglers
 from ..._analysis.text import printable_name
-from ..._formats.model import Timeline, Value
+from ..._formats.model import Value
+from ..._formats.timeline import Timeline
 from ..._recording.layout import FREE_HEAP
 from .overview import findings_html, flame_data, memory_html
 from .tables import Index, notes_html, tables_html, time_text
 
 # They share one scope, and each uses only those before it.
-_SCRIPTS = (
-    "format",
-    "data",
-    "tracks",
-    "brush",
-    "paint",
-    "details",
-    "timeline",
-    "table",
-    "flame",
-    "main",
-)
+_SCRIPTS = "format", "data", "tracks", "paint", "details", "timeline", "table", "flame", "main"
+_COLUMNS = "start", "duration", "self_time", "name", "depth", "failed", "path"
 
 
 def _asset(name: str) -> str:
@@ -58,9 +48,7 @@ def _facts(profile: Profile) -> str:
 
 
 def _notes(profile: Profile) -> str:
-    said = any(finding.kind == "straggler" for finding in find_findings(profile))
-    stragglers = [] if said else find_stragglers(profile)[0]
-    return notes_html([*(f"Straggler: {each}." for each in stragglers), *profile.notes])
+    return notes_html(straggler_notes(profile, find_findings(profile)) + profile.notes)
 
 
 def render(profile: Profile) -> str:
@@ -89,9 +77,6 @@ def table(profile: Profile) -> str:
     # The other classes keep a notebook from typesetting what lies between dollar signs.
     classes = "underlay-profile tex2jax_ignore mathjax_ignore"
     return f'<div class="{classes}">{style}{findings_html(profile)}{tables}{_notes(profile)}</div>'
-
-
-_COLUMNS = ("start", "duration", "self_time", "name", "depth", "failed", "path")
 
 
 def _planes(column: "array[int]") -> Iterator[bytes]:
@@ -135,13 +120,11 @@ def payload(profile: Profile, index: Index) -> str:
         "processes": [
             {
                 "label": process.label,
-                "pid": process.recording.pid,
-                "host": process.recording.host,
-                "rank": process.recording.rank,
+                "pid": process.pid,
+                "host": process.host,
+                "rank": process.rank,
                 "worker": process.worker,
-                "rows": {
-                    key: index.paths[path] for key, path in full_paths(process.recording).items()
-                },
+                "rows": {key: index.paths[path] for key, path in full_paths(process).items()},
             }
             for process in timeline.processes
         ],

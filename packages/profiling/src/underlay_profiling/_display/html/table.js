@@ -1,4 +1,4 @@
-// Sorting, folding and filtering the tables that `_tables.py` wrote.
+// Sorting, folding and filtering the tables that `tables.py` wrote.
 
 /** Read a table's rows, which come depth first, into a tree. */
 function readTree(table) {
@@ -67,9 +67,8 @@ class Tables {
   /** Sort `clicked`, and every table with the same columns. */
   sort(clicked, column) {
     const descending = clicked.column === column ? !clicked.descending : column > 0;
-    for (const tree of this.trees.filter(
-      ({ table }) => table.className === clicked.table.className,
-    )) {
+    for (const tree of this.trees) {
+      if (tree.table.className !== clicked.table.className) continue;
       Object.assign(tree, { column, descending });
       for (const cell of tree.table.tHead.rows[0].cells) {
         cell.ariaSort = cell.cellIndex !== column ? null : descending ? "descending" : "ascending";

@@ -53,9 +53,8 @@ def _row(row: Row, index: Index, cells: Iterable[str]) -> str:
     raised = f'<span class="raised">{errors:,} raised</span>' if errors else ""
     hue, shade = index.colors[name]
     # With too little room the middle goes, as the names of layers differ at their ends.
-    cut = (
-        len(name) - _KEPT_END if len(name) > 2 * _KEPT_END else max(name.rfind(" "), 0) or len(name)
-    )
+    last_word = max(name.rfind(" "), 0) or len(name)
+    cut = len(name) - _KEPT_END if len(name) > 2 * _KEPT_END else last_word
     parts = f'<span class="head">{text_html(name[:cut])}</span><span>{text_html(name[cut:])}</span>'
     return (
         f'<tr data-depth="{depth}" data-path="{index.paths[row.path]}" '
@@ -99,24 +98,21 @@ def _figures(row: Row) -> Iterator[str]:
 def _tree(section: Section, index: Index, most_rows: int) -> str:
     rows, note = _longest(section, most_rows)
     body = "".join(_row(row, index, _figures(row)) for row in rows)
-    share = section.uncovered_share
+    _, idle, share = section.idle
     uncovered = (
-        f'<tr><th scope="row">{NO_SPAN}</th><td></td><td>{time_text(section.uncovered)}</td>'
+        f'<tr><th scope="row">{NO_SPAN}</th><td></td><td>{time_text(idle.total)}</td>'
         f"{'<td></td>' * (len(_TIMES) - 1)}{_bar(share, share, f'{share:.1%}')}</tr>"
     )
-    columns = [
-        (name, index.processes(section)) for name in ("span", "calls", *_TIMES.values(), "share")
-    ]
+    processes = index.processes(section)
+    columns = [(name, processes) for name in ("span", "calls", *_TIMES.values(), "share")]
     table = _table("spans", columns, f"<tbody>{body}</tbody><tfoot>{uncovered}</tfoot>")
     wall = time_text(section.wall) + " in all" * (len(section.recordings) > 1)
     return _folding(section.title, wall, table + note)
 
 
 def _by_rank(whole: Section, ranks: Sequence[Section], index: Index, most_rows: int) -> str:
-    totals = [{row.path: row.stats.total for row in section.rows} for section in ranks]
-
     def cells(row: Row) -> Iterator[str]:
-        figures = [rank.get(row.path) for rank in totals]
+        figures = [rank.totals.get(row.path) for rank in ranks]
         most = max(figure or 0 for figure in figures) or 1
         for total in figures:
             yield _cell(0, "-") if total is None else _bar(total, total / most, time_text(total))

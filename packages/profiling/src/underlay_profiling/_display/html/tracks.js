@@ -54,10 +54,8 @@ class Tracks {
   between(top, bottom) {
     const { shown } = this;
     const first = bisect(0, shown.length, (i) => shown[i].top + shown[i].height > top);
-    return shown.slice(
-      first,
-      bisect(first, shown.length, (i) => shown[i].top > bottom),
-    );
+    const stop = bisect(first, shown.length, (i) => shown[i].top > bottom);
+    return shown.slice(first, stop);
   }
 
   /** Unfold whatever hides `lane`, and return its track. */
