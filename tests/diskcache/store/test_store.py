@@ -16,7 +16,7 @@ KEY = key_digest("key")
 def test_of_callers_that_add_together_one_wins(tmp_path, size):
     def add(number):
         cache = Cache(tmp_path / str(number % 2), remote=tmp_path / "shared")
-        return cache._store.add(KEY, bytes([number]) * size, "", None)
+        return cache._store.add(KEY, bytes([number]) * size, None)
 
     with ThreadPoolExecutor(6) as pool:
         won = list(pool.map(add, range(6)))
@@ -27,9 +27,9 @@ def test_of_callers_that_add_together_one_wins(tmp_path, size):
 def test_add_replaces_an_expired_value_and_touch_does_not_revive_it(tmp_path):
     cache = Cache(tmp_path)
     cache.set("key", "old", ttl=0)
-    assert not cache._store.touch(KEY, "", 60)
-    assert cache._store.add(KEY, "new", "", 1000)
-    assert cache._store.touch(KEY, "", 5000)
+    assert not cache._store.touch(KEY, 60)
+    assert cache._store.add(KEY, "new", 1000)
+    assert cache._store.touch(KEY, 5000)
     assert cache["key"] == "new" and cache.entries()[0].expires > time.time() + 4000
 
 
@@ -44,7 +44,7 @@ def test_touch_never_undoes_a_write_that_comes_in_between(tmp_path, monkeypatch)
         return real(seen, entry)
 
     monkeypatch.setattr(cache._store, "_replace", replace)
-    assert cache._store.touch(KEY, "", 60)
+    assert cache._store.touch(KEY, 60)
     assert cache["key"] == "new" and cache.entries()[0].expires
 
 

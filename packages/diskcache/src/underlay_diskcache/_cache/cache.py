@@ -110,7 +110,7 @@ class Cache:
         (True, False, 'first')
         """
         seconds = None if ttl is None else parse_duration(ttl, "ttl")
-        return mode() == "off" or self._store.add(key_digest(key), value, "", seconds)
+        return mode() == "off" or self._store.add(key_digest(key), value, seconds)
 
     def touch(self, key: object, ttl: Duration | None = None) -> bool:
         """Make a value expire after `ttl` from now, or never. Tell whether there was one.
@@ -121,7 +121,7 @@ class Cache:
         (True, False)
         """
         seconds = None if ttl is None else parse_duration(ttl, "ttl")
-        return mode() != "off" and self._store.touch(key_digest(key), "", seconds)
+        return mode() != "off" and self._store.touch(key_digest(key), seconds)
 
     def delete(self, key: object) -> bool:
         """Remove the value under `key`, from a shared tier too. Tell whether there was one.

@@ -41,12 +41,17 @@ def read_entry(file: BinaryIO, verify: bool, borrow: bool = False) -> tuple[Any,
     return sealed, _map_privately(file, len(sealed), header.data_size)
 
 
+def check_sealed(sealed: bytes, digest: bytes) -> None:
+    """Check that the sealed part is what was written for this key."""
+    header = Header.read(sealed)
+    if header.checksum != xxh3_64_digest(memoryview(sealed)[16:]) or header.digest != digest:
+        raise DamagedEntry("wrong checksum or key")
+
+
 def check_file(file: BinaryIO, digest: bytes) -> None:
     """Check every byte."""
     header = _read_header(file)
-    sealed = file.read(header.sealed_size)
-    if header.checksum != xxh3_64_digest(memoryview(sealed)[16:]) or header.digest != digest:
-        raise DamagedEntry("wrong checksum or key")
+    check_sealed(sealed := file.read(header.sealed_size), digest)
     if header.data_size >= PAYLOAD_SIZE:
         _check_rest(file, header, sealed)
 

@@ -48,7 +48,10 @@ def download(
 
 
 def download_many(
-    tier: "SharedTier", local: LocalTier, wanted: Mapping[bytes, Pack | None], limit: int
+    tier: "SharedTier",
+    local: LocalTier,
+    wanted: Mapping[bytes, Pack | None],
+    limit: int = INLINE_SIZE,
 ) -> dict[bytes, Loaded]:
     """Fetch the entries of up to `limit` bytes in bulk, and the others one by one.
 

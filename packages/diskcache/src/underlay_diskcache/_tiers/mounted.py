@@ -152,7 +152,7 @@ def _migrate(old: LocalTier, store: MountedStore) -> None:
     for row in old.index.rows(_LIVE, (time.time(),)):
         name = (digest := join_digest(*row)).hex()
         # An entry that cannot be opened was a miss before, too.
-        with suppress(DamagedEntry, OSError), old.open(digest, old.content(digest)) as file:
+        with suppress(DamagedEntry, OSError), old.open(digest) as file:
             size, chunks = file.seek(0, os.SEEK_END), iter(partial(file.read, CHUNK), b"")
             file.seek(0)
             if not (store.folder.exists(name) or store.folder.upload(name, chunks, size)):

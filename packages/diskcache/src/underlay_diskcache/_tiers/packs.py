@@ -18,9 +18,9 @@ from .._entry.format import PAYLOAD_SIZE, Entry, Loaded, unpack
 from .._entry.format import pack as make_entry
 from .._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from .download import download_many
-from .local import catalog
+from .local import catalog, maintenance
 from .local.catalog import DIGEST_SIZE, Pack
-from .local.eviction import remove, shrink_index
+from .local.eviction import remove
 from .local.locks import Lock
 from .local.schema import AMONG
 from .store import Store, stored_name
@@ -159,11 +159,11 @@ class Packs:
         entry.line = pack
         return entry
 
-    def save(self, packed: Iterable[tuple[Pack, Entry]], manifest: bytes | None = None) -> None:
+    def save(self, entries: Iterable[Entry], manifest: bytes | None = None) -> None:
         """Store the packs of one batch, a few megabytes at a time, and then announce them."""
         packs: list[Pack] = []
         failure = None
-        for group in _groups(entry for _, entry in packed):
+        for group in _groups(entries):
             packs += [entry.line for entry in group]
             group[0].manifest = manifest
             try:
@@ -191,16 +191,16 @@ class Packs:
             groups = catalog.mergeable(index, self.scope, rows, size) if turn.poll() else []
             yield groups
             if groups:
-                index.write(shrink_index)
-                index.empty_log()
+                maintenance.shrink(self._local)
 
-    def replace(self, old: Sequence[Pack], new: Pack, entry: Entry) -> None:
+    def replace(self, old: Sequence[Pack], entry: Entry) -> None:
         """Put one local pack in the place of several, unless any of them has been deleted since."""
 
         def swap(db: apsw.Connection) -> None:
             ids = str([pack.id for pack in old])
             left = db.execute(f"SELECT count(*) FROM entries WHERE {AMONG}", (ids,)).get
-            remove(db, self._local.files, AMONG, (ids if left == len(old) else str([new.id]),))
+            doomed = ids if left == len(old) else str([entry.line.id])
+            remove(db, self._local.files, AMONG, (doomed,))
 
         self._local.put([entry])
         self._local.index.write(swap)

@@ -20,10 +20,6 @@ def split_name(name: str) -> tuple[str, str | None]:
     return function, script or None
 
 
-def _hit_rate(hits: int, misses: int) -> float:
-    return hits / (hits + misses) if hits else 0.0
-
-
 @dataclass(frozen=True)
 class FunctionStats:
     """One function's share of a cache, counted over every process since the last `clear`.
@@ -47,7 +43,7 @@ class FunctionStats:
     @property
     def hit_rate(self) -> float:
         """The share of look-ups that hit, from 0 to 1."""
-        return _hit_rate(self.hits, self.misses)
+        return self.hits / (self.hits + self.misses) if self.hits else 0.0
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class CacheStats:
     @property
     def hit_rate(self) -> float:
         """The share of look-ups that hit, from 0 to 1."""
-        return _hit_rate(self.hits, self.misses)
+        return self.hits / (self.hits + self.misses) if self.hits else 0.0
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .._runtime.errors import MISSING, StoreError
 from .claim import Claim
 from .download import download, download_many
 from .local import inventory, maintenance
-from .local.tier import INLINE_SIZE, LocalTier
+from .local.tier import LocalTier
 from .local.usage import INTERVAL
 
 if TYPE_CHECKING:
@@ -75,9 +75,7 @@ class Store:
         take(self.local.load_many(digests))
         for tier in self.shared:
             if missing := {at: digests[at] for at, value in enumerate(values) if value is MISSING}:
-                fetched = download_many(
-                    tier, self.local, dict.fromkeys(missing.values()), INLINE_SIZE
-                )
+                fetched = download_many(tier, self.local, dict.fromkeys(missing.values()))
                 take((at, fetched[digest]) for at, digest in missing.items() if digest in fetched)
                 self._usage.count("remote_hits", len(fetched) * count)
         return values
@@ -138,9 +136,9 @@ class Store:
         if self.shared:
             self._publish(entry)
 
-    def add(self, digest: bytes, value: object, table: str, ttl: float | None) -> bool:
+    def add(self, digest: bytes, value: object, ttl: float | None) -> bool:
         """`set`, unless there is a value. Of callers that add together, one is told True."""
-        entry = self._pack(digest, value, table, ttl)
+        entry = self._pack(digest, value, "", ttl)
         with self.lock(digest):  # whose lease keeps other nodes out too
             while True:
                 seen = self.local.content(digest)
@@ -149,14 +147,14 @@ class Store:
                 if self._replace(seen, entry):
                     return True
 
-    def touch(self, digest: bytes, table: str, ttl: float | None) -> bool:
+    def touch(self, digest: bytes, ttl: float | None) -> bool:
         """Give a value a new time to live, if there is one. The time is sealed in the entry."""
         self.require_writable()
         while self.contains(digest, replaceable=True):
             seen = self.local.content(digest)
             if (loaded := self.local.load(digest)) is None:
                 break
-            if self._replace(seen, self._pack(digest, loaded[0], table, ttl)):
+            if self._replace(seen, self._pack(digest, loaded[0], "", ttl)):
                 return True
         return False
 

@@ -107,7 +107,7 @@ class StoredRows:
 
     def _packed(
         self, batch: Pack, result: Any, seconds: float, made: list[Pack]
-    ) -> Iterator[tuple[Pack, Entry]]:
+    ) -> Iterator[Entry]:
         """Cut rows into packs, learning from each one's size how many the next can take."""
         start = 0
         while left := batch.rows - start:
@@ -127,7 +127,7 @@ class StoredRows:
             self._fitting = max(1, len(span) * self._pack_size // entry.size)
             if entry.size <= self._pack_size * 1.5 or len(span) == 1:
                 made.append(pack)
-                yield pack, entry
+                yield entry
                 start = span.stop
 
     def merge(self) -> None:
@@ -148,7 +148,7 @@ class StoredRows:
         for pack, loaded, _ in found:
             output.put(loaded[0], range(start, start := start + pack.rows))
         seconds = sum(loaded[2] * pack.rows for pack, loaded, _ in found) / merged.rows
-        self.packs.replace(group, merged, self._entry(merged, output.join({}), seconds))
+        self.packs.replace(group, self._entry(merged, output.join({}), seconds))
 
     def forget(self, digests: bytes) -> bool:
         """Delete rows, for every version of their inputs. Their packs are written without them."""
@@ -172,4 +172,4 @@ class StoredRows:
         if kept := [at for at, digest in enumerate(digests) if digest not in doomed]:
             items = b"".join(digests[at] for at in kept)
             rest = pack._replace(items=items, listing=self.packs.ask(items)[1])
-            self.packs.save([(rest, self._entry(rest, rows.take(result, kept), seconds))])
+            self.packs.save([self._entry(rest, rows.take(result, kept), seconds)])

@@ -9,7 +9,7 @@ from typing import Any
 import apsw
 
 from ..._entry.format import INPUTS
-from ..._entry.reading import check_file
+from ..._entry.reading import check_file, check_sealed
 from ..._runtime.errors import DamagedEntry, StoreError, UnusableEntry
 from ..statistics import CacheEntry
 from . import catalog
@@ -37,7 +37,7 @@ def prune(local: LocalTier, size: int | None, older_than: float | None) -> int:
 
     removed = _tidy(local, work)
     with suppress(StoreError):
-        _shrink(local)
+        shrink(local)
     return removed
 
 
@@ -63,7 +63,7 @@ def clear(local: LocalTier, wanted: Callable[[str], bool] | None) -> int:
     removed = count(local)
     try:
         removed = _tidy(local, work)
-        _shrink(local)
+        shrink(local)
     except StoreError as error:
         if wanted or not isinstance(error.__cause__, apsw.FullError | apsw.IOError):
             raise
@@ -84,7 +84,8 @@ def _tidy(local: LocalTier, work: Callable[[apsw.Connection], int]) -> int:
     return removed
 
 
-def _shrink(local: LocalTier) -> None:
+def shrink(local: LocalTier) -> None:
+    """Give the free pages of the index, and its log, back to the disk."""
     if local.index.exists():
         local.index.write(shrink_index)
         local.index.empty_log()
@@ -122,8 +123,11 @@ def _remove_if_bad(local: LocalTier, row: Any) -> bool:
     id, tail, *_, content = row
     digest = join_digest(id, tail)
     try:
-        with local.open(digest, content) as file:
-            check_file(file, digest)
+        if type(content) is bytes:
+            check_sealed(content, digest)
+        else:
+            with local.files.open(id, content) as file:
+                check_file(file, digest)
     except (UnusableEntry, PermissionError):
         pass  # of a newer format, or another user's: not ours to judge
     except (DamagedEntry, OSError):

@@ -109,14 +109,14 @@ class LocalTier:
         """An entry's bytes or its file's token, which changes with each write; None if absent."""
         return self.index.cell(_SELECT, _id_of(digest))
 
-    def open(self, digest: bytes, content: object) -> BinaryIO:
+    def open(self, digest: bytes) -> BinaryIO:
         """An entry as a file, unchecked."""
-        if type(content) is bytes:
+        if type(content := self.content(digest)) is bytes:
             return io.BytesIO(content)
         return self.files.open(_id_of(digest)[0], content)
 
     def start_of(self, digest: bytes, size: int) -> bytes | None:
-        with suppress(DamagedEntry, OSError), self.open(digest, self.content(digest)) as file:
+        with suppress(DamagedEntry, OSError), self.open(digest) as file:
             return file.read(size)
         return None
 
