@@ -1,9 +1,9 @@
 """From a call to its key.
 
-`keyer.Keyer` binds the arguments, and has a `walker.Walker` digest them. Functions, classes and
-modules count there by name only. What they hold is the business of a `plan.Plan`, which follows the
-user's code once and keeps cheap guards, so that a later call need only check that nothing moved.
-A call whose values are simple skips the walk, and takes the `shortcut`.
+Start at `keyer`. Values are digested on each call by the `walker`, which asks `values` for an
+object's parts. Code is read once (`bytecode`, `symbols`, `dataflow`) and followed (`planning`,
+`namespaces`) into a `plan`, whose guards later tell that nothing moved. `dependencies` joins the
+two, and adds what no code names. A call whose values are simple takes the `shortcut` instead.
 """
 
 from .arguments import signature_of

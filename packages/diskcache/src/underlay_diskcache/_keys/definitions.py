@@ -109,9 +109,9 @@ def name_of(definition: Any) -> tuple[str, str]:
 
 def name_in_key(definition: Any) -> tuple[str, str]:
     """Return `name_of(definition)`, but with a module that stays the same if it is underlay's."""
-    module, qualname = name_of(definition)
-    place = own_place(module, qualname) if qualname else None
-    return place[0] if place else module, qualname
+    module, qualname = name = name_of(definition)
+    place = "underlay_" in module and qualname and own_place(module, qualname)
+    return (place[0], qualname) if place else name
 
 
 def look_up(module: object, qualname: str) -> Any:

@@ -69,8 +69,8 @@ class Dependencies:
         self.plans.append(plan)
         self.blind_spot = self.blind_spot or plan.blind_spot
         self._queries += plan.queries
-        if plan.libraries:
-            self.libraries |= plan.libraries
+        if plan.libraries:  # Most calls use one plan's, whose hash is then known.
+            self.libraries = self.libraries | plan.libraries if self.libraries else plan.libraries
         if plan.identities:
             self._repeats += len(self._read & plan.identities)
             self._read |= plan.identities

@@ -9,7 +9,7 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from .arguments import Binder, signature_of
+from .arguments import Binder
 from .bytecode import UNKNOWN_PYTHON
 from .cached_helpers import outdated_helper, watch_helpers
 from .definitions import Transparent
@@ -28,9 +28,7 @@ _MAX_ALIASES = 4096
 class Key:
     """A call's digest, and what went into it."""
 
-    is_alias = (
-        False  # Whether the digest is the one from before a call filled in cached properties.
-    )
+    is_alias = False  # Whether the digest is that from before cached properties were filled in.
 
     def __init__(
         self,
@@ -154,10 +152,6 @@ class Keyer:
         self._aliases: dict[bytes, bytes] = {}
         self.shortcut: Callable[[Any, Any], bytes | None] = lambda args, kwargs: None
         """Gives the digest that `key` would if that is quickly done, and otherwise `None`."""
-
-    def signature(self) -> inspect.Signature:
-        """Return the function's signature as it is now."""
-        return signature_of(self._root)
 
     def only_filled(
         self, before: Key, after: Key, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -102,7 +102,6 @@ def _places() -> dict[tuple[str, str], tuple[str, int]]:
     return places
 
 
-@functools.lru_cache(maxsize=4096)
 def own_place(module: str, qualname: str) -> tuple[str, int] | None:
     """Return the module and line that a definition has in keys; `None` if it is not underlay's."""
     package = module.partition(".")[0]

@@ -34,7 +34,7 @@ class Plan:
         self.root = root  # A definition, or a tuple of them.
         self.parts: list[tuple[str, Token]] = []
         self.live: list[tuple[str, Paths]] = []  # Each live value's label, and what to skip in it.
-        self.libraries: set[Library] = set()
+        self.libraries: frozenset[Library] = frozenset()
         self.names: set[str] = set()  # That the user's code mentions.
         self.texts: set[str] = set()  # The constants in that code, and those that it reads.
         self.definitions: list[Any] = []  # The user's.
@@ -176,7 +176,7 @@ class Draft:
         """Put a library's version in the key."""
         if library is None or library.top == "builtins" or library in self.plan.libraries:
             return
-        self.plan.libraries.add(library)
+        self.plan.libraries |= {library}
         if not library.standard:
             module = f"{self.guards.name(sys.modules)}.get({library.top!r})"
             self.guards.same(f"getattr({module}, '__spec__', None)", spec_of(library.top))

@@ -26,10 +26,6 @@ from .values import is_record
 _MAX_CONTEXTS = 16
 
 
-class _NotSimple(Exception):
-    """A value's token takes a walk."""
-
-
 class Shortcut:
     """Keys the simple calls of one function, for as long as its plan holds."""
 
@@ -50,16 +46,18 @@ class Shortcut:
             return None
         tokens = [*live, *(bind(*args, **kwargs) if kwargs else bind(*args))]
         classes: tuple[type, ...] = ()
+        for value in tokens:
+            if type(value) not in ATOMS:
+                met: list[type] = []
+                if (found := self._tokens(tokens, met)) is None:
+                    return None
+                tokens, classes = found, tuple(met)
+                break
         try:
-            for value in tokens:
-                if type(value) not in ATOMS:
-                    met: list[type] = []
-                    tokens, classes = self._tokens(tokens, met), tuple(met)
-                    break
             context, holds = self._contexts[classes]
-            if holds is not None and not holds():
-                return None
-        except (_NotSimple, KeyError):
+        except KeyError:
+            return None
+        if holds is not None and not holds():
             return None
         return xxh3_128_digest(dumps((context, tokens), BY_VALUE))
 
@@ -68,6 +66,8 @@ class Shortcut:
         if needed_scope.get():  # The result holds an argument, so quick look-ups would be wasted.
             needed_scope.set(False)
             self._takes_records, self._contexts = False, {}
+        if not self._takes_all or self._contexts.get(()) == (context, None):
+            return
         walker, others = dependencies.walker, dependencies.plans[1:]
         classes: tuple[type, ...] = ()
         # Every definition must be there as the class of a record, and for no other reason.
@@ -77,7 +77,7 @@ class Shortcut:
                     return
                 classes += (cls,)
         skips = [skip for plan in others for _, skip in plan.live]
-        if not self._takes_all or any(skips) or len(dependencies.parts) != len(skips):
+        if any(skips) or len(dependencies.parts) != len(skips):
             return
         names = {cls: walker.token(cls, "") for cls in classes}
         if any(name[-1] or look_up(*name_of(cls)) is not cls for cls, name in names.items()):
@@ -112,22 +112,24 @@ class Shortcut:
 
         return holds
 
-    def _tokens(self, values: Iterable[Any], met: list[type]) -> list[Token]:
-        """Return what the walker would for each value, and list the classes of records in `met`."""
+    def _tokens(self, values: Iterable[Any], met: list[type]) -> list[Token] | None:
+        """Return what the walker would, if all are simple. List the classes of records in `met`."""
         tokens = []
         for value in values:
             cls = type(value)
             if cls in ATOMS:
                 tokens.append(value)
             elif id(value) in frozen or cls in met:  # A second of a class could be a twin.
-                raise _NotSimple
+                return None
             elif name := self._names.get(cls):
                 met.append(cls)
                 fields = attributes(value)
-                parts = [name, *self._tokens(fields.values(), met)]
-                tokens.append((digest_parts((None, "object", ["<class>", *fields]), parts),))
+                if (parts := self._tokens(fields.values(), met)) is None:
+                    return None
+                head = (None, "object", ["<class>", *fields])
+                tokens.append((digest_parts(head, [name, *parts]),))
             elif flat := flat_token(value):
                 tokens.append(flat)
             else:
-                raise _NotSimple
+                return None
         return tokens

@@ -19,7 +19,6 @@ from typing import Any, Generic
 from .._libraries.protocol import (
     GENERAL,
     PARENT,
-    Describer,
     Fields,
     Unkeyable,
     attributes,
@@ -57,16 +56,15 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
         # The class of a config module is made for it, and is no part of what it holds.
         return {"<class>": None if issubclass(cls, ModuleType) else cls, "<key>": stand_in}
     try:
-        known, general, noise = _rules(cls)
-        is_path = issubclass(cls, Path)
-        fields = describe_path(value, home) if is_path else known(value) if known else None
+        known, general, noise, has_others = _rules(cls)
+        fields = known(value, home) if known is describe_path else known and known(value)
         if fields is None or (PARENT in fields and was_met(fields.pop(PARENT))):
             fields = general(value)
         elif GENERAL in fields:
             del fields[GENERAL]
             fields = general(value) | fields
         fields = {"<class>": cls, **fields}
-        if known or general is not attributes or is_path:
+        if has_others:
             _add_others(value, fields, noise)
     except (Unkeyable, MemoryError):
         raise
@@ -84,9 +82,8 @@ def describe(value: Any, home: str | None, was_met: Callable[[Any], object]) -> 
 def _add_others(value: Any, fields: Fields, noise: tuple[str, ...]) -> None:
     """Add the attributes that the user, or the user's subclass, gave to a library's object."""
     cls: Any = type(value)
-    if _has_own_slots(cls):
-        present = attributes(value)
-    elif not (cls.__dictoffset__ and (present := getattr(value, "__dict__", {}))):
+    present = attributes(value) if _has_own_slots(cls) else getattr(value, "__dict__", {})
+    if not present:
         return
     others = {name for name in present.keys() - fields.keys() if not _is_noise(name, noise)}
     if not others or not (others := others - _assigned(cls)):
@@ -148,9 +145,8 @@ def _methods(cls: type) -> Iterator[FunctionType]:
 
 def is_record(cls: Any) -> bool:
     """Tell whether the parts of an instance are its class and its attributes, and no others."""
-    if not isinstance(cls, type) or _rules(cls) != (None, attributes, ()):
-        return False
-    return not (_custom_key(cls) or cached_properties(cls) or issubclass(cls, Path))
+    is_plain = isinstance(cls, type) and _rules(cls) == (None, attributes, (), False)
+    return is_plain and not (_custom_key(cls) or cached_properties(cls))
 
 
 def has_custom_key(cls: type) -> bool:
@@ -179,9 +175,12 @@ def has_identity(cls: type) -> bool:
 
 
 @functools.lru_cache(maxsize=_CLASSES)
-def _rules(cls: type) -> tuple[Describer | None, Callable[[Any], Fields], tuple[str, ...]]:
-    """Return a class's describer if it has one, its general rule, and the names of its noise."""
-    known: Describer | None = None
+def _rules(cls: type) -> tuple[Any, Callable[[Any], Fields], tuple[str, ...], bool]:
+    """Return a class's describer if it has one, its general rule, and the names of its noise.
+
+    The last part tells whether an instance can have attributes that neither function gives.
+    """
+    known = describe_path if issubclass(cls, Path) else None
     noise: list[str] = []
     for base in cls.__mro__:
         if library := library_named(base.__module__):
@@ -196,7 +195,8 @@ def _rules(cls: type) -> tuple[Describer | None, Callable[[Any], Fields], tuple[
         general = _pickled_state
     elif not any(is_native(base) for base in cls.__mro__[:-1] if base is not Generic):
         general = attributes  # All of them: the user's `__getstate__` may drop one that matters.
-    return known, general, tuple(noise)
+    has_attributes = bool(cls.__dictoffset__) or _has_own_slots(cls)
+    return known, general, tuple(noise), has_attributes and bool(known or general is not attributes)
 
 
 def _code(code: CodeType) -> Fields:

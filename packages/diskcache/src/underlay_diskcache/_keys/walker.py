@@ -22,6 +22,7 @@ from .values import describe, has_identity
 
 MAX_DEPTH = 100_000
 _FLAT = frozenset({bytes, list, tuple, dict, set, frozenset})
+_NAMED = frozenset({object, dict, list})  # The kinds of value whose parts a path can name.
 _MAX_FAILURES = 20
 _DETAILED = 1000  # `explain` names the members of containers up to this size.
 
@@ -259,10 +260,9 @@ class Walker:
             parent.low = min(parent.low, visit.low)
         else:
             token = visit.token = self._numbered(visit.value, (found,))
-            for member in unfinished[visit.position + 1 :]:
+            while (member := unfinished.pop()) is not visit:  # The rest of its cycle.
                 member.token = (digest((token, member.position - visit.position)),)
-            del unfinished[visit.position :]
-        if visit.kind in (object, dict, list) and len(parts) <= _DETAILED:
+        if visit.kind in _NAMED and len(parts) <= _DETAILED:
             self.details[token] = (visit.kind, visit.names, parts)
         parent.parts.append(token)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
 
 from .protocol import Array, Columns, Describer, Fields, Unkeyable, digest_buffers, extent, named
 
@@ -44,7 +43,7 @@ def values_of(array: Any) -> Any:
     if dtype.char in "gG":  # A long double has padding of its own.
         return array.astype(str).reshape(-1).tolist()
     if dtype.char in _NUMBERS and array.flags.c_contiguous:
-        return xxh3_128_hexdigest(array)
+        return digest_buffers([array])
     return digest_buffers(_pieces(array) if array.nbytes else ())
 
 
@@ -62,7 +61,7 @@ def _array(value: Any) -> Fields:
     fields = {"dtype": _dtype(array.dtype), "shape": array.shape, "<values>": values_of(array)}
     if array.dtype.metadata:
         fields["<metadata>"] = dict(array.dtype.metadata)
-    return fields | getattr(value, "__dict__", {})
+    return fields if value is array else fields | getattr(value, "__dict__", {})
 
 
 def _masked(array: Any) -> Fields:
