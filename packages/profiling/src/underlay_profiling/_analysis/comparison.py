@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from .._formats.model import cached
 from .profile import Profile
 from .statistics import SpanStats
 from .text import format_seconds, printable_name, width_of
@@ -139,7 +140,10 @@ class _Run:
 
             places = sorted(random.Random(0).sample(places, _MOST_SAMPLES))
         self.samples = [nanoseconds[place] / 1e9 for place in places]
-        self.ordered = sorted(self.samples)
+
+    @cached
+    def ordered(self) -> list[float]:
+        return sorted(self.samples)
 
     def jitter(self) -> float:
         """Return how far caches alone may move it. Cold ones show in the scatter of its calls."""
