@@ -18,9 +18,9 @@ RANK = """
     import torch
     import embed
     from underlay_diskcache import Cache, set_default_cache
-    from underlay_diskcache._memoize.each.workers import Workers
+    from underlay_diskcache._memoize.each import batch
 
-    compute = Workers.compute
+    compute = batch.compute
 
     def once_every_rank_has_a_batch(*arguments):
         Path(f"working-{number}-{os.environ['RANK']}").touch()
@@ -36,7 +36,7 @@ RANK = """
     while not os.path.exists("model"):
         time.sleep(0.05)
 
-    Workers.compute = once_every_rank_has_a_batch
+    batch.compute = once_every_rank_has_a_batch
     for number, remote in enumerate(sys.argv[1:]):
         set_default_cache(Cache(f"{os.environ['NODE']}-{number}", remote=remote))
         vectors = embed.main("model", "corpus.txt")
