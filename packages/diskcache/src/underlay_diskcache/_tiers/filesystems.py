@@ -39,7 +39,7 @@ def make_folder(path: str) -> None:
             Path(cache, ".gitignore").write_text("*\n")
 
 
-def open_regular(path: str) -> BinaryIO:
+def open_regular(path: str, buffering: int = -1) -> BinaryIO:
     """Open a file to read. A planted link is not followed, nor a planted pipe waited on."""
     descriptor = os.open(path, _READ)
     try:
@@ -48,7 +48,7 @@ def open_regular(path: str) -> BinaryIO:
     except OSError:
         os.close(descriptor)
         raise
-    return open(descriptor, "rb")
+    return open(descriptor, "rb", buffering)
 
 
 def replace_patiently(old: str | Path, new: str | Path) -> None:

@@ -132,10 +132,10 @@ class FolderBackend(Backend):
         path = self._path(name)
         with _unless_gone():
             try:
-                file = open_regular(path)
+                file = open_regular(path, buffering=0)
             except FileNotFoundError:
                 self._refresh(os.path.dirname(path))
-                file = open_regular(path)
+                file = open_regular(path, buffering=0)
             with file:
                 yield file
             return
