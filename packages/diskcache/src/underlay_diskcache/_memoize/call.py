@@ -7,12 +7,11 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from inspect import Signature, unwrap
-from operator import is_
 from typing import Any, TypeVar
 
 from .. import _inputs as inputs
 from .._keys import Key, Keyer, signature_of
+from .._keys.arguments import Binder
 from .._libraries.registry import loaded
 from .._runtime import threads
 from .._runtime.errors import AutogradError, StoreError
@@ -32,7 +31,6 @@ Step = TypeVar("Step", bound=Callable[..., Any])
 PROFILER = "underlay_profiling"
 _MANIFESTS = 16
 _SUMMARY_LENGTH = 1000
-_SIGNATURE_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _NOTHING = nullcontext()
 
 
@@ -47,15 +45,7 @@ class Function:
     is_async: bool
     warned: set[str] = field(default_factory=set)
     settled: set[object] = field(default_factory=set)  # The steps that have been taken before.
-    _signature: tuple[list[Any], Signature] | None = None
-
-    def signature(self) -> Signature:
-        """Return the signature. It is read again only if the code or the defaults are replaced."""
-        inner = unwrap(self.memoized)
-        parts = [getattr(inner, name, None) for name in _SIGNATURE_PARTS]
-        if not (parts[0] and self._signature and all(map(is_, parts, self._signature[0]))):
-            self._signature = parts, signature_of(self.memoized)
-        return self._signature[1]
+    binder: tuple[object, Any] = (None, None)  # For summaries, after the plan that it is good for.
 
 
 def settling(step: Step) -> Step:
@@ -122,7 +112,7 @@ class Call:
         return key
 
     def _check_ignore(self, key: Key) -> None:
-        parameters = self.function.signature().parameters.values()
+        parameters = signature_of(self.function.memoized).parameters.values()
         if any(each.kind is each.VAR_KEYWORD for each in parameters):
             return
         from difflib import get_close_matches
@@ -222,11 +212,13 @@ class Call:
         self.warn_changed(reasons)
         return False
 
-    def summary(self, rows: int = 0) -> str:
+    def summary(self, key: Key, rows: int = 0) -> str:
         """Describe the arguments in a line. With `each`, the items count as `rows` of them."""
         if self._summaries is None:
-            signature, ignore = self.function.signature(), self.options.ignore
-            self._summaries = summarize_call(signature, ignore, self.args, self.kwargs)
+            function, plan = self.function, key.dependencies.plans[0]
+            if function.binder[0] is not plan:  # Its defaults may have changed.
+                function.binder = plan, Binder(function.memoized, self.options.ignore, None)
+            self._summaries = summarize_call(function.binder[1], self.args, self.kwargs)
         named = self._summaries
         if self.options.each in named:
             named[self.options.each] = f"<{rows:,} {'item' if rows == 1 else 'items'}>"

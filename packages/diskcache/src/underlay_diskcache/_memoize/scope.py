@@ -10,9 +10,9 @@ from threading import get_ident
 from types import ModuleType
 from typing import Any
 
-from .._inputs import lazy_property
 from .._keys import Key, digest, has_custom_key, name_of, owner_of
 from .._libraries.registry import hook_for, loaded
+from .._runtime.forks import lazy_property
 from .._runtime.scope import Scope, current_scope
 
 _FEW = 100

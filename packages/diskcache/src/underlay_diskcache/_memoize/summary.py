@@ -13,11 +13,12 @@ import re
 from argparse import Namespace
 from collections.abc import Iterable
 from functools import lru_cache
-from inspect import Parameter, Signature
+from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any
 
-from .._keys import Ignore, below
+from .._keys import below
+from .._keys.arguments import Binder
 
 _WIDTH = 60  # Of a text. A container has twice as much.
 _MEMBERS = 6
@@ -45,24 +46,21 @@ def _is_secret(name: object) -> bool:
     return isinstance(name, str) and is_credential(name)
 
 
-def summarize_call(
-    signature: Signature, ignore: Ignore, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, str]:
+def summarize_call(binder: Binder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
     """Summarize the arguments, but for those that are ignored or named like credentials."""
     try:
-        bound = signature.bind(*args, **kwargs)
+        values = binder.bind(*args, **kwargs)
     except TypeError:  # A decorator changes them, and so they have no names to judge them by.
         return {}
-    bound.apply_defaults()
     named: dict[str, str] = {}
-    for name, value in bound.arguments.items():
-        skip = below(ignore.arguments, name)
-        if () in skip or is_credential(name):
+    for label, value, skip in zip(binder.labels, values, binder.skips, strict=True):
+        if is_credential(name := label.partition(" ")[2]):
             continue
-        if signature.parameters[name].kind is Parameter.VAR_KEYWORD:
-            shown = _shown(value.items(), skip | ignore.variables)
+        kind = binder.signature.parameters[name].kind
+        if kind is Parameter.VAR_KEYWORD:
+            shown = _shown(value.items(), skip)
             named |= {each: summarize(part, inner) for each, part, inner in shown}
-        elif signature.parameters[name].kind is not Parameter.VAR_POSITIONAL or value:
+        elif kind is not Parameter.VAR_POSITIONAL or value:
             named[name] = summarize(value, skip)
     return named
 

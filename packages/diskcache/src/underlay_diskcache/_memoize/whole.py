@@ -6,6 +6,7 @@ from typing import Any
 from .. import _inputs as inputs
 from .._entry._builders import Replay
 from .._runtime.errors import MISSING, StoreError
+from .._runtime.forks import lazy_property
 from .call import Call, settling
 from .check import compare
 from .claims import holding, is_held
@@ -33,7 +34,7 @@ class WholeCall(Call):
         if self.key.blind_spot and warns:
             self.warn_blind(self.key.blind_spot)
 
-    @inputs.lazy_property
+    @lazy_property
     def _portable(self) -> inputs.PortableKey | None:
         """The key under which a moved copy of the project finds the same result."""
         if not self.options.policy.enabled:
@@ -127,7 +128,7 @@ class WholeCall(Call):
                     seconds=self.seconds,
                     ttl=self.options.ttl,
                     manifest=encode(manifest_of(self.key)),
-                    summary=(self.key.digest, self.summary()),
+                    summary=(self.key.digest, self.summary(self.key)),
                 )
             if record and self._portable:
                 anchors = self.recording.anchors()

@@ -101,8 +101,9 @@ class StoredRows:
         return saved
 
     def _entry(self, pack: Pack, rows: Any, seconds: float) -> Entry:
+        assert self.key
         entry = self.packs.entry(pack, rows, seconds)
-        entry.summary = pack.scope, self.call.summary(pack.rows)
+        entry.summary = pack.scope, self.call.summary(self.key, pack.rows)
         return entry
 
     def _packed(
