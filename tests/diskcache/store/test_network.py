@@ -8,6 +8,7 @@ import pytest
 from underlay_diskcache import Cache, StoreError
 from underlay_diskcache._cache.plain_keys import key_digest
 from underlay_diskcache._tiers import filesystems
+from underlay_diskcache._tiers.shared.folder import FolderBackend
 
 from .support import disk_use
 
@@ -169,6 +170,25 @@ def test_rows_in_that_index_keep_hitting(node, home, tmp_path, readonly):
     assert len(node("a", readonly=readonly)) == 3
     for name in "ab":
         assert node(name, readonly=readonly).memoize(double, each="items").peek([3, 1]) == [6, 2]
+
+
+def test_those_rows_hit_on_this_node_though_the_folder_refuses_their_listings(
+    node, home, tmp_path, monkeypatch
+):
+    def double(items):
+        return [item * 2 for item in items]
+
+    def refuse(*_):
+        raise OSError("over quota")
+
+    with Cache(tmp_path / "was local") as cache:
+        cache.memoize(double, each="items", batch_size=2)([1, 2, 3])
+    shutil.copytree(cache.directory, home / "cache")
+    with monkeypatch.context() as patch, pytest.warns(Warning, match="over quota"):
+        patch.setattr(FolderBackend, "enlist", refuse)
+        first = node("a")
+    assert first.memoize(double, each="items").peek([3, 1]) == [6, 2]
+    assert node("b").memoize(double, each="items").peek([3, 1]) == [6, 2]  # The copying goes on.
 
 
 def test_rows_are_shared_forgotten_and_cleared_through_the_mount(node):

@@ -158,13 +158,13 @@ def _migrate(old: LocalTier, store: MountedStore) -> None:
             if not (store.folder.exists(name) or store.folder.upload(name, chunks, size)):
                 return
             store.contains(digest)  # This node's copy is what `len` and `entries` count.
-    lines = []
+    lines, is_whole = [], True
     for pack, function in catalog.stored(old.index):  # Only the old index says what they hold.
         packs = Packs(store, pack.scope, function)
         if name_of_listing := packs.ask(pack.items)[1]:
             lines.append(pack._replace(listing=name_of_listing))
-            if not packs.announce(store.folder, name_of_listing, [pack]):
-                return
+            is_whole &= packs.announce(store.folder, name_of_listing, [pack])
     with suppress(OSError, StoreError):
         store.local.index.write(lambda db: catalog.add(db, *lines))
-        (store.directory / _COPIED).touch()
+        if is_whole:
+            (store.directory / _COPIED).touch()
