@@ -128,3 +128,14 @@ def test_a_stream_obeys_the_mode(cache, monkeypatch):
 def test_progress_goes_on_through_a_stream(capsys):
     list(doubler([], progress=True).stream(range(7)))
     assert "7/7" in capsys.readouterr().err
+
+
+def test_progress_needs_no_length():
+    class Loader:  # As a `DataLoader` of an `IterableDataset` is.
+        def __iter__(self):
+            return iter(range(4))
+
+        def __len__(self):
+            raise TypeError("its dataset has no len()")
+
+    assert list(doubler([], progress=True).stream(Loader())) == [[0, 2, 4], [6]]

@@ -9,8 +9,9 @@ import os
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from contextlib import suppress
+from operator import length_hint
 from typing import Any
 
 from ..._runtime.errors import MISSING
@@ -197,8 +198,8 @@ class Stream(Schedule):
     _size: int
 
     def __init__(self, call: Call, argument: Argument) -> None:
-        is_counted = call.options.progress and isinstance(argument.given, Sized)
-        super().__init__(call, len(argument.given) if is_counted else None)
+        total = length_hint(argument.given) if call.options.progress else 0  # `len` may raise.
+        super().__init__(call, total or None)
         self._size = call.options.batch_size or _STREAM_BATCH
         self._next_items = argument.reader(self._size)
         self._read = 0  # Items.
