@@ -82,3 +82,9 @@ def test_a_result_that_holds_its_record_is_not_downloaded_on_every_hit(program, 
         hold, run = cache.memoize(program.hold), program.Run(0)
         assert all(hold(run)[0] is run for _ in range(3))
         assert quick(hold, run) is None
+
+
+def test_without_code_a_record_has_one_after_a_plain_call(program):
+    named = program.memoize(code=False)(program.hold)
+    named.key(0)
+    assert named.key(program.Run(0)) == quick(named, program.Run(0))

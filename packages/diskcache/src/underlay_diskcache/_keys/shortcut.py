@@ -66,7 +66,7 @@ class Shortcut:
         if needed_scope.get():  # The result holds an argument, so quick look-ups would be wasted.
             needed_scope.set(False)
             self._takes_records, self._contexts = False, {}
-        if not self._takes_all or self._contexts.get(()) == (context, None):
+        if not self._takes_all:
             return
         walker, others = dependencies.walker, dependencies.plans[1:]
         classes: tuple[type, ...] = ()
@@ -76,6 +76,8 @@ class Shortcut:
                 if walker.held or not (self._takes_records and is_record(cls)):
                     return
                 classes += (cls,)
+        if self._contexts.get(classes) == (context, None):
+            return
         skips = [skip for plan in others for _, skip in plan.live]
         if any(skips) or len(dependencies.parts) != len(skips):
             return
