@@ -3,6 +3,8 @@
 import pickle
 from pathlib import Path
 
+from underlay_config import Option
+
 MODULE = """
 from underlay_config import ContextVar
 size = 1
@@ -23,3 +25,7 @@ def test_pickles_of_the_first_release_load(make):
     with found["snapshot"]:
         assert (config.size, config.KNOB.value) == (5, 3)
     assert found["wrapped"](-1) == 1
+
+
+def test_a_declaration_keeps_the_fields_that_cache_keys_hold():
+    assert tuple(Option(1)) == (1, None, None, None, "", True, None, None, None)

@@ -25,6 +25,7 @@ class Declarations:
 
     def __init__(self, module: ModuleType, env_prefix: str | None) -> None:
         self.options: dict[str, Declaration] = {}
+        self.kinds: dict[str, Kind] = {}  # From the annotations.
         self.sections: dict[str, dict[str, Any]] = {}  # With the members that are not options.
         self.generated: set[str] = set()  # The variables that come from the prefix.
         self._module, self._env_prefix = module, env_prefix
@@ -67,15 +68,13 @@ class Declarations:
         # `path: str = None` is usual in a dataclass, and `hook: Callable = None` anywhere.
         if kind and declared.default is None and (is_field or kind == (Form(FUNCTION),)):
             kind += (Form(NoneType),)
-        if kind:
-            declared = declared._replace(annotated=kind)
         if name in self._marked:
             declared = declared._replace(hashed=False)
         if self._env_prefix and not declared.env:
             variable = f"{self._env_prefix.rstrip('_')}_{name.replace('.', '_').upper()}"
             declared = declared._replace(env=variable)
             self.generated.add(variable)
-        self.options[name] = declared
+        self.options[name], self.kinds[name] = declared, kind
 
     def _add_section(self, name: str, cls: type) -> None:
         if name.rpartition(".")[2] != cls.__name__:

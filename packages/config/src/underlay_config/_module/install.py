@@ -68,7 +68,7 @@ def _install(module: ModuleType, env_prefix: str | None) -> None:
                 cell = earlier[key].cell
             else:
                 cell = Cell(name, key)
-            rules[cell] = Rules(f"{name}.{key}", declared)
+            rules[cell] = Rules(f"{name}.{key}", declared, found.kinds[key])
             bindings[key] = Binding(f"{name}.{key}", cell, declared)
     aliases = {key: declared for key, declared in found.options.items() if declared.alias_of}
     for key, declared in aliases.items():

@@ -22,7 +22,6 @@ class Declaration(NamedTuple):
     alias_of: str | None = None
     deprecated: str | bool | None = None
     stored_in: tuple[object, str] | None = None  # Another library's attribute.
-    annotated: Kind = ()
 
 
 def Option(
@@ -68,9 +67,8 @@ _EXACT = SCALARS - {float}  # Types whose equal values are the same value; 0.0 =
 class Rules:
     """The type, choices and validator of one option, and its checked default."""
 
-    def __init__(self, label: str, declared: Declaration) -> None:
+    def __init__(self, label: str, declared: Declaration, annotated: Kind = ()) -> None:
         self.label, self.validate, self.hashed = label, declared.validate, declared.hashed
-        annotated = declared.annotated
         self.none_is_unset = declared.default is None
         with located(label):
             default = copy_value(declared.default)
