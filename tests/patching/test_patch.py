@@ -14,6 +14,7 @@ import pytest
 
 from tests.support import run_code
 from underlay_patching import PatchError, PatchWarning, active_patches, fingerprint, patch
+from underlay_patching._apply import slots
 
 
 def holding(function):
@@ -272,6 +273,34 @@ def test_threads_patch_and_undo_one_attribute_at_once():
     finally:
         sys.setswitchinterval(interval)
     assert errors == [] and vars(Shared) == before
+
+
+def test_another_thread_cannot_undo_a_layer_while_a_new_patch_reads_it(monkeypatch):
+    holder, stack = holding(lambda: 0), slots.Slot.stack
+    lower = patch(holder, "f", lambda: 1)
+
+    def undo_unless_locked():
+        if slots.lock().acquire(blocking=False):
+            lower.undo()
+            slots.lock().release()
+
+    def interrupted(slot):
+        monkeypatch.undo()
+        (thread := threading.Thread(target=undo_unless_locked)).start()
+        thread.join()
+        return stack(slot)
+
+    monkeypatch.setattr(slots.Slot, "stack", interrupted)
+    with lower, patch(holder, "f", lambda: 2) as upper:
+        assert upper.original() == 1
+
+
+def test_a_handle_that_was_pickled_with_no_override_can_be_used():
+    handle = patch(holding(lambda: 0), "f", lambda: 1)
+    handle.undo()
+    del vars(handle)["_override"]  # as an earlier release wrote it
+    handle.undo()
+    assert handle.state == "undone"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")

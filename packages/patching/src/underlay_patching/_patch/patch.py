@@ -37,6 +37,8 @@ class Patch:
         applied_at: The `file:line` of that call.
     """
 
+    _override: Override | None = None  # on the class, as an older pickle lacks it
+
     def __init__(self, asked: Request, applied_by: str | None = None) -> None:
         frame = caller()[0]
         self.target: Any = asked.target
@@ -51,7 +53,6 @@ class Patch:
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         self._request = asked
-        self._override: Override | None = None
         self._title = f"{label(asked.target)}.{asked.name}"
 
     @property

@@ -241,7 +241,8 @@ def _tried(
     stored = base.as_stored(function, with_receiver, given)
     aliases = request.aliases and not request.is_item
     override = Override(*site, replacement, with_receiver, stored, aliases, request.variants)
-    original = override.beneath().callable(with_receiver)
+    with lock():
+        original = override.beneath().callable(with_receiver)
     receiver = base.receiver if with_receiver else ()
     for index, (args, kwargs) in enumerate(calls):
         outcome = compare(original, function, ((*receiver, *args), kwargs), request.tolerance)
