@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from underlay_diskcache._inputs import lazy_property
+from underlay_diskcache._runtime.forks import lazy_property
 
 
 def test_two_instances_compute_at_once_and_each_only_once():

@@ -14,20 +14,9 @@ what could not be watched. On a hit, `index` finds the `record`, which checks `f
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .._entry.format import InputIndex
-from .._runtime.forks import forks_held_off, lazy_property
+from .._runtime.forks import forks_held_off
 from .hooks import recorder
-from .index import (
-    WITHOUT_NATIVE,
-    PortableKey,
-    forget,
-    load,
-    load_record,
-    look_up,
-    place,
-    recent,
-    resolve,
-)
+from .index import WITHOUT_NATIVE, PortableKey, forget, load, load_record, look_up, place
 from .policy import Policy
 from .record import NO_INPUTS, Record
 
@@ -37,20 +26,16 @@ if TYPE_CHECKING:
 __all__ = [
     "NO_INPUTS",
     "WITHOUT_NATIVE",
-    "InputIndex",
     "Policy",
     "PortableKey",
     "Record",
     "Recording",
     "forget",
-    "lazy_property",
     "load",
     "load_record",
     "look_up",
     "place",
-    "recent",
     "recorder",
-    "resolve",
 ]
 
 
