@@ -172,7 +172,7 @@ def bench_ten_million():
     yield Row("the table for ten million spans", "codetiming's statistics", seconds, their_seconds)
 
 
-def bench_training_loop(steps=30, rounds=15):
+def bench_training_loop(steps=30, rounds=75):
     import pyinstrument
     import torch
 
@@ -213,9 +213,12 @@ def bench_training_loop(steps=30, rounds=15):
                 results[name].append(train(size, profilers[name]))
     torch.set_num_threads(threads)
     assert len({loss for turns in results.values() for _, loss in turns}) == 1
-    times = {name: statistics.median(time for time, _ in turns) for name, turns in results.items()}
-    ours = times.pop("ours")
-    for peer, theirs in times.items():
+    times = {name: [time for time, _ in turns] for name, turns in results.items()}
+    mine = times.pop("ours")
+    ours = statistics.median(mine)
+    for peer, turns in times.items():
+        # Round by round: the machine's speed drifts by far more than any profiler costs.
+        theirs = ours * statistics.median(turn / my for turn, my in zip(turns, mine, strict=True))
         goal = 1 / 1.02 if peer == "no profiler" else 1
         yield Row("a training step, with automatic spans and sampling", peer, ours, theirs, goal)
 
