@@ -10,7 +10,7 @@ from importlib.util import resolve_name
 
 import pytest
 
-from tests.support import ROOT, write
+from tests.support import ROOT, run_code, write
 from tools.layout import SOURCES
 
 CYTHON_IMPORT = re.compile(r"^\s*(from\s+[\w.]+\s+c?import\s+(?:\([^)]*\)|.*)|c?import\s.*)", re.M)
@@ -83,6 +83,24 @@ def test_a_folder_imports_only_from_those_that_the_manual_lists_below_it(package
     upward = [(user, used) for user, uses in graph for used in uses if depth(used) < depth(user)]
     # That file is a program, which starts a session in an unedited script as a user would.
     assert [(user, used) for user, used in upward if not user.endswith(".sitecustomize")] == []
+
+
+@pytest.mark.parametrize("package", SOURCES)
+def test_a_folder_that_imports_its_own_files_is_entered_only_through_its_init(package):
+    """Or two threads could take the import locks of the folder and a file in opposite orders."""
+    graph = import_graph(ROOT / SOURCES[package])
+    loaded = run_code(f"import sys, {package}; print(*sys.modules)").stdout.split()
+
+    def files(folder, modules):
+        return {module for module in modules if module.startswith(f"{folder}.")}
+
+    assert [
+        (user, used)
+        for folder in graph.keys() - {*loaded}
+        if files(folder, graph[folder])
+        for user in graph.keys() - files(folder, graph) - {folder}
+        for used in files(folder, graph[user])
+    ] == []
 
 
 @pytest.mark.parametrize(

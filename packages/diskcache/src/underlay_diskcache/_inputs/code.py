@@ -15,8 +15,7 @@ from operator import attrgetter
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from .._keys import Transparent, digest_of, library_of_globals, symbols_of
-from .._keys.bytecode import nested
+from .._keys import Transparent, digest_of, library_of_globals, nested, symbols_of
 from .events import Events, Input, refusal
 from .exclusions import is_installed
 from .files import CHANGED, MISSING, UNREADABLE, Stamp, is_settled, stamp_of

@@ -13,9 +13,8 @@ from typing import Any, Self
 from xxhash import xxh3_128_digest
 
 from .._entry.format import RECORDED_MAGIC, InputIndex
-from .._keys import Key, symbols_of
+from .._keys import Key, nested, symbols_of
 from .._keys import digest as digest_tokens
-from .._keys.bytecode import nested
 from .._runtime.errors import MISSING, StoreError
 from .._tiers.download import download
 from .._tiers.local.catalog import DIGEST_SIZE

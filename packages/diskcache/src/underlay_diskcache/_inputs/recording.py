@@ -12,8 +12,7 @@ from types import CodeType, FunctionType
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from .._keys import Ignore, Key, Transparent, name_of, unwrapped
-from .._keys.bytecode import nested
+from .._keys import Ignore, Key, Transparent, name_of, nested, unwrapped
 from .._runtime.forks import lazy_property
 from .._runtime.threads import follow_threads
 from .._tiers.store import Store

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from types import FunctionType
 from typing import Any
 
-from .._keys.bytecode import nested
+from .._keys import nested
 from .events import LIST, LOOK, NAMED, Event
 from .exclusions import is_installed
 from .files import Stamp, is_file, is_folder, stamp_of

@@ -6,7 +6,8 @@ object's parts. Code is read once (`bytecode`, `symbols`, `dataflow`) and follow
 two, and adds what no code names. A call whose values are simple takes the `shortcut` instead.
 """
 
-from .arguments import signature_of
+from .arguments import Binder, signature_of
+from .bytecode import nested
 from .definitions import Transparent, look_up, name_of, owner_of, unwrapped
 from .failures import step
 from .ignore import Ignore, below, walking
@@ -18,6 +19,7 @@ from .tokens import digest
 from .values import has_custom_key
 
 __all__ = [
+    "Binder",
     "Ignore",
     "Key",
     "Keyer",
@@ -31,6 +33,7 @@ __all__ = [
     "library_of_globals",
     "look_up",
     "name_of",
+    "nested",
     "owner_of",
     "register_key",
     "signature_of",

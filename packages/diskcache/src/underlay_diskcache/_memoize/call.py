@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .. import _inputs as inputs
-from .._keys import Key, Keyer, signature_of
-from .._keys.arguments import Binder
+from .._keys import Binder, Key, Keyer, signature_of
 from .._libraries.registry import loaded
 from .._runtime import threads
 from .._runtime.errors import AutogradError, StoreError

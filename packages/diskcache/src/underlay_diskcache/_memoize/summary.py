@@ -17,8 +17,7 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any
 
-from .._keys import below
-from .._keys.arguments import Binder
+from .._keys import Binder, below
 
 _WIDTH = 60  # Of a text. A container has twice as much.
 _MEMBERS = 6

@@ -1,3 +1,10 @@
 """What can be known without a call: signatures, pins and requirements."""
 
-from .calls import Verdict as Verdict  # pickles name it here
+from importlib import import_module
+
+
+def __getattr__(name: str) -> object:
+    """Pickles of the first release look for this name here."""
+    if name != "Verdict":
+        raise AttributeError(name)
+    return getattr(import_module(".calls", __name__), name)

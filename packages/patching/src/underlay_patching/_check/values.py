@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._libraries import library_of
+from .._libraries.registry import library_of
 
 
 def same_value(expected: object, actual: object) -> bool:

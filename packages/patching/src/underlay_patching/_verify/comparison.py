@@ -14,7 +14,8 @@ from .._apply.slots import ABSENT
 from .._check.calls import Call
 from .._check.values import equal
 from .._errors import describe
-from .._libraries import library_of, torch
+from .._libraries import torch
+from .._libraries.registry import library_of
 from .sandbox import Sandbox
 from .tolerance import Tolerance, judge
 from .trials import Node, Trial, run

@@ -18,7 +18,8 @@ from .._apply.slots import Journal
 from .._apply.targets import find_attribute
 from .._check.calls import Call
 from .._errors import PatchError, describe
-from .._libraries import library_of, torch
+from .._libraries import torch
+from .._libraries.registry import library_of
 from .comparison import Outcome, compare
 from .tolerance import Tolerance
 

@@ -19,8 +19,9 @@ from typing import Any, Literal
 
 from .._apply.dependencies import mentions
 from .._apply.slots import ABSENT, Attribute, Cell, Item, Slot
-from .._libraries import loaded, torch
+from .._libraries import torch
 from .._libraries.cpython import is_installed, namespace
+from .._libraries.registry import loaded
 
 _MAX_OBJECTS = 1_000_000
 _MAX_PATH = 300

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._libraries import library_of
+from .._libraries.registry import library_of
 
 _FLOAT32 = 2**-23  # its epsilon
 _ATOL = 1e-5

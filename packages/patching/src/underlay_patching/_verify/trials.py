@@ -14,8 +14,9 @@ from .._apply.slots import ABSENT
 from .._check.calls import Call
 from .._check.signatures import as_called, callees
 from .._check.values import equal
-from .._libraries import library_of, torch
+from .._libraries import torch
 from .._libraries.cpython import namespace
+from .._libraries.registry import library_of
 from .sandbox import ATOMS, Sandbox, attributes, short, treatment
 
 _MAX_ITEMS = 10_000  # a generator may never end
