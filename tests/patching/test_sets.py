@@ -3,6 +3,7 @@ import functools
 import json
 import pickle
 import sys
+import textwrap
 from pathlib import Path
 
 import cloudpickle
@@ -239,3 +240,11 @@ def test_what_version_0_1_0_pickled_still_loads_and_applies(modules):
     assert verdict.example and type(error) is PatchError
     with patches:
         assert shipped.textwrap.dedent(" a") == 0
+
+
+def test_an_undone_patch_that_version_0_1_0_pickled_can_be_verified():
+    handle = pickle.loads(Path(__file__).with_name("released-handle.pickle").read_bytes())
+    assert "TextWrapper.fill with TextWrapper.wrap, undone" in repr(handle) and handle.aliases
+    with pytest.raises(PatchError, match="on call 1"), handle.verify():
+        assert textwrap.fill("a") == ["a"]
+    assert textwrap.fill("a") == "a"

@@ -80,6 +80,28 @@ def test_importing_changes_nothing_global_and_starts_nothing(module, tmp_path):
     )
 
 
+@pytest.mark.parametrize("package", PACKAGES)
+def test_each_public_name_that_the_first_release_pickled_loads_as_itself(package):
+    """A pickle names the private module of a function or class. Never regenerate the file."""
+    file = ROOT / "tests/project/fixtures/public-names-v1.pickle"
+    run_code(
+        f"""
+        import inspect, pickle
+        pickles = pickle.load(open({str(file)!r}, "rb"))[{package!r}]
+        first = {{name: pickle.loads(data) for name, data in pickles.items()}}
+        import underlay_{package} as package
+        assert first
+        for name, data in pickles.items():
+            value = getattr(package, name)
+            for loaded in first[name], pickle.loads(data):  # The second, with everything imported.
+                if inspect.isclass(value) or inspect.isroutine(value):
+                    assert loaded is value, name
+                else:
+                    assert isinstance(value, type(loaded)), name
+        """
+    )
+
+
 def test_the_packages_work_when_the_environment_is_a_plain_dict(tmp_path):
     run_code(
         """

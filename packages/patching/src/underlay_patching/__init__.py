@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from ._errors import PatchError, PatchWarning
     from ._patch.imports import import_first
-    from ._patch.patch import Patch, active_patches, patch, patch_item
+    from ._patch.patches import Patch, active_patches, patch, patch_item
     from ._patch.reports import PatchSetReport, PatchTargetReport, PatchVariantReport
     from ._patch.sets import PatchSet
     from ._verify.recorder import PatchCallReport, VerifyReport
@@ -45,7 +45,7 @@ else:
 
 
 _MODULES = {
-    "._check.annotations": "KWARGS_TYPE canonicalize_annotation",
+    "._check.annotations": "KWARGS_TYPE canonicalize_annotation _AnyKeywords",
     "._check.calls": "Verdict check",
     "._check.fingerprint": "fingerprint",
     "._compat.unsloth": """can_safely_patch get_function_fingerprint list_stored_originals
@@ -53,7 +53,7 @@ _MODULES = {
         process_return raise_error removed_flags restore_multiple restore_original""",
     "._errors": "PatchError PatchWarning",
     "._patch.imports": "import_first",
-    "._patch.patch": "Patch active_patches patch patch_item",
+    "._patch.patches": "Patch active_patches patch patch_item",
     "._patch.pickling": "_find",
     "._patch.plans": "Request",
     "._patch.reports": "PatchSetReport PatchTargetReport PatchVariantReport",
@@ -61,9 +61,10 @@ _MODULES = {
     "._verify.recorder": "PatchCallReport VerifyReport",
 }
 
-# Pickles of sets and reports may name these modules, whose contents are all in the table above.
-for _module in "_pickling", "_reports", "_requests", "_sets":
-    sys.modules[f"{__name__}.{_module}"] = sys.modules[__name__]
+# Older pickles name these modules, whose contents are all in the table above.
+_FORMER = """_annotations _familiar _fingerprint _imports _outputs _patch.patch _pickling _reports
+_requests _sets"""
+sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in _FORMER.split()})
 
 __all__ = [
     "KWARGS_TYPE",

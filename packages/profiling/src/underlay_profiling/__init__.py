@@ -64,7 +64,7 @@ _MODULES = {
     "._compat.cprofile": "Profiling",
     "._compat.debug": "fdebug first_param print_first_param",
     "._compat.events": "ProfileEvent ProfilePointEvent ProfileRangeEvent "
-    "cpu_events cpu_profile perf_counter_us profile_marker",
+    "cpu_events cpu_profile perf_counter_us profile_marker _EventLog",
     "._compat.gpu_memory": "clear_cuda_memory cuda_empty_cache print_gpu_memory",
     "._compat.timers": "Timing ctimed ftimed set_print_timings Timed",
     "._compat.tinygrad": "GlobalCounters Metadata TracingKey get_stacktrace lines printable",

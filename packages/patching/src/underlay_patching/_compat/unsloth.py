@@ -11,7 +11,7 @@ from .._check.signatures import as_called, callees
 from .._errors import PatchError, caller, describe, warn
 from .._libraries.cpython import signature
 from .._patch.imports import Missing, load
-from .._patch.patch import Patch, active_patches, start, withdraw
+from .._patch.patches import Patch, active_patches, start, withdraw
 from .._patch.plans import Request, Variants
 
 _unstored: weakref.WeakSet[Patch] = weakref.WeakSet()  # applied with `store_original=False`

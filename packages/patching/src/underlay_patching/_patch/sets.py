@@ -8,7 +8,7 @@ from .._apply.slots import Journal, lock
 from .._errors import PatchError
 from .._verify.recorder import VerifyReport, recording
 from .._verify.tolerance import Tolerance
-from .patch import ItemOptions, Patch, activate, deactivate, item_request, overrides_of
+from .patches import ItemOptions, Patch, activate, deactivate, item_request, overrides_of
 from .pickling import portable
 from .plans import Examples, Plan, Request, Variants, approved, plan_all
 from .reports import PatchSetReport

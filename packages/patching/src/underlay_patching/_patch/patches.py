@@ -37,7 +37,10 @@ class Patch:
         applied_at: The `file:line` of that call.
     """
 
-    _override: Override | None = None  # on the class, as an older pickle lacks it
+    # These are on the class, as an older pickle lacks them.
+    aliases: bool = True
+    _override: Override | None = None
+    _applied_to: str | None = None
 
     def __init__(self, asked: Request, applied_by: str | None = None) -> None:
         frame = caller()[0]
@@ -48,12 +51,11 @@ class Patch:
         self.replacement: Any = None
         self.original: Any = None
         self.state: Literal["pending", "active", "refused", "undone"] = "pending"
-        self.aliases: bool = asked.aliases
+        self.aliases = asked.aliases
         self.error: PatchError | None = None
         self.applied_by: str = applied_by or frame.f_globals.get("__name__", "?")
         self.applied_at: str = f"{frame.f_code.co_filename}:{frame.f_lineno}"
         self._request = asked
-        self._title = f"{label(asked.target)}.{asked.name}"
 
     @property
     def shadowed_by(self) -> list[type]:
@@ -120,6 +122,10 @@ class Patch:
             f"by {self.applied_by} at {self.applied_at}>"
         )
 
+    @property
+    def _title(self) -> str:
+        return self._applied_to or f"{label(self.target)}.{self.name}"
+
     def _imported(self) -> None:
         try:
             apply(self)
@@ -155,7 +161,7 @@ def activate(journal: Journal, planned: dict[Patch, Plan]) -> None:
             raise PatchError(str(refusal)) from error
         journal.assign(handle, target=base.target, name=base.name, module=override.module)
         journal.assign(handle, replacement=override.replacement, state="active")
-        journal.assign(handle, _override=override, _title=report.title)
+        journal.assign(handle, _override=override, _applied_to=report.title)
     if planned:
         journal.put(globals(), "_active", (*_active, *planned))
 
