@@ -289,6 +289,56 @@ def test_holders_are_found_in_a_frozen_heap(load, tmp_path):
     run_code(code, cwd=tmp_path)
 
 
+@pytest.mark.parametrize("before", ["", "gc.freeze()"], ids=["plain", "frozen"])
+@pytest.mark.parametrize("item", ["[]", "original"])
+def test_a_search_lets_another_thread_finish_its_tuple(load, tmp_path, before, item):
+    code = f"""
+        import gc, queue, threading, lib.core, lib.holders
+        from underlay_patching import patch
+        original, real = lib.core.loss, gc.get_referents
+        paused, resumed, errors = queue.Queue(), queue.Queue(), []
+
+        def items():
+            yield {item}
+            paused.put(None)
+            resumed.get()
+
+        def build():
+            while True:
+                try:
+                    tuple(items())
+                except SystemError as error:
+                    errors.append(error)
+
+        def get_referents(*objects):  # at each step of the search, the other thread goes on
+            resumed.put(None)
+            paused.get()
+            return real(*objects)
+
+        def main(local):  # a reference that only a search of the whole heap could explain
+            {before}
+            threading.Thread(target=build, daemon=True).start()
+            paused.get()
+            gc.get_referents = get_referents
+            patch(lib.core, "loss", lambda x: "new")
+            assert set(lib.holders.results()) == {{"new"}} and errors == [], errors
+
+        main(original)
+    """
+    run_code(code, cwd=tmp_path)
+
+
+def test_a_patch_can_be_made_while_its_original_is_going_into_a_tuple(load, tmp_path):
+    code = """
+        import lib.core, underlay_patching
+        def versions():
+            yield lib.core.loss
+            yield underlay_patching.patch(lib.core, "loss", lambda x: "new").replacement
+        assert [loss(1) for loss in tuple(versions())] == [[1], "new"]
+    """
+    run_code(code, cwd=tmp_path)
+
+
 def test_hooks_are_reached_without_reference_counts(load, monkeypatch):
     monkeypatch.delattr(sys, "getrefcount")
     layer = load("hooks").by_attribute(load("lib.core").Layer())

@@ -14,7 +14,7 @@ from itertools import compress, count
 from types import FrameType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
-from .._libraries import cpython
+from .._libraries import cpython, cpython_gc
 from .._libraries.cpython import namespace
 from .slots import Place
 
@@ -92,7 +92,7 @@ class Search:
 
     @property
     def _young(self) -> list[Any]:
-        return cpython.young()
+        return cpython_gc.young()
 
     @functools.cached_property
     def _nearby(self) -> list[Any]:
@@ -148,14 +148,14 @@ class Search:
         """
         holders: dict[int, Any] = {}
         values[:] = _by_id(values).values()
-        values[:] = cpython.held_elsewhere(values, ours, recorded.values())
+        values[:] = cpython_gc.held_elsewhere(values, ours, recorded.values())
         wanted = set(map(id, values))
         for tier in "_young", *(_TIERS if has_copies else _TIERS[:1]):
             if values:
-                holders |= _by_id(cpython.referrers(values, getattr(self, tier)))
-                values[:] = cpython.held_elsewhere(values, [*ours, *holders.values()])
+                holders |= _by_id(cpython_gc.referrers(values, getattr(self, tier)))
+                values[:] = cpython_gc.held_elsewhere(values, [*ours, *holders.values()])
         values[:] = [value for value in values if id(value) not in shallow]
-        holders |= _by_id(cpython.referrers(values))
+        holders |= _by_id(cpython_gc.referrers(values))
         values.clear()
         ignored = set(map(id, ours))
         return _links((h for key, h in holders.items() if key not in ignored), wanted, recorded)
@@ -175,7 +175,7 @@ class Search:
             tops = _tops(level, above)
             for tier in _TIERS:
                 if tops:
-                    likely = _by_id(cpython.referrers(tops, getattr(self, tier)))
+                    likely = _by_id(cpython_gc.referrers(tops, getattr(self, tier)))
                     above |= _links(filter(self._is_library, likely.values()), set(map(id, tops)))
                     likely.clear()
                     tops = _tops(level, above)
@@ -186,7 +186,7 @@ class Search:
                     name = f"<{kind.__qualname__} object>"
                     found[each[0]].append(Chain(each, str(kind.__module__), name, is_loose=True))
             tops[:] = [top for top in tops if _is_standard(type(top))]
-            above |= _links(cpython.referrers(tops), set(map(id, tops)))
+            above |= _links(cpython_gc.referrers(tops), set(map(id, tops)))
             tops.clear()
             longer = {
                 (each[0], link.place): (*each, link)

@@ -1,4 +1,4 @@
-"""What depends on the interpreter: its heap, its annotations and its import locks.
+"""What depends on the interpreter: its namespaces, its annotations and its import locks.
 
 Tested on CPython 3.11 and 3.14.
 """
@@ -8,15 +8,9 @@ import gc
 import inspect
 import os
 import sys
-from collections import Counter
-from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
-_CHUNK = 128
-_FEW = 64  # beyond this, `gc.get_referrers`, which tests every reference against each, is slower
-_FROZEN = 1000  # Python 3.12 freezes a few hundred objects of its own
-_YOUNG = 5000
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 
 
@@ -39,70 +33,6 @@ def is_installed(module: object) -> bool:
     if not file or top == "__main__":
         return top in sys.stdlib_module_names and top != "__main__"
     return file.startswith(_STANDARD) or "site-packages" in file or "dist-packages" in file
-
-
-def young() -> list[Any]:
-    """The objects made since the collector last ran, unless it is off and they are many."""
-    return gc.get_objects(0) if gc.get_count()[0] < _YOUNG else []
-
-
-def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any]:
-    """The objects that refer to one of `values`, in the whole heap unless `among` is given."""
-    if not values:
-        return []
-    if among is None:
-        is_frozen = gc.get_freeze_count() > _FROZEN
-        if len(values) <= _FEW and not is_frozen:
-            found = [holder for holder in gc.get_referrers(*values) if holder is not values]
-            return held_elsewhere(found, ())  # the rest are left over from this call
-        among = _reachable() if is_frozen else gc.get_objects()
-    wanted, found = set(map(id, values)), []
-    for start in range(0, len(among), _CHUNK):
-        chunk = among[start : start + _CHUNK]
-        if not wanted.isdisjoint(map(id, gc.get_referents(*chunk))):
-            found += [
-                holder
-                for holder in chunk
-                if holder is not values and not wanted.isdisjoint(map(id, gc.get_referents(holder)))
-            ]
-    return found
-
-
-def _reachable() -> list[Any]:
-    """The heap after `gc.freeze`, which hides what it has frozen from the collector's lists."""
-    level = gc.get_objects()
-    level.append(sys.modules)
-    frames = list(sys._current_frames().values())
-    while frames:  # which ends empty, or this frame would keep itself and the whole heap alive
-        if not frames[-1].f_globals.get("__name__", "").startswith("underlay_patching"):
-            level += frames[-1].f_locals.values()
-        frames[-1:] = filter(None, [frames[-1].f_back])
-    seen: dict[int, Any] = {}
-    while level:
-        fresh = []
-        for value in filter(gc.is_tracked, level):
-            if id(value) not in seen:
-                seen[id(value)] = value
-                fresh.append(value)
-        level = gc.get_referents(*fresh)
-    return list(seen.values())
-
-
-def held_elsewhere(values: list[Any], holders: Iterable[Any], ids: Iterable[int] = ()) -> list[Any]:
-    """The values with more references than those from `holders`, plus one for each of `ids`.
-
-    A count can only be too high, which costs a search that finds nothing. Without counts, as on
-    another interpreter, every value is searched for.
-    """
-    if not hasattr(sys, "getrefcount"):
-        return values
-    distinct = {id(holder): holder for holder in holders}.values()
-    explained = Counter([*map(id, gc.get_referents(*distinct)), *ids])
-    values.append(object())  # held by nothing else: what it counts is the cost of counting
-    *counts, overhead = map(sys.getrefcount, values)
-    values.pop()
-    pairs = zip(values, counts, strict=True)
-    return [value for value, count in pairs if count - overhead != explained[id(value)]]
 
 
 def signature(function: Any) -> inspect.Signature:
