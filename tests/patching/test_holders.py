@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import types
 import warnings
 import weakref
@@ -15,6 +16,18 @@ pytestmark = [
     pytest.mark.filterwarnings("error::underlay_patching.PatchWarning"),
     pytest.mark.usefixtures("small_heap"),
 ]
+
+
+@pytest.fixture(autouse=True, params=["alone", "beside a thread"])
+def _threads(request):
+    """With another thread in the process, a search takes another way to tuples."""
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait if request.param != "alone" else None)
+    thread.start()
+    yield
+    done.set()
+    thread.join()
+
 
 CORE = """
     def loss(x): return [x]
@@ -328,13 +341,14 @@ def test_a_search_lets_another_thread_finish_its_tuple(load, tmp_path, before, i
     run_code(code, cwd=tmp_path)
 
 
-def test_a_patch_can_be_made_while_its_original_is_going_into_a_tuple(load, tmp_path):
-    code = """
+@pytest.mark.parametrize("count", [1, 10], ids=["part filled", "about to grow"])
+def test_a_patch_can_be_made_while_its_original_is_going_into_a_tuple(load, tmp_path, count):
+    code = f"""
         import lib.core, underlay_patching
         def versions():
-            yield lib.core.loss
+            yield from [lib.core.loss] * {count}
             yield underlay_patching.patch(lib.core, "loss", lambda x: "new").replacement
-        assert [loss(1) for loss in tuple(versions())] == [[1], "new"]
+        assert [loss(1) for loss in tuple(versions())] == [[1]] * {count} + ["new"]
     """
     run_code(code, cwd=tmp_path)
 

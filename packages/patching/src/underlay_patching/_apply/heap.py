@@ -247,7 +247,8 @@ def _references(holder: Any, wanted: set[int]) -> list[tuple[Any, int]]:
     """The key and the id of each wanted object that `holder` could call or hand out."""
     kind = type(holder)
     is_ours = str(kind.__module__).startswith("underlay_")
-    if is_ours or issubclass(kind, (FrameType, GeneratorType, ModuleType)):
+    is_running = issubclass(kind, (FrameType, GeneratorType)) or cpython_gc.is_unfinished(holder)
+    if is_ours or is_running or issubclass(kind, ModuleType):
         return []
     space = namespace(holder)
     pairs: list[tuple[Any, Any]] = [("__dict__", space)]

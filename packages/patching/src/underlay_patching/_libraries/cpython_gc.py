@@ -4,9 +4,9 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, repeat
+from itertools import chain, compress, repeat, starmap
 from operator import is_, is_not, setitem
-from typing import Any
+from typing import Any, cast
 
 _CHUNK = 128
 _FEW = 64  # beyond this, `gc.get_referrers`, which tests every reference against each, is slower
@@ -25,13 +25,8 @@ def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any
         return []
     if among is None:
         is_frozen = gc.get_freeze_count() > _FROZEN
-        if len(values) <= _FEW and not is_frozen:
-            # This is `gc.get_referrers(*values)`, with no tuple of ours among the results.
-            call = map(gc.get_referrers, *[iter(values)] * len(values))
-            found, had_tuples = _without_tuples(call)
-            if not had_tuples:
-                return [holder for holder in found if holder is not values]
-            found.clear()
+        if len(values) <= _FEW and not is_frozen and (found := _ask_collector(values)) is not None:
+            return found
         among = _reachable() if is_frozen else _objects()
     wanted, found = set(map(id, values)), []
     for start in range(0, len(among), _CHUNK):
@@ -45,33 +40,59 @@ def referrers(values: list[Any], among: Sequence[Any] | None = None) -> list[Any
     return found
 
 
-def _without_tuples(call: Iterator[list[Any]]) -> tuple[list[Any], bool]:
-    """Make a call to `gc`, given as a `map`. Returns its result less any tuples, and if it had any.
+def _ask_collector(values: list[Any]) -> list[Any] | None:
+    """What `gc.get_referrers` finds, or `None` if another thread may be filling part of it."""
 
-    Another thread may be filling one of those, as in `tuple(generator)`. Reading it could crash,
-    and merely holding it gives that thread a `SystemError`. So the steps are chained iterators,
+    def call() -> Iterator[list[Any]]:  # It puts the values in no tuple of its own.
+        return map(gc.get_referrers, *[iter(values)] * len(values))
+
+    found, tuples = _without_tuples(call())
+    total = len(found) + tuples
+    if tuples and total <= _FEW:
+        owners = _without_tuples(starmap(gc.get_referrers, map(tuple, call())))[0]
+        found += referrers(values, _tuples_in(owners))
+    return [holder for holder in found if holder is not values] if len(found) >= total else None
+
+
+def _objects(generation: int | None = None) -> list[Any]:
+    """What `gc.get_objects` lists, less the tuples that another thread may be filling."""
+    found, tuples = _without_tuples(map(gc.get_objects, [generation]))
+    return found + _tuples_in(found) if tuples else found
+
+
+def _without_tuples(call: Iterator[list[Any]]) -> tuple[list[Any], int]:
+    """Make a call to `gc`, given as a `map`. Returns its result, and how many tuples it left out.
+
+    It leaves them out if there is another thread. That may be filling one, as `tuple(generator)`
+    does, and gets a `SystemError` if anything else holds it. So the steps are chained iterators,
     which run no Python code between them, and thus let no other thread in.
     """
+    if len(sys._current_frames()) == 1:
+        return next(call), 0
     found: list[Any] = []
     others = compress(found, map(is_not, map(type, found), repeat(tuple)))
     fill, count = map(found.extend, call), map(len, [found])
     _, listed, _ = chain(fill, count, map(setitem, [found], [slice(None)], [others]))
     result = found.copy()
     found.clear()  # it may have listed itself
-    return result, listed != len(result)
+    return result, cast(int, listed) - len(result)
 
 
-def _objects(generation: int | None = None) -> list[Any]:
-    """What `gc.get_objects` lists, with only those tuples that some object holds: finished ones."""
-    found = level = _without_tuples(map(gc.get_objects, [generation]))[0]
-    seen: set[int] = set()
-    while level:
-        held = gc.get_referents(*level)
+def _tuples_in(owners: list[Any]) -> list[Any]:
+    """The tuples that these objects hold, and those inside them. All of those are finished."""
+    found: dict[int, Any] = {}
+    while owners:
+        held = gc.get_referents(*owners)
         tuples = filter(gc.is_tracked, compress(held, map(is_, map(type, held), repeat(tuple))))
-        fresh = {key: each for each in tuples if (key := id(each)) not in seen}
-        seen.update(fresh)
-        found += (level := list(fresh.values()))
-    return found
+        fresh = {key: each for each in tuples if (key := id(each)) not in found}
+        found |= fresh
+        owners = list(fresh.values())
+    return list(found.values())
+
+
+def is_unfinished(value: object) -> bool:
+    """Whether this is a tuple that our caller is still filling. To read it would crash."""
+    return type(value) is tuple and len(gc.get_referents(value)) < len(value)
 
 
 def _reachable() -> list[Any]:
