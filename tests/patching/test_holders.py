@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import run_code, write
 from underlay_patching import PatchSet, PatchWarning, patch
+from underlay_patching._libraries import cpython_gc
 
 pytestmark = [
     pytest.mark.filterwarnings("error::underlay_patching.PatchWarning"),
@@ -273,8 +274,8 @@ def test_undoing_a_patch_of_one_instance_reaches_a_hook_added_since(load):
 
 def test_a_set_searches_the_heap_once_and_a_lone_method_never(load, monkeypatch):
     layer, hooks = load("lib.core").Layer, load("hooks")
-    searches, real = [], gc.get_referrers
-    monkeypatch.setattr(gc, "get_referrers", lambda *values: searches.append(1) or real(*values))
+    searches, ask = [], cpython_gc._ask_collector
+    monkeypatch.setattr(cpython_gc, "_ask_collector", lambda of: searches.append(1) or ask(of))
     patch(layer, "forward", forward).undo()
     assert not searches
     patches, layers = PatchSet("many"), []
